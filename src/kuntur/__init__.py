@@ -1,0 +1,1 @@
+"""Kuntur, a high-throughput batch system."""

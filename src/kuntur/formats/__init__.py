@@ -1,0 +1,1 @@
+"""HTCondor's files: macros, configuration, submit descriptions and the event log."""

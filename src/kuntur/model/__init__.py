@@ -1,0 +1,1 @@
+"""What the processes agree on: jobs, tickets and events, as data only."""

@@ -1,0 +1,1 @@
+"""The versioned messages between the processes, and where they find each other."""

@@ -1,0 +1,1 @@
+"""The server's decisions. Nothing here touches a clock, socket, file or database."""

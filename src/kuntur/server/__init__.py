@@ -1,0 +1,1 @@
+"""The server process: storage, the HTTP API and worker links around `scheduler`."""

@@ -1,0 +1,1 @@
+"""The starter process: it owns the jobs' processes, and outlives the worker."""

@@ -1,0 +1,1 @@
+"""The worker process: server link, transfers and hardware discovery around `machine`."""
