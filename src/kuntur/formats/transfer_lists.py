@@ -1,0 +1,34 @@
+"""The lists in a job ad that say which files travel, and under which names."""
+
+import re
+
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://.", re.DOTALL)
+_RULE_END = re.compile(r"(?<!\\);")
+_RULE_EQUALS = re.compile(r"(?<!\\)=")
+_ESCAPED = re.compile(r"\\([;=])")
+_BLANKS = " \t\r\n"
+
+
+def split_file_list(text: str) -> list[str]:
+    """Split TransferInput and its like. Only commas separate, so a name may hold spaces."""
+    names = (name.strip(_BLANKS) for name in text.split(","))
+    return [name for name in names if name]
+
+
+def parse_remaps(text: str) -> dict[str, str]:
+    """Read TransferOutputRemaps: `name = new name; ...`, where a backslash escapes `;` and `=`.
+
+    As in HTCondor, the first rule for a name wins and a rule with no `=` is skipped.
+    """
+    remaps: dict[str, str] = {}
+    for rule in _RULE_END.split(text):
+        sides = [_ESCAPED.sub(r"\1", side.strip(_BLANKS)) for side in _RULE_EQUALS.split(rule, 1)]
+        if len(sides) == 2 and all(sides):
+            remaps.setdefault(sides[0], sides[1])
+    return remaps
+
+
+def url_scheme(name: str) -> str | None:
+    """The scheme as written, if the name is a URL and not a path."""
+    url = _URL.match(name)
+    return url[1] if url else None
