@@ -1,9 +1,10 @@
-"""What all tests share: seeded property tests, and skips that CI counts as failures."""
+"""What all tests share: real pools, seeded property tests, and skips that CI counts as failures."""
 
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support.pools import KNOBS, PersonalPool
 
 settings.register_profile(
     "seeded",
@@ -30,3 +31,38 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report():
     return _fail_if_skipped((yield))
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty current folder."""
+    path = tmp_path / "work"
+    path.mkdir()
+    monkeypatch.chdir(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def _shared_pool(tmp_path_factory):
+    pool = PersonalPool(tmp_path_factory.mktemp("pool"))
+    pool.up(*KNOBS)
+    yield pool
+    pool.down()
+    assert pool.complaints() == []
+
+
+@pytest.fixture
+def pool(_shared_pool, folder):
+    """A running pool that tests share in turn. Its queue is empty; its history is not."""
+    yield _shared_pool
+    _shared_pool.api.act("remove", constraint="true")
+    _shared_pool.api.wait(timeout=60)
+    _shared_pool.api.act("remove", constraint="true")
+
+
+@pytest.fixture
+def own_pool(tmp_path, folder):
+    """A pool that has never run, for a test that configures, stops or breaks it."""
+    pool = PersonalPool(tmp_path)
+    yield pool
+    pool.down()

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from kuntur.errors import KunturError
+
 
 class JobId(NamedTuple):
     """A job's cluster and its number within it, written `12.3`."""
@@ -26,3 +28,26 @@ class AttemptId(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.cluster}.{self.proc}.{self.number}"
+
+
+class Target(NamedTuple):
+    """A job, or with no `proc` a whole cluster, as a user names it."""
+
+    cluster: int
+    proc: int | None
+
+    def __str__(self) -> str:
+        return str(self.cluster) if self.proc is None else f"{self.cluster}.{self.proc}"
+
+
+def parse_target(text: str) -> Target:
+    """Read `12`, `12.` or `12.3`."""
+    cluster, _, proc = text.partition(".")
+    if not all(
+        part.isascii() and part.isdigit() and len(part) < 19 for part in (cluster, proc or "0")
+    ):
+        raise KunturError(
+            f"{text!r} is not a job id",
+            remedy="Give a cluster, such as 12, or one of its jobs, such as 12.3.",
+        )
+    return Target(int(cluster), int(proc) if proc else None)

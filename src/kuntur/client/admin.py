@@ -1,0 +1,39 @@
+"""`kuntur up` and `kuntur down`. Not part of the public API."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from kuntur.client import personal
+from kuntur.client.transport import Transport
+from kuntur.formats.config import load_config, save_settings
+from kuntur.host.home import Home, Role
+from kuntur.protocol import api
+from kuntur.protocol.codec import Decoder
+
+
+class UpReport(Struct, frozen=True):
+    started: list[Role]
+    applied: list[str]  # changed knobs that processes which were already running now use
+    need_restart: list[str]
+    warnings: list[str]
+
+
+def up(home: Home, settings: Sequence[str]) -> UpReport:
+    """Save `KNOB=VALUE` settings, and return when the pool can take jobs. It then stays up."""
+    home.create()
+    if settings:
+        save_settings(home.path, settings)
+    config = load_config(home.path)
+    config.check()
+    home.stay_marker.touch()
+    transport = Transport(home)
+    started = transport.start_pool()
+    decode = Decoder[api.Reconfigured](api.Reconfigured)
+    changes = transport.call("POST", "/pool/reconfigure", None, decode)
+    return UpReport(started, changes.applied, changes.need_restart, list(config.warnings()))
+
+
+def down(home: Home) -> list[Role]:
+    """Stop the processes that are running, and name them. Running jobs go back to the queue."""
+    return personal.stop(home)

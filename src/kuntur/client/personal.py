@@ -1,0 +1,153 @@
+"""Start and stop a personal pool's three processes."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from kuntur.errors import PoolError
+from kuntur.host.home import ROLES, Home, Role
+
+if TYPE_CHECKING:
+    from subprocess import Popen
+
+_START_SECONDS = 600  # loading a deep queue takes a while; a process that dies is seen at once
+_VACATE_SECONDS = 10
+_EXIT_SECONDS = 10
+_POLL_SECONDS = 0.01
+
+
+def is_running(home: Home) -> bool:
+    return all(home.pid(role) is not None for role in ROLES)
+
+
+def start(home: Home, is_ready: Callable[[], bool]) -> list[Role]:
+    """Start the processes that are not running, wait until `is_ready`, and name them."""
+    with _start_lock(home):
+        missing = [role for role in ROLES if home.pid(role) is None]
+        if missing:
+            _check_configuration(home)
+        processes = {role: _spawn(home, role) for role in missing}
+        deadline = time.monotonic() + (_START_SECONDS if missing else _EXIT_SECONDS)
+        while not (is_running(home) and is_ready()):
+            for role in ROLES:
+                if role in processes and processes[role].poll() is not None:
+                    _stop_started(processes)
+                    raise _failed_to_start(home, role)
+                if role not in processes and home.pid(role) is None:
+                    processes[role] = _spawn(home, role)  # it was on its way out
+                    deadline = time.monotonic() + _START_SECONDS
+            if time.monotonic() > deadline:
+                raise PoolError(
+                    f"the pool in {home.path} is running but does not answer",
+                    remedy="If it runs on another host, use it there. Otherwise read its logs, "
+                    "or restart it with `kuntur down` and `kuntur up`.",
+                )
+            time.sleep(_POLL_SECONDS)
+        for process in processes.values():
+            _reap_later(process)
+        return list(processes)
+
+
+def stop(home: Home) -> list[Role]:
+    """Stop the running processes and name them. Running jobs go back to the queue."""
+    if not home.run.exists():
+        return []
+    with _start_lock(home):
+        home.stay_marker.unlink(missing_ok=True)
+        running = [role for role in ROLES if home.pid(role) is not None]
+        # The worker goes first, so that the server can still record its jobs' evictions.
+        if not _signal_and_wait(home, "worker", signal.SIGTERM, _VACATE_SECONDS):
+            _signal_and_wait(home, "worker", signal.SIGQUIT, _EXIT_SECONDS)
+        order: tuple[Role, ...] = ("worker", "starter", "server")
+        for role in order:
+            if not (
+                _signal_and_wait(home, role, signal.SIGTERM, _EXIT_SECONDS)
+                or _signal_and_wait(home, role, signal.SIGKILL, _EXIT_SECONDS)
+            ):
+                raise PoolError(
+                    f"the {role} (process {home.pid(role)}) does not stop",
+                    remedy="It may be waiting for a file system that hangs. Try again later.",
+                )
+        return running
+
+
+@contextlib.contextmanager
+def _start_lock(home: Home) -> Iterator[None]:
+    home.create()
+    with home.start_lock.open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _check_configuration(home: Home) -> None:
+    from kuntur.formats.config import load_config
+
+    load_config(home.path).check()
+
+
+def _spawn(home: Home, role: Role) -> "Popen[bytes]":
+    import subprocess
+
+    environment = os.environ | {"KUNTUR_HOME": str(home.path)}
+    if config := environment.get("KUNTUR_CONFIG"):
+        environment["KUNTUR_CONFIG"] = os.path.abspath(config)
+    with (home.run / f"{role}.stderr").open("wb") as stderr:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", f"kuntur.{role}", home.path],
+            stdin=subprocess.DEVNULL,
+            stdout=stderr,
+            stderr=stderr,
+            cwd="/",
+            env=environment,
+            start_new_session=True,
+        )
+
+
+def _reap_later(process: "Popen[bytes]") -> None:
+    """Keep a long-lived client from collecting zombies."""
+    import threading
+
+    threading.Thread(target=process.wait, daemon=True).start()
+
+
+def _stop_started(processes: "dict[Role, Popen[bytes]]") -> None:
+    for process in processes.values():
+        process.kill()  # not SIGTERM, with which a worker would evict the jobs that it adopted
+        process.wait()
+
+
+def _failed_to_start(home: Home, role: Role) -> PoolError:
+    said = (home.run / f"{role}.stderr").read_text(errors="replace").strip()
+    return PoolError(f"the pool's {role} did not start: {said or 'it ended without a word'}")
+
+
+def _signal_and_wait(home: Home, role: Role, number: int, seconds: float) -> bool:
+    """Is the process gone within `seconds` of the signal?"""
+    if (pid := home.pid(role)) is None:
+        return True
+    if pid <= 0:
+        raise PoolError(
+            f"the pool in {home.path} runs on another host or in another container",
+            remedy="Run `kuntur down` there.",
+        )
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, number)
+    deadline = time.monotonic() + seconds
+    while _is_alive(pid):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(_POLL_SECONDS)
+    return True
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as stat:
+            return stat.read().rpartition(b")")[2].split()[0] != b"Z"
+    except OSError:
+        return False

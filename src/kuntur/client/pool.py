@@ -1,0 +1,228 @@
+"""The Python API. Both sets of commands are built on it."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from kuntur.classad import ClassAd, Expr, Value
+from kuntur.client.transport import Transport
+from kuntur.errors import PoolError
+from kuntur.host.home import Home
+from kuntur.model.ids import JobId, parse_target
+from kuntur.protocol import api
+from kuntur.protocol.api import Outcome, Progress
+from kuntur.protocol.codec import Decoder
+
+if TYPE_CHECKING:
+    from kuntur.formats.submit import Description
+    from kuntur.model.events import JobEvent
+
+# A long wait is made of short ones, between which a process of the pool that died is restarted.
+_POLL_SECONDS = 5.0
+
+
+class Submission(Struct, frozen=True):
+    """What `Pool.submit` queued. Pass it wherever jobs are chosen."""
+
+    clusters: dict[int, int]  # the number of jobs in each; most descriptions make one cluster
+    warnings: list[str]
+
+
+Jobs = Submission | JobId | int | str | Iterable[JobId | int | str]
+"""A submission, a cluster (`12`), a job (`"12.3"`), or several. An empty list chooses no job."""
+
+
+def connect(home: str | os.PathLike[str] | None = None) -> "Pool":
+    """The personal pool in `home` (default: `KUNTUR_HOME`). It starts when it is first needed."""
+    return Pool(Transport(Home(home)))
+
+
+class Pool:
+    """A pool's queue. Get one from `connect`. Failures raise `KunturError`."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+
+    def submit(
+        self,
+        file: str | os.PathLike[str] | None = None,
+        *,
+        text: str | None = None,
+        macros: Mapping[str, str] | None = None,
+    ) -> Submission:
+        """Queue all the jobs of a submit file, or of a description given as `text`, or none.
+
+        `macros` are defined before the first line is read.
+        """
+        from kuntur.formats.config import load_config
+        from kuntur.formats.submit import SubmitText, read_submit
+
+        source: Path | SubmitText
+        if file is not None and text is None:
+            source = Path(file)
+        elif text is not None and file is None:
+            source = SubmitText(text, "<text>")
+        else:
+            raise TypeError("give either a file or text=")
+        config = load_config(self._transport.home.path)
+        description = read_submit(
+            source, config, cwd=Path.cwd(), environ=os.environ, macros=macros or {}
+        )
+        return submit_description(self, description)
+
+    def query(
+        self,
+        jobs: Jobs | None = None,
+        *,
+        constraint: str | None = None,
+        attributes: Sequence[str] | None = None,
+        limit: int | None = None,
+    ) -> Iterator[ClassAd]:
+        """The ads of queued jobs, in order of id.
+
+        With `attributes`, an ad holds those, and whichever others they refer to.
+        """
+        return self._search("/jobs/search", jobs, constraint, attributes, limit)
+
+    def history(
+        self,
+        jobs: Jobs | None = None,
+        *,
+        constraint: str | None = None,
+        attributes: Sequence[str] | None = None,
+        limit: int | None = None,
+    ) -> Iterator[ClassAd]:
+        """The same for jobs that have left the queue, the latest first."""
+        return self._search("/history/search", jobs, constraint, attributes, limit)
+
+    def slots(self) -> list[ClassAd]:
+        """The machines' partitionable slots, and a dynamic slot for each job on them."""
+        ads = self._transport.call(
+            "GET", "/slots", None, Decoder[list[api.WireAd]](list[api.WireAd])
+        )
+        return [ClassAd.from_wire(ad) for ad in ads]
+
+    def act(
+        self,
+        action: Literal["hold", "release", "remove"],
+        jobs: Jobs | None = None,
+        *,
+        constraint: str | None = None,
+        reason: str | None = None,
+        subcode: int = 0,
+    ) -> Outcome:
+        """Hold, release or remove queued jobs. For all of them, say `constraint="true"`."""
+        if (ids := _chosen(jobs, constraint)) is None:
+            return Outcome()
+        request = api.Act(ids, constraint=constraint, action=action, reason=reason, subcode=subcode)
+        return self._change("/jobs/act", request)
+
+    def edit(
+        self,
+        jobs: Jobs | None,
+        attributes: Mapping[str, Value | Expr],
+        *,
+        constraint: str | None = None,
+    ) -> Outcome:
+        """Set attributes of queued jobs. A `str` is a string; `classad.parse` makes expressions."""
+        if (ids := _chosen(jobs, constraint)) is None:
+            return Outcome()
+        request = api.Edit(ids, constraint=constraint, attributes=ClassAd(attributes).to_wire())
+        return self._change("/jobs/edit", request)
+
+    def wait(self, jobs: Jobs | None = None, *, timeout: float | None = None) -> Progress:
+        """Wait until each job has ended, is held or fits no machine, and count them by state.
+
+        After `timeout` seconds it returns with `settled` false. Without `jobs`, it waits for the
+        clusters that are in the queue.
+        """
+        if (ids := _ids(jobs)) is None:
+            return Progress(settled=True)
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        decode = Decoder[Progress](Progress)
+        while True:
+            self._transport.keep_pool_running()
+            seconds = min(max(deadline - time.monotonic(), 0), _POLL_SECONDS)
+            progress = self._transport.call("POST", "/jobs/wait", api.Wait(ids, seconds), decode)
+            if progress.settled or time.monotonic() >= deadline:
+                return progress
+
+    def events(self, jobs: Jobs | None = None, *, follow: bool = True) -> "Iterator[JobEvent]":
+        """The jobs' events from the first on, with or without an event log.
+
+        With `follow`, new ones come as they happen, until the chosen jobs have settled as for
+        `wait`; without `jobs`, for ever.
+        """
+        from kuntur.protocol.feed import EventPage
+
+        if (ids := _ids(jobs)) is None:
+            return
+        decode = Decoder[EventPage](EventPage)
+        cursor = 0
+        while True:
+            self._transport.keep_pool_running()
+            request = api.Follow(ids, cursor, _POLL_SECONDS if follow else 0)
+            page = self._transport.call("POST", "/events/search", request, decode)
+            yield from page.events
+            cursor = page.cursor
+            if page.caught_up and (page.settled or not follow):
+                return
+
+    def _change(self, route: str, request: api.Selection) -> Outcome:
+        decode = Decoder[Outcome](Outcome)
+        self._transport.keep_pool_running()
+        return self._transport.call("POST", route, request, decode, repeatable=False)
+
+    def _search(
+        self,
+        route: str,
+        jobs: Jobs | None,
+        constraint: str | None,
+        attributes: Sequence[str] | None,
+        limit: int | None,
+    ) -> Iterator[ClassAd]:
+        if (ids := _ids(jobs)) is None:
+            return
+        names = None if attributes is None else list(attributes)
+        request = api.Search(ids, constraint=constraint, attributes=names, limit=limit)
+        decode = Decoder[api.JobPage](api.JobPage)
+        clusters: dict[int, ClassAd] = {}
+        for line in self._transport.lines(route, request):
+            page = decode(line)
+            clusters.update((key, ClassAd.from_wire(ad)) for key, ad in page.clusters.items())
+            for cluster, ad in page.jobs:
+                yield ClassAd.from_wire(ad, base=clusters[cluster])
+            if page.problem:
+                raise PoolError(page.problem.cause, remedy=page.problem.remedy)
+            if page.end:
+                return
+        raise PoolError("the pool's answer was cut short", remedy="Try again.")
+
+
+def submit_description(pool: Pool, description: "Description") -> Submission:
+    """For the commands, which read descriptions with options that the API does not offer."""
+    from kuntur.client.submitting import send_jobs
+
+    sizes = send_jobs(pool._transport, description)
+    return Submission(sizes, list(description.warnings))
+
+
+def _ids(jobs: Jobs | None) -> list[str] | None:
+    """The ids to send, where an empty list means every job; None if no job was chosen."""
+    if jobs is None:
+        return []
+    if isinstance(jobs, Submission):
+        jobs = list(jobs.clusters)
+    elif isinstance(jobs, JobId | int | str):
+        jobs = [jobs]
+    return [str(parse_target(str(job))) for job in jobs] or None
+
+
+def _chosen(jobs: Jobs | None, constraint: str | None) -> list[str] | None:
+    if jobs is None and constraint is None:
+        raise TypeError('give jobs or a constraint; constraint="true" chooses every job')
+    return _ids(jobs)

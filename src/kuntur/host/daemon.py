@@ -1,0 +1,74 @@
+"""What the server, the worker and the starter each do to become the only one of their kind."""
+
+import fcntl
+import logging
+import logging.handlers
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from kuntur.errors import KunturError, PoolError
+from kuntur.host.home import Home, Role
+
+_LOG_BYTES = 10 * 2**20
+
+
+def boot_clock() -> float:
+    """Seconds that never jump, go on during sleep, and are the same in every process."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+class Daemon:
+    """Holds the role's pid file, locked, for the life of the process."""
+
+    def __init__(self, home: Home, role: Role) -> None:
+        self.home = home
+        self.role = role
+        home.create()
+        self._pid_file = os.open(home.pid_file(role), os.O_RDWR | os.O_CREAT, 0o644)
+        try:
+            fcntl.lockf(self._pid_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            raise PoolError(
+                f"cannot lock {home.pid_file(role)}: {error.strerror}",
+                remedy=f"Is another {role} running there? Each pool needs its own KUNTUR_HOME.",
+            ) from None
+        os.ftruncate(self._pid_file, 0)
+        os.write(self._pid_file, f"{os.getpid()}\n".encode())
+
+    def log_to(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        handler = logging.handlers.RotatingFileHandler(
+            folder / f"{self.role}.log",
+            maxBytes=_LOG_BYTES,
+            backupCount=1,
+            encoding="utf-8",
+            errors="backslashreplace",
+        )
+        logging.basicConfig(
+            level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=[handler]
+        )
+        logging.info("%s started as process %d", self.role, os.getpid())
+
+    def is_abandoned(self) -> bool:
+        """Was the home deleted? No command could reach or stop this process any more."""
+        return os.fstat(self._pid_file).st_nlink == 0
+
+    def retire(self) -> None:
+        if not self.is_abandoned():
+            self.home.pid_file(self.role).unlink(missing_ok=True)
+        logging.info("%s stopped", self.role)
+
+
+def run_daemon(role: Role, serve: Callable[[Daemon], None]) -> None:
+    """The `main` of a pool's process. Whoever started it shows the user what it wrote to stderr."""
+    try:
+        daemon = Daemon(Home(sys.argv[1]), role)
+        serve(daemon)
+    except (KunturError, OSError) as error:
+        sys.exit(str(error))
+    daemon.retire()
+    logging.shutdown()
+    os._exit(0)  # a thread that is stuck on a hung mount must not keep the process alive

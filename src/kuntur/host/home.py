@@ -1,0 +1,100 @@
+"""Where a pool keeps its state, and how to tell which of its processes are running."""
+
+import contextlib
+import fcntl
+import os
+import socket
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from kuntur.errors import PoolError
+
+Role = Literal["server", "worker", "starter"]
+ROLES: tuple[Role, ...] = ("server", "worker", "starter")
+
+_FLOCK = struct.Struct("hhqqi")  # struct flock: type, whence, start, length, pid
+_MAX_SOCKET_PATH = 100
+
+
+class Home:
+    """A pool's folder. `run/` is private to its owner, which is what guards the sockets."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        chosen = path or os.environ.get("KUNTUR_HOME") or _default_home()
+        self.path = Path(os.path.abspath(os.path.expanduser(chosen)))
+        self.run = self.path / "run"
+        self.start_lock = self.run / "start.lock"
+        self.stay_marker = self.run / "stay"  # present if `kuntur up` asked for the pool
+
+    def create(self) -> None:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self.run.mkdir(mode=0o700, exist_ok=True)
+            owner = self.run.stat().st_uid
+        except OSError as error:
+            raise PoolError(
+                f"cannot use {self.path} as the pool's home: {error.strerror}",
+                remedy="Set KUNTUR_HOME to a folder that you can write to.",
+            ) from None
+        if owner != os.geteuid():
+            raise PoolError(
+                f"the pool in {self.path} belongs to another user (uid {owner})",
+                remedy="Set KUNTUR_HOME to a folder of your own, or unset it.",
+            )
+
+    def pid_file(self, role: Role) -> Path:
+        return self.run / f"{role}.pid"
+
+    def pid(self, role: Role) -> int | None:
+        """The process that holds the pid file's lock. The number in the file may be stale."""
+        try:
+            descriptor = os.open(self.pid_file(role), os.O_RDONLY)
+        except OSError:
+            return None
+        try:
+            question = _FLOCK.pack(fcntl.F_WRLCK, 0, 0, 0, 0)
+            kind, *_, pid = _FLOCK.unpack(fcntl.fcntl(descriptor, fcntl.F_GETLK, question))
+        finally:
+            os.close(descriptor)
+        return None if kind == fcntl.F_UNLCK else int(pid)
+
+    @contextlib.contextmanager
+    def socket_path(self, role: Role) -> Iterator[str]:
+        """A path to bind or connect to, short enough for a socket however deep the home is."""
+        path = str(self.run / f"{role}.sock")
+        if len(os.fsencode(path)) <= _MAX_SOCKET_PATH:
+            yield path
+            return
+        folder = os.open(self.run, os.O_PATH)
+        try:
+            yield f"/proc/self/fd/{folder}/{role}.sock"
+        finally:
+            os.close(folder)
+
+    def dial(self, role: Role) -> socket.socket:
+        connection = socket.socket(socket.AF_UNIX)
+        try:
+            with self.socket_path(role) as path:
+                connection.connect(path)
+        except OSError:
+            connection.close()
+            raise
+        return connection
+
+    def listen(self, role: Role) -> socket.socket:
+        """Only for the holder of the role's pid file, as it replaces any socket left behind."""
+        listener = socket.socket(socket.AF_UNIX)
+        with self.socket_path(role) as path:
+            Path(path).unlink(missing_ok=True)
+            listener.bind(path)
+        listener.listen(1024)
+        return listener
+
+
+def _default_home() -> Path:
+    import platformdirs
+
+    # One for each host, since login nodes share their users' home folders.
+    return platformdirs.user_state_path("kuntur") / socket.gethostname().partition(".")[0]

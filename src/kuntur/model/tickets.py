@@ -1,0 +1,81 @@
+"""The ticket: the one durable record of how an attempt ended."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Who(StrEnum):
+    """Who or what ended an attempt."""
+
+    JOB = "job"  # its program exited, or died of a signal that Kuntur did not send
+    USER = "user"
+    POLICY = "policy"
+    LEASE = "lease"
+    MACHINE = "machine"  # the worker shut down, or lost the attempt
+    REFUSAL = "refusal"  # the worker did not take the offer
+    SETUP = "setup"
+    TRANSFER = "transfer"
+
+
+class Blame(StrEnum):
+    """Whose fault an ending is, which decides what becomes of the job."""
+
+    NOBODY = "nobody"
+    JOB = "job"  # another try would fail too: hold at once
+    MACHINE = "machine"  # or unclear: try again a few times, then hold
+
+
+class Evidence(Struct, frozen=True, omit_defaults=True):
+    """The expression and its values, or the failed operation, behind a cause."""
+
+    expression: str | None = None
+    values: dict[str, str] = {}
+    operation: str | None = None
+    path: str | None = None
+    errno: int | None = None
+
+
+class Cause(Struct, frozen=True, omit_defaults=True):
+    """Why an attempt ended, or is being stopped. The codes apply if it holds the job."""
+
+    who: Who
+    reason: str
+    blame: Blame = Blame.NOBODY
+    hold_code: int = 0
+    hold_subcode: int = 0
+    evidence: Evidence | None = None
+
+
+class Usage(Struct, frozen=True, omit_defaults=True):
+    """What the job's processes have used in this attempt."""
+
+    user_seconds: float = 0.0
+    system_seconds: float = 0.0
+    peak_memory_kib: int = 0
+    disk_kib: int = 0
+
+
+class Exit(Struct, frozen=True, omit_defaults=True):
+    """How the job's program ended: with a code, or else by a signal."""
+
+    code: int | None = None
+    signal: int | None = None
+    core_dumped: bool = False
+
+    def __str__(self) -> str:
+        if self.signal is not None:
+            return f"was killed by signal {self.signal}"
+        return f"exited with code {self.code}"
+
+
+class Ticket(Struct, frozen=True, omit_defaults=True):
+    """`exit` is None if the program never started, or if nobody saw it end."""
+
+    cause: Cause
+    exit: Exit | None = None
+    usage: Usage = Usage()
+    stderr_tail: str = ""
+    # The server fills these in: one clock, and no worker speaks for another.
+    when: float = 0.0
+    worker: str = ""
