@@ -1,0 +1,32 @@
+"""The ClassAd language: parse, evaluate and print expressions and ads as HTCondor does.
+
+>>> job = ClassAd({"RequestMemory": 2048, "Requirements": parse("Memory >= RequestMemory")})
+>>> job.evaluate("Requirements", target=ClassAd({"Memory": 4096}))
+True
+"""
+
+from kuntur.classad.ad import ClassAd, WireAd as WireAd
+from kuntur.classad.expr import Expr, parse
+from kuntur.classad.limits import EvaluationLimit, ParseError
+from kuntur.classad.logic import all_of as all_of, any_of as any_of, clauses as clauses
+from kuntur.classad.reading import parse_ads
+from kuntur.classad.references import References as References
+from kuntur.classad.values import ERROR, UNDEFINED, AbsTime, RelTime, Special, is_true
+from kuntur.classad.ad import Value, unparse
+
+__all__ = [
+    "ERROR",
+    "UNDEFINED",
+    "AbsTime",
+    "ClassAd",
+    "EvaluationLimit",
+    "Expr",
+    "ParseError",
+    "RelTime",
+    "Special",
+    "Value",
+    "is_true",
+    "parse",
+    "parse_ads",
+    "unparse",
+]

@@ -1,0 +1,331 @@
+"""The ad: a mapping from names to values and expressions.
+
+A server holds millions of these and touches them for every job, so an ad is one dict with shared
+keys, literals are stored as plain Python values, and the common methods avoid further calls.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from typing import Any, TypeAlias, TypeVar, overload
+
+from kuntur.classad.expr import Expr, parse_printed
+from kuntur.classad.limits import MAX_NESTING, ParseError, nested_too_deeply
+from kuntur.classad.literals import quote_old
+from kuntur.classad.names import NAMES, Name
+from kuntur.classad.nodes import ListOf, Literal, Node, Record
+from kuntur.classad.printer import Style, print_scalar, print_tree
+from kuntur.classad.values import (
+    INT_MAX, INT_MIN, UNDEFINED, AbsTime, RelTime, Scalar, Special, truncate, wrap,
+)
+
+Value: TypeAlias = "Scalar | list[Value] | ClassAd"
+Stored: TypeAlias = "Value | Expr"
+WireAd: TypeAlias = dict[str, bool | int | float | str | dict[str, str]]
+
+T = TypeVar("T")
+
+_STORED_AS_GIVEN = frozenset({bool, float, str, Special, AbsTime, RelTime})
+_DATA_NODES = (Literal, ListOf, Record)
+_NO_DEFAULT: Any = object()
+
+
+class ClassAd(MutableMapping[str, "Value | Expr"]):
+    """Names ignore case and keep their first spelling. A `str` is a string, never an expression.
+
+    An attribute that the ad lacks is taken from `base`, and evaluated as if it were the ad's own.
+    Assigning and deleting never change the base. Lists and ads are copied as they are assigned.
+    """
+
+    __slots__ = ("_own", "base")
+
+    def __init__(
+        self, mapping: Mapping[str, Value | Expr] | None = None, *, base: ClassAd | None = None
+    ) -> None:
+        self._own: dict[Any, Stored] = {}  # The keys are Names; a lower-case str finds one.
+        self.base = base
+        if mapping is not None:
+            self.update(mapping)
+
+    def _find(self, key: str) -> Stored | None:
+        """What is stored under a lower-case name."""
+        value = self._own.get(key)
+        if value is None and self.base is not None:
+            return self.base._find(key)
+        return value
+
+    def _merged(self) -> dict[Name, Stored]:
+        return self._own if self.base is None else self.base._merged() | self._own
+
+    def __getitem__(self, name: str) -> Value | Expr:
+        key = name.lower()
+        value = self._own.get(key)
+        if value is None and (self.base is None or (value := self.base._find(key)) is None):
+            raise KeyError(name)
+        return value
+
+    @overload
+    def get(self, name: str, /) -> Value | Expr | None: ...
+    @overload
+    def get(self, name: str, /, default: T) -> Value | Expr | T: ...
+    def get(self, name: str, /, default: object = None) -> object:
+        value = self._find(name.lower())
+        return default if value is None else value
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and self._find(name.lower()) is not None
+
+    def __setitem__(self, name: str, value: Value | Expr) -> None:
+        if type(value) in _STORED_AS_GIVEN or (type(value) is int and INT_MIN <= value <= INT_MAX):
+            self._own[NAMES[name]] = value
+        else:
+            self._own[NAMES[name]] = to_stored(value)
+
+    def __delitem__(self, name: str) -> None:
+        self.pop(name)
+
+    def pop(self, name: str, /, default: Any = _NO_DEFAULT) -> Any:
+        value = self._own.pop(name.lower(), default)
+        if value is _NO_DEFAULT:
+            raise KeyError(name)
+        return value
+
+    def popitem(self) -> tuple[str, Value | Expr]:
+        name, value = self._own.popitem()
+        return name.spelling, value
+
+    def clear(self) -> None:
+        self._own.clear()
+
+    def update(self, other: Any = (), /, **more: Value | Expr) -> None:
+        if type(other) is ClassAd:
+            self._own.update(other._merged())
+        else:
+            for name, value in other.items() if hasattr(other, "items") else other:
+                self[name] = value
+        if more:
+            self.update(more)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([name.spelling for name in self._merged()])
+
+    def __len__(self) -> int:
+        return len(self._merged())
+
+    def own_items(self) -> list[tuple[str, Value | Expr]]:
+        """The attributes that do not come from the base."""
+        return [(name.spelling, value) for name, value in self._own.items()]
+
+    def copy(self) -> ClassAd:
+        """An ad with the same base. Like a dict's copy, it shares lists and nested ads."""
+        twin = ClassAd(base=self.base)
+        twin._own = self._own.copy()
+        return twin
+
+    __copy__ = copy
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, ClassAd):
+            return self._merged() == other._merged()
+        return super().__eq__(other)
+
+    def evaluate(
+        self, name: str, target: ClassAd | None = None, *, now: float | None = None
+    ) -> Value:
+        """The value of an attribute, or UNDEFINED if there is none. May raise EvaluationLimit."""
+        key = name.lower()
+        value = self._own.get(key)
+        if value is None and (self.base is None or (value := self.base._find(key)) is None):
+            return UNDEFINED
+        return value._program.evaluate(self, target, now) if type(value) is Expr else value
+
+    def integer(
+        self, name: str, default: T, target: ClassAd | None = None, *, now: float | None = None
+    ) -> int | T:
+        """The value if it is a number or a boolean, without its fraction; otherwise `default`."""
+        value = self.evaluate(name, target, now=now)
+        if isinstance(value, int):
+            return +value
+        return truncate(value) if type(value) is float and math.isfinite(value) else default
+
+    def real(
+        self, name: str, default: T, target: ClassAd | None = None, *, now: float | None = None
+    ) -> float | T:
+        """The value if it is a number or a boolean; otherwise `default`."""
+        value = self.evaluate(name, target, now=now)
+        return float(value) if isinstance(value, (int, float)) else default
+
+    def boolean(
+        self, name: str, default: T, target: ClassAd | None = None, *, now: float | None = None
+    ) -> bool | T:
+        """The value if it is a boolean, whether it is not 0 if a number; otherwise `default`."""
+        value = self.evaluate(name, target, now=now)
+        return value != 0 if isinstance(value, (int, float)) else default
+
+    def string(
+        self, name: str, default: T, target: ClassAd | None = None, *, now: float | None = None
+    ) -> str | T:
+        """The value if it is a string; otherwise `default`."""
+        value = self.evaluate(name, target, now=now)
+        return value if type(value) is str else default
+
+    def to_wire(self, *, own: bool = False) -> WireAd:
+        """Plain JSON data, in which whatever JSON cannot hold is `{"expr": "<new syntax>"}`."""
+        return {
+            name.spelling: value
+            if type(value) is int or (type(value) is str and value.isascii())
+            else _to_wire(value)
+            for name, value in (self._own if own else self._merged()).items()
+        }
+
+    @classmethod
+    def from_wire(cls, wire: Mapping[str, Any], *, base: ClassAd | None = None) -> ClassAd:
+        """The reverse of `to_wire`. Raises ParseError for data that it cannot have made."""
+        ad = cls(base=base)
+        ad._own = {
+            NAMES[name]: value
+            if type(value) in _STORED_AS_GIVEN or (type(value) is int and abs(value) <= INT_MAX)
+            else _from_wire(name, value)
+            for name, value in wire.items()
+        }
+        return ad
+
+    def to_old(self, *, own: bool = False) -> str:
+        """Old syntax: exactly one `Name = value` line for each attribute."""
+        attributes = self._own if own else self._merged()
+        return "".join([f"{name.label} = {_old(value)}\n" for name, value in attributes.items()])
+
+    def to_json(self) -> str:
+        """One JSON object, laid out as by HTCondor's `-json`, with no final newline."""
+        from kuntur.classad.json_syntax import print_json
+
+        return print_json(to_tree(self))
+
+    def __str__(self) -> str:
+        return unparse(self)
+
+    def __repr__(self) -> str:
+        return f"ClassAd({dict(self)!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ClassAd, (dict(self.own_items()),), (None, {"base": self.base})
+
+
+def unparse(value: Value | Expr, *, old: bool = False) -> str:
+    """A value or an expression as HTCondor prints it, always on one line."""
+    if old:
+        return _old(value)
+    return str(value) if isinstance(value, Expr) else print_tree(to_tree(value), Style.NEW)
+
+
+def _old(value: Stored) -> str:
+    if type(value) is str:
+        return quote_old(value, ends_line=True)
+    if type(value) is int:
+        return str(value)
+    if type(value) is Expr:
+        return value._old_text
+    if isinstance(value, (list, ClassAd)):
+        return print_tree(to_tree(value), Style.OLD)
+    return print_scalar(value, Style.OLD)
+
+
+def _to_wire(value: Stored) -> bool | float | str | dict[str, str]:
+    if type(value) is bool:
+        return value
+    if type(value) is Expr:
+        return {"expr": value._exact_text}
+    if type(value) is float and math.isfinite(value):
+        return value
+    # Bytes that are not UTF-8 have no place in JSON, so they travel as octal escapes.
+    if type(value) is str and value.encode("utf-8", "ignore").decode() == value:
+        return value
+    return {"expr": print_tree(to_tree(value), Style.EXACT)}
+
+
+def _from_wire(name: str, value: object) -> Stored:
+    if isinstance(value, int):
+        return to_stored(value)
+    if not isinstance(value, dict) or not isinstance(text := value.get("expr"), str):
+        raise ParseError(
+            f"{name[:60]} has no ClassAd value",
+            remedy='Send a number, a string, a boolean or {"expr": "..."}.',
+        )
+    try:
+        expr = parse_printed(text)
+    except ParseError as error:
+        raise within(name[:60], error) from None
+    return to_stored(expr) if isinstance(expr._tree, _DATA_NODES) else expr
+
+
+def within(place: str, error: ParseError) -> ParseError:
+    """The same error, saying also what the faulty text is part of."""
+    where = f"{place}, {error.where}" if error.where else place
+    return ParseError(error.cause, where=where, remedy=error.remedy)
+
+
+def to_stored(value: object, depth: int = 0) -> Stored:
+    """What an ad keeps when it is given `value`."""
+    if isinstance(value, Expr):
+        return from_tree(value._tree) if isinstance(value._tree, _DATA_NODES) else value
+    if isinstance(value, (bool, Special, AbsTime, RelTime)):
+        return value
+    # Members of enums and other subclasses become plain values.
+    if isinstance(value, int):
+        return wrap(int(value))
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, str):
+        return str.__str__(value)
+    if depth >= MAX_NESTING:
+        raise nested_too_deeply()
+    if isinstance(value, Mapping):
+        ad = ClassAd()
+        for name, member in value.items():
+            ad._own[NAMES[name]] = to_stored(member, depth + 1)
+        return ad
+    if isinstance(value, (list, tuple)):
+        return _list_of([to_stored(member, depth + 1) for member in value])
+    raise TypeError(f"a ClassAd cannot hold {type(value).__name__}")
+
+
+def from_tree(node: Node) -> Stored:
+    """Data as Python values, and anything else as an Expr."""
+    match node:
+        case Literal(value):
+            return value
+        case ListOf(members):
+            return _list_of(map(from_tree, members))
+        case Record(fields):
+            return from_fields(fields)
+        case _:
+            return Expr(node)
+
+
+def from_fields(fields: Iterable[tuple[str, Node]]) -> ClassAd:
+    ad = ClassAd()
+    for name, value in fields:
+        ad._own[NAMES[name]] = from_tree(value)
+    return ad
+
+
+def _list_of(members: Iterable[Stored]) -> list[Value] | Expr:
+    everything = list(members)
+    values = [member for member in everything if not isinstance(member, Expr)]
+    if len(values) == len(everything):
+        return values
+    return Expr(ListOf([to_tree(member) for member in everything]))
+
+
+def to_tree(value: Stored, depth: int = 0) -> Node:
+    if isinstance(value, Expr):
+        return value._tree
+    if not isinstance(value, (list, ClassAd)):
+        return Literal(value)
+    if depth > MAX_NESTING:
+        raise nested_too_deeply()
+    if isinstance(value, list):
+        return ListOf([to_tree(member, depth + 1) for member in value])
+    attributes = value._merged().items()
+    return Record([(name.spelling, to_tree(member, depth + 1)) for name, member in attributes])

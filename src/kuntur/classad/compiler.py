@@ -1,0 +1,225 @@
+"""Turn a syntax tree into nested closures, once, so that evaluating it interprets nothing.
+
+A program pays for all its nodes before it runs, so the closures themselves count no steps.
+"""
+
+from collections.abc import Sequence
+
+from kuntur.classad import functions
+from kuntur.classad.ad import ClassAd, Value, from_fields
+from kuntur.classad.limits import CHARACTERS_PER_STEP, ParseError, evaluated_too_deeply
+from kuntur.classad.nodes import (
+    Attribute, Call, Chain, Conditional, Group, Index, ListOf, Literal, Node, Record, Select, Unary,
+    children, walk,
+)
+from kuntur.classad.operators import BINARY, UNARY, Binary, subscript, truth
+from kuntur.classad.scope import Budget, Closure, Result, Scope, WrittenList, export, select
+from kuntur.classad.values import ERROR, UNDEFINED
+
+_NO_AD = ClassAd()
+_FIXED_SIZE = frozenset({bool, int, float})
+_STEPS_PER_CALL = 8
+
+
+class Program:
+    """A compiled expression, with the most steps and Python calls that it takes by itself."""
+
+    __slots__ = ("depth", "run", "steps")
+
+    def __init__(self, tree: Node) -> None:
+        self.steps = 0
+        finished: list[tuple[Closure, int]] = []
+        for node in reversed(list(walk(tree))):
+            first = len(finished) - len(children(node))
+            operands, depths = zip(*finished[first:], strict=True) if finished[first:] else ((), ())
+            depth = max(depths, default=0) + (not isinstance(node, Group))
+            finished[first:] = [(_closure(node, operands), depth)]
+            self.steps += _cost(node)
+        self.run, self.depth = finished[0]
+        self.depth -= 1  # A leaf's call is counted with the reference that it follows.
+
+    def evaluate(self, my: ClassAd | None, target: ClassAd | None, now: float | None) -> Value:
+        budget = Budget(now)
+        budget.enter(self)
+        try:
+            result = self.run(Scope(_NO_AD if my is None else my, None, target, budget))
+            return result if type(result) is bool else export(result)
+        except (RecursionError, ParseError):  # Deep data, or a caller that was deep already.
+            raise evaluated_too_deeply() from None
+
+
+def _cost(node: Node) -> int:
+    match node:
+        case Literal(str(text)):
+            return 1 + len(text) // CHARACTERS_PER_STEP
+        case Chain(_, operators):
+            return len(operators)
+        case Call():
+            return _STEPS_PER_CALL
+        case _:
+            return 1
+
+
+def _closure(node: Node, operands: Sequence[Closure]) -> Closure:
+    match node:
+        case Literal(value):
+            return lambda scope: value
+        case Attribute(name, False):
+            return _bare(name.lower())
+        case Attribute(name):
+            return _selection(Scope.root, name.lower())
+        case Select(Attribute(side, False), name) if side.lower() == "target":
+            return _in_target(operands[0], name.lower())
+        case Select(Attribute(side, False), name) if side.lower() == "my":
+            return _in_my(operands[0], name.lower())
+        case Select(_, name):
+            return _selection(operands[0], name.lower())
+        case Index():
+            return _binary(operands, [subscript])
+        case Group():
+            return operands[0]
+        case Unary(operator):
+            apply, operand = UNARY[operator], operands[0]
+            return lambda scope: apply(operand(scope))
+        case Chain(_, operators):
+            return _chain(operands, operators)
+        case Conditional():
+            return _conditional(operands)
+        case Call(name, [_, _, _]) if name.lower() == "ifthenelse":
+            return _conditional(operands)
+        case Call(name, arguments):
+            return functions.compile_call(name.lower(), arguments, operands)
+        case ListOf():
+            return _list(node, operands)
+        case Record():
+            return _record(node)
+
+
+def _bare(key: str) -> Closure:
+    def run(scope: Scope) -> Result:
+        stored = scope.ad._find(key)
+        if stored is None:
+            if (found := scope.locate_bare(key)) is None:
+                return scope.built_in(key)
+            scope, stored = found
+        return stored if type(stored) in _FIXED_SIZE else scope.resolve(key, stored)  # type: ignore[return-value]
+
+    return run
+
+
+def _selection(base: Closure, key: str) -> Closure:
+    return lambda scope: select(base(scope), key, scope.budget)
+
+
+def _in_my(my: Closure, key: str) -> Closure:
+    def run(scope: Scope) -> Result:
+        if scope.parent is not None:
+            return select(my(scope), key, scope.budget)
+        stored = scope.ad._find(key)
+        return scope.built_in(key) if stored is None else scope.resolve(key, stored)
+
+    return run
+
+
+def _in_target(target: Closure, key: str) -> Closure:
+    def run(scope: Scope) -> Result:
+        if scope.target is None:
+            return select(target(scope), key, scope.budget)
+        stored = scope.target._find(key)
+        if isinstance(stored, (int, float)):
+            return stored
+        opposite = Scope(scope.target, None, scope.ad, scope.budget)
+        return opposite.built_in(key) if stored is None else opposite.resolve(key, stored)
+
+    return run
+
+
+def _chain(operands: Sequence[Closure], operators: Sequence[str]) -> Closure:
+    if operators[0] in ("&&", "||"):
+        return _logical(operands, decisive=operators[0] == "||")
+    if operators[0] == "?:":
+        return _first_defined(operands)
+    return _binary(operands, [BINARY[operator] for operator in operators])
+
+
+def _binary(operands: Sequence[Closure], operations: Sequence[Binary]) -> Closure:
+    first = operands[0]
+    rest = list(zip(operations, operands[1:], strict=True))
+    if len(rest) == 1:
+        only, second = rest[0]
+        return lambda scope: only(first(scope), second(scope))
+
+    def run(scope: Scope) -> Result:
+        value = first(scope)
+        for apply, operand in rest:
+            value = apply(value, operand(scope))
+        return value
+
+    return run
+
+
+def _logical(operands: Sequence[Closure], *, decisive: bool) -> Closure:
+    """`||` if true decides, and `&&` if false does."""
+    neutral = not decisive
+
+    def run(scope: Scope) -> Result:
+        outcome: Result = neutral
+        for operand in operands:
+            value = operand(scope)
+            if value is neutral:
+                continue
+            value = truth(value)
+            if value is decisive or value is ERROR:
+                return value
+            if value is UNDEFINED:
+                outcome = UNDEFINED
+        return outcome
+
+    return run
+
+
+def _first_defined(operands: Sequence[Closure]) -> Closure:
+    def run(scope: Scope) -> Result:
+        for operand in operands:
+            if (value := operand(scope)) is not UNDEFINED:
+                return value
+        return UNDEFINED
+
+    return run
+
+
+def _conditional(parts: Sequence[Closure]) -> Closure:
+    branches = list(zip(parts[:-1:2], parts[1::2], strict=True))
+    otherwise = parts[-1]
+
+    def run(scope: Scope) -> Result:
+        for condition, branch in branches:
+            holds = truth(condition(scope))
+            if holds is not False:
+                return branch(scope) if holds is True else holds
+        return otherwise(scope)
+
+    return run
+
+
+def _list(tree: ListOf, members: Sequence[Closure]) -> Closure:
+    def run(scope: Scope) -> Result:
+        values = WrittenList()
+        values.tree = tree
+        for member in members:
+            values.append(member(scope))
+        return values
+
+    return run
+
+
+def _record(tree: Record) -> Closure:
+    ad: ClassAd | None = None
+
+    def run(scope: Scope) -> Result:
+        nonlocal ad
+        if ad is None:  # Not sooner, or each level of nested ads would build all those inside it.
+            ad = from_fields(tree.fields)
+        return scope.nested(ad)
+
+    return run

@@ -1,0 +1,13 @@
+"""The built-in functions. Importing a module here declares those that it holds."""
+
+from collections.abc import Sequence
+
+from kuntur.classad.functions import conversions, lists, numbers, strings  # noqa: F401
+from kuntur.classad.functions.registry import COMPILERS, always_error
+from kuntur.classad.nodes import Node
+from kuntur.classad.scope import Closure
+
+
+def compile_call(name: str, trees: Sequence[Node], arguments: Sequence[Closure]) -> Closure:
+    compiler = COMPILERS.get(name)
+    return always_error if compiler is None else compiler(trees, arguments)

@@ -1,0 +1,47 @@
+"""Take conditions apart and put them together."""
+
+from kuntur.classad.expr import Expr
+from kuntur.classad.nodes import PRECEDENCE, Chain, Conditional, Group, Literal, Node, ungrouped
+
+
+def clauses(expr: Expr) -> list[Expr]:
+    """The conditions that `&&` joins, in order and without their parentheses.
+
+    The whole is true exactly when all of them are. Each compiles anew, so keep the list.
+    """
+    found = []
+    pending = [expr._tree]
+    while pending:
+        node = ungrouped(pending.pop())
+        if isinstance(node, Chain) and node.operators[0] == "&&":
+            pending.extend(reversed(node.operands))
+        else:
+            found.append(Expr(node))
+    return found
+
+
+def all_of(*conditions: Expr) -> Expr:
+    """`a && b && ...`, with parentheses only where they are needed. Of nothing, true."""
+    return _join("&&", conditions)
+
+
+def any_of(*conditions: Expr) -> Expr:
+    """`a || b || ...`, with parentheses only where they are needed. Of nothing, false."""
+    return _join("||", conditions)
+
+
+def _join(operator: str, conditions: tuple[Expr, ...]) -> Expr:
+    if len(conditions) < 2:
+        return conditions[0] if conditions else Expr(Literal(operator == "&&"))
+    operands: list[Node] = []
+    for condition in conditions:
+        match tree := condition._tree:
+            case Chain(parts, [first, *_]) if first == operator:
+                operands += parts
+            case Chain(_, [first, *_]) if first != "?:" and PRECEDENCE[first] < PRECEDENCE[operator]:
+                operands.append(Group(tree))
+            case Conditional():
+                operands.append(Group(tree))
+            case _:
+                operands.append(tree)
+    return Expr(Chain(operands, [operator] * (len(operands) - 1)))
