@@ -272,8 +272,8 @@ class Completion(IntEnum):
 
     ERROR = -1
     INCOMPLETE = 0
-    PAUSED = 1
-    COMPLETE = 2
+    COMPLETE = 1
+    PAUSED = 2
 
 
 class ClusterRemoved(Event, frozen=True, tag="cluster_removed"):
@@ -285,6 +285,24 @@ class ClusterRemoved(Event, frozen=True, tag="cluster_removed"):
     items: int = 0
     completion: Completion = Completion.COMPLETE
     notes: str = ""
+
+
+class ClusterPaused(Event, frozen=True, tag="cluster_paused"):
+    """Such a cluster stopped making jobs. `pause_code` 1 means that it was held."""
+
+    number = 37
+
+    reason: str = ""
+    pause_code: int = 1
+    hold_code: int = 0
+
+
+class ClusterResumed(Event, frozen=True, tag="cluster_resumed"):
+    """Such a cluster makes jobs again."""
+
+    number = 38
+
+    reason: str = ""
 
 
 class TransferStage(IntEnum):
@@ -331,5 +349,7 @@ JobEvent = (
     | JobAdInformation
     | ClusterSubmitted
     | ClusterRemoved
+    | ClusterPaused
+    | ClusterResumed
     | FileTransfer
 )
