@@ -1,0 +1,130 @@
+"""`kuntur submit`, and the submitting that `kuntur run` shares with it."""
+
+import contextlib
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from types import SimpleNamespace
+from typing import cast
+
+import click
+
+from kuntur.cli import interrupts, options, output, words
+from kuntur.client.pool import Pool, Submission, connect, submit_description
+from kuntur.errors import KunturError, SubmitError
+from kuntur.formats.config import load_config
+from kuntur.formats.submit import ClusterPlan, Description, SubmitText, read_submit
+from kuntur.formats.text import read_stream
+from kuntur.host.home import Home
+
+_MACRO_NAME = re.compile(r"\+?[A-Za-z_][\w.]*", re.ASCII)
+
+
+@click.command("submit")
+@options.submit_arguments
+@options.as_json
+def command(file: str, definitions: tuple[str, ...], as_json: bool) -> None:
+    """Queue the jobs of a submit file, and return at once.
+
+    FILE is an HTCondor submit file, or - for standard input. Each NAME=VALUE is defined before
+    its first line is read. A file with a fault queues nothing.
+
+    \b
+    Examples:
+      kuntur submit sweep.sub
+      kuntur submit sweep.sub trials=500       set $(trials)
+      kuntur submit --json sweep.sub | jq '.clusters[0].id'
+    """
+    with submitted(connect(), file, definitions) as submission:
+        if as_json:
+            clusters = [{"id": key, "jobs": size} for key, size in submission.clusters.items()]
+            print(json.dumps({"clusters": clusters, "warnings": submission.warnings}))
+        else:
+            output.say(describe(submission))
+
+
+def describe(submission: Submission) -> str:
+    if not (jobs := sum(submission.clusters.values())):
+        return "The file describes no jobs, so none were submitted."
+    clusters = [str(cluster) for cluster in submission.clusters]
+    noun = words.agree(len(clusters), "cluster", "clusters")
+    return f"Submitted {words.count(jobs)} as {noun} {words.series(clusters)}."
+
+
+@contextlib.contextmanager
+def submitted(pool: Pool, file: str, definitions: Sequence[str]) -> Iterator[Submission]:
+    """Submit a file and print its warnings. An interrupt always says whether jobs were queued."""
+    submission = None
+    sending = False
+    try:
+        with contextlib.ExitStack() as guard:
+
+            def before_sending() -> None:
+                # From here on, only the server's answer tells whether the jobs were queued.
+                nonlocal sending
+                guard.enter_context(interrupts.deferred())
+                sending = True
+
+            description = _read(file, definitions)
+
+            def clusters(new_cluster: Callable[[], int]) -> Iterator[ClusterPlan]:
+                yield from description.clusters(new_cluster)
+                watched.warnings = description.warnings
+                before_sending()
+
+            watched = SimpleNamespace(clusters=clusters)
+            submission = submit_description(pool, cast(Description, watched))
+            output.warn(submission.warnings)
+        yield submission
+    except KeyboardInterrupt as interrupt:
+        if not hasattr(interrupt, "__notes__"):
+            interrupt.add_note(_fate(submission, sending))
+        raise
+    except SubmitError as error:
+        if "submitted" not in (error.remedy or ""):
+            error.remedy = f"No jobs were submitted. {error.remedy or ''}".rstrip()
+        raise
+
+
+def _fate(submission: Submission | None, sending: bool) -> str:
+    if submission is None and sending:
+        return "The pool has not said whether it queued the jobs: check with `kuntur q`."
+    if submission is None or not submission.clusters:
+        return "No jobs were submitted."
+    ids = " ".join(map(str, submission.clusters))
+    return f"{describe(submission)} They stay in the queue.\n{options.ways_on(ids)}"
+
+
+def _read(file: str, definitions: Sequence[str]) -> Description:
+    if file.lower().endswith(".dag"):
+        raise SubmitError(
+            "this is a DAG, and Kuntur cannot run workflows yet",
+            where=file,
+            remedy="Run its nodes' submit files one after another with `kuntur run`.",
+        )
+    macros = dict(map(_definition, definitions))
+    cwd = Path.cwd()
+    config = load_config(Home().path)
+    output.warn(config.warnings())
+    source = _standard_input() if file == "-" else Path(file)
+    return read_submit(source, config, cwd=cwd, environ=os.environ, macros=macros)
+
+
+def _definition(word: str) -> tuple[str, str]:
+    name, equals, value = word.partition("=")
+    if not equals or not _MACRO_NAME.fullmatch(name.strip()):
+        raise KunturError(
+            f"{word!r} is not of the form NAME=VALUE",
+            remedy="No jobs were submitted. Give one submit file, then any definitions, "
+            "such as trials=500.",
+        )
+    return name.strip(), value.strip()
+
+
+def _standard_input() -> SubmitText:
+    if sys.stdin.isatty():
+        output.tell("Type a submit description, then Ctrl-D.", "dim")
+    return SubmitText(read_stream(sys.stdin.buffer, "<stdin>", error=SubmitError), "<stdin>")

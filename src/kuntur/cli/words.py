@@ -1,0 +1,69 @@
+"""Numbers, times, sizes, paths and lists of jobs as people read them."""
+
+import itertools
+import os
+import time
+from collections.abc import Iterable, Sequence
+
+from kuntur.model.ids import JobId
+
+
+def count(number: int, noun: str = "job") -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def agree(number: int, one: str, many: str) -> str:
+    return one if number == 1 else many
+
+
+def series(items: Sequence[str]) -> str:
+    """`a`, `a and b`, `a, b and c`."""
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
+def duration(seconds: float) -> str:
+    minutes, second = divmod(max(int(seconds), 0), 60)
+    hours, minute = divmod(minutes, 60)
+    days, hour = divmod(hours, 24)
+    if days:
+        return f"{days}d{hour:02}h"
+    if hours:
+        return f"{hour}h{minute:02}m"
+    return f"{minute}m{second:02}s" if minute else f"{second}s"
+
+
+def moment(epoch: int | None) -> str:
+    try:
+        return time.strftime("%Y-%m-%d %H:%M", time.localtime(epoch)) if epoch else ""
+    except (OverflowError, OSError, ValueError):
+        return str(epoch)
+
+
+def size(mebibytes: float) -> str:
+    for unit, factor in (("TiB", 2**20), ("GiB", 2**10)):
+        if mebibytes >= factor:
+            return f"{mebibytes / factor:.1f}".removesuffix(".0") + f" {unit}"
+    return f"{mebibytes:.0f} MiB"
+
+
+def short_path(path: str) -> str:
+    """Relative to the current folder, if it lies within it."""
+    try:
+        here = os.getcwd()
+    except OSError:
+        return path
+    path = os.path.normpath(path)
+    return "." if path == here else path.removeprefix(here + "/")
+
+
+def job_ranges(jobs: Iterable[JobId], most: int = 8) -> str:
+    """`12.0-12.3, 12.7 and 40 more`, with at most `most` ranges."""
+    ordered = sorted(jobs)
+    runs = itertools.groupby(enumerate(ordered), lambda at: (at[1].cluster, at[1].proc - at[0]))
+    parts, shown = [], 0
+    for _, members in itertools.islice(runs, most):
+        run = [job for _, job in members]
+        parts.append(f"{run[0]}-{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)))
+        shown += len(run)
+    rest = len(ordered) - shown
+    return ", ".join(parts) + (f" and {rest:,} more" if rest else "")
