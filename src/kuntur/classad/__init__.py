@@ -5,14 +5,16 @@
 True
 """
 
-from kuntur.classad.ad import ClassAd, WireAd as WireAd
+from kuntur.classad.ad import ClassAd, Value, unparse
+from kuntur.classad.ad import WireAd as WireAd
 from kuntur.classad.expr import Expr, parse
 from kuntur.classad.limits import EvaluationLimit, ParseError
-from kuntur.classad.logic import all_of as all_of, any_of as any_of, clauses as clauses
+from kuntur.classad.logic import all_of as all_of
+from kuntur.classad.logic import any_of as any_of
+from kuntur.classad.logic import clauses as clauses
 from kuntur.classad.reading import parse_ads
 from kuntur.classad.references import References as References
 from kuntur.classad.values import ERROR, UNDEFINED, AbsTime, RelTime, Special, is_true
-from kuntur.classad.ad import Value, unparse
 
 __all__ = [
     "ERROR",

@@ -11,13 +11,21 @@ from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, TypeAlias, TypeVar, overload
 
 from kuntur.classad.expr import Expr, parse_printed
-from kuntur.classad.limits import MAX_NESTING, ParseError, nested_too_deeply
+from kuntur.classad.limits import MAX_NESTING, ParseError, nested_too_deeply, within
 from kuntur.classad.literals import quote_old
 from kuntur.classad.names import NAMES, Name
 from kuntur.classad.nodes import ListOf, Literal, Node, Record
 from kuntur.classad.printer import Style, print_scalar, print_tree
 from kuntur.classad.values import (
-    INT_MAX, INT_MIN, UNDEFINED, AbsTime, RelTime, Scalar, Special, truncate, wrap,
+    INT_MAX,
+    INT_MIN,
+    UNDEFINED,
+    AbsTime,
+    RelTime,
+    Scalar,
+    Special,
+    truncate,
+    wrap,
 )
 
 Value: TypeAlias = "Scalar | list[Value] | ClassAd"
@@ -257,12 +265,6 @@ def _from_wire(name: str, value: object) -> Stored:
     except ParseError as error:
         raise within(name[:60], error) from None
     return to_stored(expr) if isinstance(expr._tree, _DATA_NODES) else expr
-
-
-def within(place: str, error: ParseError) -> ParseError:
-    """The same error, saying also what the faulty text is part of."""
-    where = f"{place}, {error.where}" if error.where else place
-    return ParseError(error.cause, where=where, remedy=error.remedy)
 
 
 def to_stored(value: object, depth: int = 0) -> Stored:

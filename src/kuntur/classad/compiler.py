@@ -7,10 +7,22 @@ from collections.abc import Sequence
 
 from kuntur.classad import functions
 from kuntur.classad.ad import ClassAd, Value, from_fields
+from kuntur.classad.expr import Expr
 from kuntur.classad.limits import CHARACTERS_PER_STEP, ParseError, evaluated_too_deeply
 from kuntur.classad.nodes import (
-    Attribute, Call, Chain, Conditional, Group, Index, ListOf, Literal, Node, Record, Select, Unary,
-    children, walk,
+    Attribute,
+    Call,
+    Chain,
+    Conditional,
+    Group,
+    Index,
+    ListOf,
+    Literal,
+    Node,
+    Record,
+    Select,
+    Unary,
+    children,
 )
 from kuntur.classad.operators import BINARY, UNARY, Binary, subscript, truth
 from kuntur.classad.scope import Budget, Closure, Result, Scope, WrittenList, export, select
@@ -29,8 +41,8 @@ class Program:
     def __init__(self, tree: Node) -> None:
         self.steps = 0
         finished: list[tuple[Closure, int]] = []
-        for node in reversed(list(walk(tree))):
-            first = len(finished) - len(children(node))
+        for node, count in _bottom_up(tree):
+            first = len(finished) - count
             operands, depths = zip(*finished[first:], strict=True) if finished[first:] else ((), ())
             depth = max(depths, default=0) + (not isinstance(node, Group))
             finished[first:] = [(_closure(node, operands), depth)]
@@ -46,6 +58,18 @@ class Program:
             return result if type(result) is bool else export(result)
         except (RecursionError, ParseError):  # Deep data, or a caller that was deep already.
             raise evaluated_too_deeply() from None
+
+
+def _bottom_up(tree: Node) -> list[tuple[Node, int]]:
+    """Each node after its operands, with their count. A nested ad's attributes compile apart."""
+    order = []
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        operands = () if isinstance(node, Record) else children(node)
+        order.append((node, len(operands)))
+        pending += operands
+    return order[::-1]
 
 
 def _cost(node: Node) -> int:
@@ -123,7 +147,7 @@ def _in_my(my: Closure, key: str) -> Closure:
 
 def _in_target(target: Closure, key: str) -> Closure:
     def run(scope: Scope) -> Result:
-        if scope.target is None:
+        if scope.target is None or scope.parent is not None:
             return select(target(scope), key, scope.budget)
         stored = scope.target._find(key)
         if isinstance(stored, (int, float)):
@@ -203,9 +227,11 @@ def _conditional(parts: Sequence[Closure]) -> Closure:
 
 
 def _list(tree: ListOf, members: Sequence[Closure]) -> Closure:
+    source = Expr(tree)
+
     def run(scope: Scope) -> Result:
         values = WrittenList()
-        values.tree = tree
+        values.source = source
         for member in members:
             values.append(member(scope))
         return values
@@ -214,12 +240,5 @@ def _list(tree: ListOf, members: Sequence[Closure]) -> Closure:
 
 
 def _record(tree: Record) -> Closure:
-    ad: ClassAd | None = None
-
-    def run(scope: Scope) -> Result:
-        nonlocal ad
-        if ad is None:  # Not sooner, or each level of nested ads would build all those inside it.
-            ad = from_fields(tree.fields)
-        return scope.nested(ad)
-
-    return run
+    ad = from_fields(tree.fields)
+    return lambda scope: scope.nested(ad)

@@ -35,7 +35,7 @@ class Expr:
 
     @cached_property
     def _program(self) -> Program:
-        # Imported late: expressions make ads and ads hold expressions, and many commands only print.
+        # Imported late, because compiled expressions make ads, and ads hold expressions.
         from kuntur.classad.compiler import Program
 
         return Program(self._tree)
@@ -97,17 +97,13 @@ _OLD = _ParseCache(old=True)
 def parse(text: str, *, old: bool = False) -> Expr:
     """Read one expression, or raise ParseError. With `old`, only `\\"` is an escape in a string."""
     if len(text) > MAX_TEXT:
-        raise text_too_long()
+        raise ParseError(
+            f"the expression is longer than the limit of {MAX_TEXT:,} characters",
+            remedy="Keep bulky data in a file, and name the file instead.",
+        )
     return (_OLD if old else _NEW)[text]
 
 
 def parse_printed(text: str) -> Expr:
     """Read what was printed, which escapes can have made longer than MAX_TEXT."""
     return _NEW[text]
-
-
-def text_too_long() -> ParseError:
-    return ParseError(
-        f"the expression is longer than the limit of {MAX_TEXT:,} characters",
-        remedy="Keep bulky data in a file, and name the file instead.",
-    )

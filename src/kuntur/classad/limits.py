@@ -1,5 +1,7 @@
 """How much one expression may cost, and the errors for text that is faulty or costs more."""
 
+from typing import TypeVar
+
 from kuntur.errors import KunturError
 
 MAX_TEXT = 4 << 20
@@ -13,8 +15,11 @@ MAX_STRING = 4 << 20
 MAX_DEPTH = 800
 
 MAX_REGEXP_SECONDS = 0.25
-MAX_PATTERN = 32_000
+MAX_PATTERN = 20_000
+MAX_GROUP_NESTING = 50
 MAX_UNROLLED_PATTERN = 100_000
+
+Error = TypeVar("Error", bound=KunturError)
 
 
 class ParseError(KunturError):
@@ -23,6 +28,12 @@ class ParseError(KunturError):
 
 class EvaluationLimit(KunturError):
     """An expression needs more steps, depth, memory or regexp time than one is allowed."""
+
+
+def within(place: str, error: Error) -> Error:
+    """The same error, saying also what the faulty text is part of."""
+    where = f"{place}, {error.where}" if error.where else place
+    return type(error)(error.cause, where=where, remedy=error.remedy)
 
 
 def nested_too_deeply(where: str | None = None) -> ParseError:

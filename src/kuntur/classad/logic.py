@@ -38,7 +38,9 @@ def _join(operator: str, conditions: tuple[Expr, ...]) -> Expr:
         match tree := condition._tree:
             case Chain(parts, [first, *_]) if first == operator:
                 operands += parts
-            case Chain(_, [first, *_]) if first != "?:" and PRECEDENCE[first] < PRECEDENCE[operator]:
+            case Chain(_, [first, *_]) if (
+                first != "?:" and PRECEDENCE[first] < PRECEDENCE[operator]
+            ):
                 operands.append(Group(tree))
             case Conditional():
                 operands.append(Group(tree))

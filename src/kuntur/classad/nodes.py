@@ -1,12 +1,12 @@
 """The syntax tree.
 
 A run of operators of one precedence is one flat node, so that a tree is only as deep as its text
-is nested. That can still be too deep for recursion: visit trees with `walk` or an explicit stack.
+is nested. That can still be too deep for recursion: visit trees with an explicit stack.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from kuntur.classad.values import Scalar
@@ -108,15 +108,6 @@ def children(node: Node) -> Sequence[Node]:
             return (base, subscript)
         case Record(fields):
             return [value for _, value in fields]
-
-
-def walk(root: Node) -> Iterator[Node]:
-    """Every node, each before its children, and those from right to left."""
-    pending = [root]
-    while pending:
-        node = pending.pop()
-        yield node
-        pending.extend(children(node))
 
 
 def ungrouped(node: Node) -> Node:

@@ -7,13 +7,22 @@ from typing import Any, TypeAlias
 
 from kuntur.classad.scope import Result, Scope
 from kuntur.classad.values import (
-    ERROR, INT_MAX, INT_MIN, UNDEFINED, AbsTime, RelTime, Special, to_bytes, truncate, wrap,
+    ERROR,
+    INT_MAX,
+    INT_MIN,
+    UNDEFINED,
+    AbsTime,
+    RelTime,
+    Special,
+    to_bytes,
+    truncate,
+    wrap,
 )
 
 Binary: TypeAlias = Callable[[Result, Result], Result]
 
 
-def _unfit(*operands: Result) -> Special:
+def unfit(*operands: Result) -> Special:
     """The value when operands have the wrong types: error beats undefined, which beats the rest."""
     return UNDEFINED if UNDEFINED in operands and ERROR not in operands else ERROR
 
@@ -38,7 +47,7 @@ def _comparison(compare: Callable[[Any, Any], bool]) -> Binary:
         if type(left) is type(right) and isinstance(left, (AbsTime, RelTime)):
             assert isinstance(right, (AbsTime, RelTime))
             return compare(left.seconds, right.seconds)
-        return _unfit(left, right)
+        return unfit(left, right)
 
     return apply
 
@@ -90,7 +99,7 @@ def _divide_reals(dividend: float, divisor: float) -> float:
 def _remainder(left: Result, right: Result) -> Result:
     if isinstance(left, int) and isinstance(right, int):
         return left - quotient(left, right) * right if right else ERROR
-    return _unfit(left, right)
+    return unfit(left, right)
 
 
 def _add_times(left: Result, right: Result) -> Result:
@@ -99,7 +108,7 @@ def _add_times(left: Result, right: Result) -> Result:
             return AbsTime(wrap(moment + truncate(length)), zone)
         case RelTime(first), RelTime(second):
             return RelTime(first + second)
-    return _unfit(left, right)
+    return unfit(left, right)
 
 
 def _subtract_times(left: Result, right: Result) -> Result:
@@ -107,27 +116,27 @@ def _subtract_times(left: Result, right: Result) -> Result:
         return RelTime(float(left.seconds - right.seconds))
     if isinstance(right, RelTime):
         return _add_times(left, RelTime(-right.seconds))
-    return _unfit(left, right)
+    return unfit(left, right)
 
 
 def _multiply_times(left: Result, right: Result) -> Result:
     length, factor = (left, right) if isinstance(left, RelTime) else (right, left)
     if isinstance(length, RelTime) and (type(factor) is int or type(factor) is float):
         return RelTime(length.seconds * factor)
-    return _unfit(left, right)
+    return unfit(left, right)
 
 
 def _divide_times(left: Result, right: Result) -> Result:
     if isinstance(left, RelTime) and (type(right) is int or type(right) is float):
         return RelTime(_divide_reals(left.seconds, right))
-    return _unfit(left, right)
+    return unfit(left, right)
 
 
 def _bitwise(combine: Callable[[int, int], int]) -> Binary:
     def apply(left: Result, right: Result) -> Result:
         if type(left) is int and type(right) is int:
             return wrap(combine(left, right))
-        return _unfit(left, right)
+        return unfit(left, right)
 
     return apply
 
@@ -169,7 +178,7 @@ BINARY: dict[str, Binary] = {
 
 
 def _plus(value: Result) -> Result:
-    return value if type(value) in (int, float, RelTime) else _unfit(value)
+    return value if type(value) in (int, float, RelTime) else unfit(value)
 
 
 def _minus(value: Result) -> Result:
@@ -177,7 +186,7 @@ def _minus(value: Result) -> Result:
         return value if value == INT_MIN else -value
     if type(value) is float:
         return -value
-    return RelTime(-value.seconds) if isinstance(value, RelTime) else _unfit(value)
+    return RelTime(-value.seconds) if isinstance(value, RelTime) else unfit(value)
 
 
 def _not(value: Result) -> Result:
@@ -186,11 +195,14 @@ def _not(value: Result) -> Result:
 
 
 def _complement(value: Result) -> Result:
-    return ~value if type(value) is int else _unfit(value)
+    return ~value if type(value) is int else unfit(value)
 
 
 UNARY: dict[str, Callable[[Result], Result]] = {
-    "+": _plus, "-": _minus, "!": _not, "~": _complement,
+    "+": _plus,
+    "-": _minus,
+    "!": _not,
+    "~": _complement,
 }
 
 
@@ -200,4 +212,4 @@ def subscript(base: Result, index: Result) -> Result:
     if isinstance(base, Scope) and isinstance(index, str):
         stored = base.ad._find(key := index.lower())
         return UNDEFINED if stored is None else base.resolve(key, stored)
-    return _unfit(base, index)
+    return unfit(base, index)

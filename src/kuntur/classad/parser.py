@@ -5,12 +5,27 @@ from kuntur.classad.lexer import Lexer
 from kuntur.classad.limits import MAX_NESTING, ParseError, nested_too_deeply
 from kuntur.classad.literals import undo_eval
 from kuntur.classad.nodes import (
-    PRECEDENCE, Attribute, Call, Chain, Conditional, Group, Index, ListOf, Literal, Node, Record, Select, Unary,
+    PRECEDENCE,
+    Attribute,
+    Call,
+    Chain,
+    Conditional,
+    Group,
+    Index,
+    ListOf,
+    Literal,
+    Node,
+    Record,
+    Select,
+    Unary,
 )
 from kuntur.classad.values import ERROR, INT_MAX, INT_MIN, UNDEFINED, Scalar
 
 _CONSTANTS: dict[str, Scalar] = {
-    "true": True, "false": False, "undefined": UNDEFINED, "error": ERROR,
+    "true": True,
+    "false": False,
+    "undefined": UNDEFINED,
+    "error": ERROR,
 }
 _UNARY = frozenset("+-!~")
 _TIME_READERS = {"abstime": times.parse_abstime, "reltime": times.parse_reltime}
@@ -70,7 +85,9 @@ class Parser(Lexer):
             node: Node
             if self.kind == "name":
                 name = self.advance()
-                node = self._call(name, self._sequence(")")) if self.kind == "(" else Attribute(name)
+                node = (
+                    self._call(name, self._sequence(")")) if self.kind == "(" else Attribute(name)
+                )
             elif self.accept("("):
                 node = Group(self.expression())
                 self.require(")")

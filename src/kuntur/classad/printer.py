@@ -3,10 +3,22 @@
 import enum
 import math
 from collections.abc import Sequence
+from typing import TypeAlias
 
 from kuntur.classad import literals, names, times
 from kuntur.classad.nodes import (
-    Attribute, Call, Chain, Conditional, Group, Index, ListOf, Literal, Node, Record, Select, Unary,
+    Attribute,
+    Call,
+    Chain,
+    Conditional,
+    Group,
+    Index,
+    ListOf,
+    Literal,
+    Node,
+    Record,
+    Select,
+    Unary,
 )
 from kuntur.classad.values import AbsTime, RelTime, Scalar
 
@@ -15,18 +27,28 @@ class Style(enum.Enum):
     NEW = enum.auto()
     OLD = enum.auto()
     EXACT = enum.auto()  # New syntax that loses nothing: a real may need a 17th digit.
+    INDENTED = enum.auto()  # New syntax with a line for each member, as unparse() gives.
 
 
 _OLD_OPERATORS = {"is": "=?=", "isnt": "=!="}
+_MOST_INDENTATION = 80
+
+# Text, a node still to be printed, or a change of indentation.
+Piece: TypeAlias = Node | str | int
 
 
 def print_tree(root: Node, style: Style) -> str:
     printed = []
-    pending: list[Node | str] = [root]
+    indentation = 0
+    pending: list[Piece] = [root]
     while pending:
         piece = pending.pop()
         if isinstance(piece, str):
-            printed.append(piece)
+            printed.append(
+                piece + " " * min(indentation, _MOST_INDENTATION) if piece == "\n" else piece
+            )
+        elif isinstance(piece, int):
+            indentation += piece
         elif isinstance(piece, Literal):
             printed.append(print_scalar(piece.value, style, ends_line=not pending))
         else:
@@ -64,7 +86,7 @@ def in_print_order(fields: Sequence[tuple[str, Node]]) -> list[tuple[str, Node]]
     return sorted(fields, key=lambda field: (len(field[0]), field[0].lower()))
 
 
-def _pieces(node: Node, style: Style) -> Sequence[Node | str]:
+def _pieces(node: Node, style: Style) -> Sequence[Piece]:
     match node:
         case Attribute(name, absolute):
             return ["." * absolute + _reference(name, style)]
@@ -88,24 +110,34 @@ def _pieces(node: Node, style: Style) -> Sequence[Node | str]:
         case Call(name, arguments):
             return [_name(name, style) + "(", *_with_commas(arguments), ")"]
         case ListOf(members):
-            return ["{ ", *_with_commas(members), " }"]
+            return _block("{", [[member] for member in members], ",", "}", style)
         case Record(fields):
-            pieces: list[Node | str] = []
-            for name, value in in_print_order(fields):
-                pieces += (_reference(name, style) + " = ", value, "; ")
-            return ["[ ", *pieces[:-1], " ]"]
+            ordered = in_print_order(fields)
+            entries = [(_reference(name, style) + " = ", value) for name, value in ordered]
+            return _block("[", entries, "; ", "]", style)
         case Literal():
             return [node]
 
 
-def _between(nodes: Sequence[Node], separators: Sequence[str]) -> list[Node | str]:
-    pieces: list[Node | str] = list(nodes[:1])
+def _block(
+    opening: str, entries: Sequence[Sequence[Piece]], separator: str, closing: str, style: Style
+) -> list[Piece]:
+    lead = ["\n"] if style is Style.INDENTED else []
+    body = [piece for entry in entries for piece in (*lead, *entry, separator)][:-1]
+    if not lead:
+        return [opening + " ", *body, " " + closing]
+    step = 3 if opening == "{" else 4
+    return [step, "\n", opening, step, *body, -step, "\n", closing, -step]
+
+
+def _between(nodes: Sequence[Node], separators: Sequence[str]) -> list[Piece]:
+    pieces: list[Piece] = list(nodes[:1])
     for separator, node in zip(separators, nodes[1:], strict=True):
         pieces += (separator, node)
     return pieces
 
 
-def _with_commas(nodes: Sequence[Node]) -> list[Node | str]:
+def _with_commas(nodes: Sequence[Node]) -> list[Piece]:
     return _between(nodes, "," * (len(nodes) - 1))
 
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from kuntur.classad.ad import ClassAd, from_fields, within
+from kuntur.classad.ad import ClassAd, from_fields
 from kuntur.classad.expr import parse
-from kuntur.classad.limits import ParseError, nested_too_deeply
+from kuntur.classad.limits import ParseError, nested_too_deeply, within
 from kuntur.classad.parser import Parser
 
 _JSON = r'\s*(?:\[\s*\{|\{\s*["}])'

@@ -12,7 +12,12 @@ from typing import TYPE_CHECKING, TypeAlias
 from kuntur.classad.ad import ClassAd, Stored, Value, to_stored, to_tree
 from kuntur.classad.expr import Expr
 from kuntur.classad.limits import (
-    CHARACTERS_PER_STEP, MAX_DEPTH, MAX_REGEXP_SECONDS, MAX_STEPS, EvaluationLimit, evaluated_too_deeply,
+    CHARACTERS_PER_STEP,
+    MAX_DEPTH,
+    MAX_REGEXP_SECONDS,
+    MAX_STEPS,
+    EvaluationLimit,
+    evaluated_too_deeply,
 )
 from kuntur.classad.nodes import ListOf, Literal, Node
 from kuntur.classad.values import ERROR, UNDEFINED, Scalar
@@ -69,8 +74,8 @@ class Budget:
 class WrittenList(list[Result]):
     """A list that knows its source, because `string({1 + 1})` is `"{ 1 + 1 }"` in HTCondor."""
 
-    __slots__ = ("tree",)
-    tree: ListOf
+    __slots__ = ("source",)
+    source: Expr
 
 
 class Scope:
@@ -98,7 +103,9 @@ class Scope:
 
     def opposite(self) -> Scope | None:
         """The same match, seen from the target."""
-        return None if self.target is None else Scope(self.target, None, self.ad, self.budget)
+        if self.target is None:
+            return None
+        return Scope(self.target, None, self.root().ad, self.budget)
 
     def resolve(self, key: str, stored: Stored) -> Result:
         """The value of one of this ad's attributes."""
@@ -196,7 +203,7 @@ def weigh(stored: Stored) -> int:
     if isinstance(stored, str):
         return 4 + len(stored) // 8
     if isinstance(stored, Expr):
-        return 8 * stored._program.steps
+        return 8 + 2 * len(stored._exact_text)
     if isinstance(stored, (list, ClassAd)):
         members = stored if isinstance(stored, list) else stored._merged().values()
         return 8 + sum([8 + weigh(member) for member in members])
@@ -206,8 +213,8 @@ def weigh(stored: Stored) -> int:
 def result_tree(result: Result, budget: Budget) -> Node:
     """A Result in the form that it is printed from."""
     if isinstance(result, WrittenList):
-        budget.spend(weigh(Expr(result.tree)))
-        return result.tree
+        budget.spend(weigh(result.source))
+        return result.source._tree
     if isinstance(result, list):
         return ListOf([result_tree(member, budget) for member in result])
     if isinstance(result, Scope):

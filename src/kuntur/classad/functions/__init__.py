@@ -2,7 +2,18 @@
 
 from collections.abc import Sequence
 
-from kuntur.classad.functions import conversions, lists, numbers, strings  # noqa: F401
+from kuntur.classad.functions import (  # noqa: F401
+    clock,
+    conversions,
+    lists,
+    numbers,
+    process,
+    reflection,
+    regexps,
+    string_lists,
+    strings,
+    versions,
+)
 from kuntur.classad.functions.registry import COMPILERS, always_error
 from kuntur.classad.nodes import Node
 from kuntur.classad.scope import Closure

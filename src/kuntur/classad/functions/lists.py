@@ -46,7 +46,7 @@ def _numbers(members: Result) -> list[Result] | Special:
     """The members that are not undefined, all of which must be numbers."""
     if not isinstance(members, list):
         return undefined_or_error(members)
-    numbers = [number for number in members if number is not UNDEFINED]
+    numbers: list[Result] = [number for number in members if number is not UNDEFINED]
     return numbers if all(isinstance(number, (int, float)) for number in numbers) else ERROR
 
 

@@ -40,7 +40,7 @@ def join(scope: Scope, *values: Result) -> Result:
         return UNDEFINED if UNDEFINED in converted else ""
     # No separator is written until there is some text before it.
     first = next((index for index, text in enumerate(texts) if text), len(texts))
-    return _joined(converted[0] or "", texts[first:])
+    return _joined(converted[0] if isinstance(converted[0], str) else "", texts[first:])
 
 
 def _declare_case_change(name: str, change: Callable[[bytes], bytes]) -> None:
