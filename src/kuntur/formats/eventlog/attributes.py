@@ -18,9 +18,9 @@ from kuntur.formats.eventlog.fields import (
 from kuntur.model import events
 from kuntur.model.events import JobEvent, Resource, Usage
 
-Attributes = dict[str, Value | Expr]
+Attributes = dict[str, "Value | Expr"]
 # None and the empty string stand for an attribute that is left out.
-_Fields = dict[str, Value | Expr | None]
+_Fields = dict[str, "Value | Expr | None"]
 
 # For each event number, its MyType and its name in HTCondor's source.
 _NAMES = {

@@ -1,5 +1,7 @@
 """How every style spells a field. Users' text comes out as valid UTF-8, whatever went in."""
 
+from __future__ import annotations
+
 import re
 import time
 from functools import lru_cache

@@ -1,5 +1,7 @@
 """Print an event as the text to append to a log. The text is whole lines of valid UTF-8."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from enum import IntEnum
