@@ -9,15 +9,19 @@ from collections.abc import Iterator
 
 STATUS = 130
 
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_PATIENCE_SECONDS = 10  # how long a pool that does not answer can keep an interrupted user waiting
+
 
 def install() -> None:
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
     if signal.getsignal(signal.SIGTERM) is not signal.SIG_IGN:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def ignore() -> None:
     """For the last words of a command, which another Ctrl-C should not garble."""
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _SIGNALS:
         signal.signal(number, signal.SIG_IGN)
 
 
@@ -33,8 +37,18 @@ def explained(note: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def after(seconds: int) -> Iterator[None]:
+    """Interrupt the code inside if it takes this long."""
+    signal.alarm(seconds)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
+
+
+@contextlib.contextmanager
 def deferred() -> Iterator[None]:
-    """Raise the first interrupt only at the end. A second one is raised at once."""
+    """Let the code inside finish first, unless that takes long or a second interrupt comes."""
     pending = False
 
     def remember(_number: int, _frame: object) -> None:
@@ -42,10 +56,11 @@ def deferred() -> Iterator[None]:
         if pending:
             raise KeyboardInterrupt
         pending = True
+        signal.alarm(_PATIENCE_SECONDS)
 
     previous = {
         number: signal.signal(number, remember)
-        for number in (signal.SIGINT, signal.SIGTERM)
+        for number in _SIGNALS
         if signal.getsignal(number) is not signal.SIG_IGN
     }
     try:
@@ -53,5 +68,6 @@ def deferred() -> Iterator[None]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+        signal.alarm(0)
     if pending:
         raise KeyboardInterrupt

@@ -38,7 +38,7 @@ def _encode_anyway(error: UnicodeError) -> tuple[str | bytes, int]:
     try:
         return codecs.lookup_error("surrogateescape")(error)
     except UnicodeError:
-        return codecs.backslashreplace_errors(error)
+        return codecs.lookup_error("backslashreplace")(error)
 
 
 def printable(text: str) -> str:
@@ -66,12 +66,12 @@ def styled(text: str, style: Style | None, stream: TextIO) -> str:
 
 def say(text: str = "", style: Style | None = None) -> None:
     """Print a command's result."""
-    _write(text, style, sys.stdout)
+    write(sys.stdout, text, style)
 
 
 def tell(text: str = "", style: Style | None = None) -> None:
     """Print what is not the result, on stderr."""
-    _write(text, style, sys.stderr)
+    write(sys.stderr, text, style)
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -88,6 +88,6 @@ def _write_labelled(label: str, style: Style, text: str) -> None:
     tell(text)
 
 
-def _write(text: str, style: Style | None, stream: TextIO) -> None:
+def write(stream: TextIO, text: str, style: Style | None = None) -> None:
     lines = (styled(printable(line), style, stream) for line in text.split("\n"))
     print("\n".join(lines), file=stream, flush=True)

@@ -12,7 +12,7 @@ from typing import cast
 
 import click
 
-from kuntur.cli import interrupts, options, output, words
+from kuntur.cli import interrupts, options, output, watching, words
 from kuntur.client.pool import Pool, Submission, connect, submit_description
 from kuntur.errors import KunturError, SubmitError
 from kuntur.formats.config import load_config
@@ -94,8 +94,8 @@ def _fate(submission: Submission | None, sending: bool) -> str:
         return "The pool has not said whether it queued the jobs: check with `kuntur q`."
     if submission is None or not submission.clusters:
         return "No jobs were submitted."
-    ids = " ".join(map(str, submission.clusters))
-    return f"{describe(submission)} They stay in the queue.\n{options.ways_on(ids)}"
+    ways_on = watching.ways_on(list(map(str, submission.clusters)))
+    return f"{describe(submission)} The jobs stay in the queue and keep running.\n{ways_on}"
 
 
 def _read(file: str, definitions: Sequence[str]) -> Description:

@@ -1,0 +1,118 @@
+"""`kuntur hold`, `kuntur release` and `kuntur rm`."""
+
+import json
+from typing import NamedTuple
+
+import click
+from msgspec import structs
+
+from kuntur.cli import interrupts, jobs, options, output, words
+from kuntur.client.pool import connect
+from kuntur.errors import KunturError
+from kuntur.protocol.api import Action, Outcome
+
+
+class _Wording(NamedTuple):
+    done: str
+    already: str
+    wrong_status: str
+
+
+_WORDING: dict[Action, _Wording] = {
+    "hold": _Wording("Held", "already held", "already over"),
+    "release": _Wording("Released", "not held", "not held"),
+    "remove": _Wording("Removed", "already being removed", "already over"),
+}
+
+
+def _command(name: str, action: Action, description: str) -> click.Command:
+    @click.command(name, help=description)
+    @options.ids
+    @options.constraint
+    @click.option("--all", "everything", is_flag=True, help="Every job in the queue.")
+    @click.option("--reason", metavar="TEXT", help="Say why, in the jobs' ads and event logs.")
+    @options.as_json
+    def command(
+        ids: list[str], constraint: str | None, everything: bool, reason: str | None, as_json: bool
+    ) -> int:
+        if everything and (ids or constraint):
+            raise click.UsageError("--all cannot be combined with ids or --constraint.")
+        if not (everything or ids or constraint):
+            raise click.UsageError("Say which jobs: give ids, --constraint or --all.")
+        pool = connect()
+        with interrupts.explained("No job was changed."):
+            absent = {target: jobs.why_absent(pool, target) for target in jobs.absent(pool, ids)}
+        with interrupts.explained("See what was changed with `kuntur q`."):
+            chosen = "true" if everything else constraint
+            outcome = pool.act(action, ids or None, constraint=chosen, reason=reason)
+        if as_json:
+            print(json.dumps(structs.asdict(outcome) | {"not_in_queue": list(absent)}))
+        elif outcome != Outcome() or everything:
+            output.say(_describe(outcome, _WORDING[action]))
+        for why in absent.values():
+            output.error(KunturError(why))
+        if outcome == Outcome() and constraint and not absent:
+            raise KunturError("no queued job meets the constraint", remedy="See `kuntur q --jobs`.")
+        return 0 if everything or (not absent and (outcome.changed or outcome.already)) else 1
+
+    return command
+
+
+def _describe(outcome: Outcome, wording: _Wording) -> str:
+    if outcome == Outcome():
+        return "The queue is empty."
+    sentences = [f"{wording.done} {words.count(outcome.changed)}."] if outcome.changed else []
+    others = (outcome.already, wording.already), (outcome.wrong_status, wording.wrong_status)
+    sentences += [
+        f"{words.count(number)} {words.agree(number, 'was', 'were')} {state}."
+        for number, state in others
+        if number
+    ]
+    return " ".join(sentences)
+
+
+hold = _command(
+    "hold",
+    "hold",
+    """Keep jobs from running until they are released.
+
+    An ID is a cluster (12) or one job (12.3). A job that is running is stopped, and starts again
+    once it is released.
+
+    \b
+    Examples:
+      kuntur hold 12
+      kuntur hold 12.3 12.4 --reason 'the input is being fixed'
+      kuntur hold -c 'RequestMemory > 8192'
+    """,
+)
+
+release = _command(
+    "release",
+    "release",
+    """Let held jobs run.
+
+    An ID is a cluster (12) or one job (12.3). `kuntur q` shows why jobs are held.
+
+    \b
+    Examples:
+      kuntur release 12
+      kuntur release -c 'HoldReasonCode == 13'    those whose input was missing
+      kuntur release --all
+    """,
+)
+
+remove = _command(
+    "rm",
+    "remove",
+    """Remove jobs from the queue, stopping those that run.
+
+    An ID is a cluster (12) or one job (12.3). Removed jobs stay in the history.
+
+    \b
+    Examples:
+      kuntur rm 12
+      kuntur rm 12 -c 'JobStatus == 5'    only the held jobs of cluster 12
+      kuntur rm --all
+    """,
+)

@@ -1,0 +1,99 @@
+"""What a job's ad says, in people's terms. Each tuple of names lists what a function reads."""
+
+import os
+import signal
+from collections.abc import Iterator, Sequence
+
+from kuntur.classad import ClassAd
+from kuntur.cli.output import Style
+from kuntur.client.pool import Pool
+from kuntur.model.ids import JobId
+from kuntur.model.jobs import Status
+
+ID = ("ClusterId", "ProcId")
+STATE = (*ID, "JobStatus", "RemoteHost", "ExitBySignal", "ExitCode", "JobSuccessExitCode")
+ENDING = (*STATE, "ExitSignal")
+COMMAND = ("Cmd", "Args", "Arguments")
+RUN_TIME = ("JobStatus", "RemoteWallClockTime", "JobCurrentStartDate")
+
+STYLES: dict[str, Style] = {
+    "running": "green",
+    "succeeded": "green",
+    "held": "yellow",
+    "failed": "red",
+    "removed": "dim",
+}
+
+
+def job_id(ad: ClassAd) -> JobId:
+    return JobId(ad.integer("ClusterId", 0), ad.integer("ProcId", 0))
+
+
+def state(ad: ClassAd) -> str:
+    """The name of the field of `Progress` that counts this job."""
+    match ad.integer("JobStatus", None):
+        case Status.IDLE:
+            return "starting" if "RemoteHost" in ad else "idle"
+        case Status.HELD:
+            return "held"
+        case Status.REMOVED:
+            return "removed"
+        case Status.COMPLETED:
+            good = ad.integer("ExitCode", 0) == ad.integer("JobSuccessExitCode", 0)
+            return "succeeded" if good and not ad.boolean("ExitBySignal", False) else "failed"
+        case _:
+            return "running"
+
+
+def fatal_signal(ad: ClassAd) -> str | None:
+    """Such as `signal 9 (SIGKILL)`, if one killed the job."""
+    if not ad.boolean("ExitBySignal", False):
+        return None
+    number = ad.integer("ExitSignal", 0)
+    try:
+        return f"signal {number} ({signal.Signals(number).name})"
+    except ValueError:
+        return f"signal {number}"
+
+
+def command_line(ad: ClassAd) -> str:
+    arguments = ad.string("Arguments", None) or ad.string("Args", "")
+    return f"{os.path.basename(ad.string('Cmd', ''))} {arguments}".strip()
+
+
+def run_time(ad: ClassAd, now: float) -> float:
+    """Seconds, over all its attempts."""
+    earlier = ad.real("RemoteWallClockTime", 0.0)
+    if ad.integer("JobStatus", None) != Status.RUNNING:
+        return earlier
+    return earlier + now - ad.real("JobCurrentStartDate", now)
+
+
+def anywhere(
+    pool: Pool,
+    ids: Sequence[str],
+    attributes: Sequence[str],
+    *,
+    constraint: str | None = None,
+    limit: int | None = None,
+) -> Iterator[ClassAd]:
+    """Each of the jobs once, whether it is in the queue or the history, or just moving there."""
+    seen = set()
+    for search in (pool.query, pool.history):
+        for ad in search(ids, constraint=constraint, attributes=[*ID, *attributes], limit=limit):
+            if (job := job_id(ad)) not in seen:
+                seen.add(job)
+                yield ad
+
+
+def why_absent(pool: Pool, target: str) -> str:
+    """For an id that names nothing in the queue."""
+    name = f"{'job' if '.' in target else 'cluster'} {target}"
+    if next(pool.history(target, attributes=ID, limit=1), None) is None:
+        return f"there is no {name}"
+    return f"{name} has left the queue: see `kuntur history {target}`"
+
+
+def absent(pool: Pool, ids: Sequence[str]) -> list[str]:
+    """Those of the ids that name nothing in the queue."""
+    return [target for target in ids if not list(pool.query(target, attributes=ID, limit=1))]

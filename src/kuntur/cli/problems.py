@@ -1,0 +1,190 @@
+"""Group the jobs that did not succeed by cause, and say what can be done about each group."""
+
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from kuntur.classad import ClassAd
+from kuntur.cli import job_files, jobs, output, words
+from kuntur.model.ids import JobId
+from kuntur.model.jobs import HoldCode
+
+HOLD_ATTRIBUTES = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
+ATTRIBUTES = (*jobs.ENDING, *HOLD_ATTRIBUTES, *job_files.ATTRIBUTES, "RemoveReason")
+
+Kind = Literal["failed", "held", "removed", "unmatchable"]
+
+_GROUPS_SHOWN = 5  # of each kind
+_STDERRS_READ = 100
+_STDERRS_SHOWN = 3
+_IDS_IN_A_COMMAND = 6
+_ASKED_FOR = (HoldCode.UserRequest, HoldCode.SubmittedOnHold)
+_NUMBER = re.compile(r"\d+")
+
+
+class Stderr(Struct, frozen=True):
+    job: JobId
+    path: str
+    tail: list[str]
+
+
+class Problem(Struct, frozen=True):
+    """Jobs in one state for one cause. Reasons that differ only in their numbers are one cause."""
+
+    kind: Kind
+    jobs: list[JobId]
+    cause: str  # as the first job has it
+    remedy: str = ""
+    stderr: list[Stderr] = []
+    causes_vary: bool = False
+
+
+def diagnose(ads: Iterable[ClassAd]) -> list[Problem]:
+    """The problems among these jobs, the largest first."""
+    groups: defaultdict[tuple[object, ...], list[ClassAd]] = defaultdict(list)
+    for ad in ads:
+        match state := jobs.state(ad):
+            case "failed":
+                groups[state, _ending(ad)].append(ad)
+            case "held":
+                codes = ad.integer("HoldReasonCode", 0), ad.integer("HoldReasonSubCode", 0)
+                groups[state, codes, _pattern(ad.string("HoldReason", ""))].append(ad)
+            case "removed":
+                groups[state, _pattern(ad.string("RemoveReason", ""))].append(ad)
+    describe = {"failed": _failed, "held": _held, "removed": _removed}
+    problems = [
+        describe[str(key[0])](sorted(members, key=jobs.job_id)) for key, members in groups.items()
+    ]
+    return sorted(problems, key=lambda problem: (-len(problem.jobs), problem.jobs[0]))
+
+
+def unmatchable(ids: Sequence[JobId], obstacles: Sequence[str]) -> Problem:
+    remedy = (
+        "See what the machines have with `kuntur status`. Remove "
+        f"{_them(ids)} with `{_command('rm', ids, 'JobStatus == 1')}`,\n"
+        "then ask for less, or give the pool more with `kuntur up KNOB=VALUE`."
+    )
+    return Problem("unmatchable", sorted(ids), "\n".join(obstacles), remedy)
+
+
+def _pattern(text: str) -> str:
+    return _NUMBER.sub("#", text)
+
+
+def _ending(ad: ClassAd) -> str:
+    if signal := jobs.fatal_signal(ad):
+        return f"killed by {signal}"
+    expected = ad.integer("JobSuccessExitCode", 0)
+    remark = f" (success_exit_code is {expected})" if expected else ""
+    return f"exit code {ad.integer('ExitCode', 0)}{remark}"
+
+
+def _failed(ads: Sequence[ClassAd]) -> Problem:
+    ids = list(map(jobs.job_id, ads))
+    remedy = "Fix the cause, then submit again."
+    if job_files.stream(ads[0], "Err") is None:
+        remedy = "To see why, keep stderr: add `error = $(Cluster).$(Process).err` to the file."
+    return Problem("failed", ids, _ending(ads[0]), remedy, _distinct_stderrs(ads))
+
+
+def _held(ads: Sequence[ClassAd]) -> Problem:
+    ids = list(map(jobs.job_id, ads))
+    code = ads[0].integer("HoldReasonCode", 0)
+    chosen = f"HoldReasonCode == {code}"
+    release, remove = _command("release", ids, chosen), _command("rm", ids, chosen)
+    advice = f"To let {_them(ids)} run:" if code in _ASKED_FOR else "Once that is fixed:"
+    remedy = f"{advice:<20} {release}\n{'To give up:':<20} {remove}"
+    # A policy's hold often follows a run that went wrong. Otherwise the file may be an old one.
+    stderr = _distinct_stderrs(ads) if code == HoldCode.JobPolicy else []
+    cause, vary = _reason(ads, "HoldReason")
+    return Problem("held", ids, cause, remedy, [each for each in stderr if each.tail], vary)
+
+
+def _removed(ads: Sequence[ClassAd]) -> Problem:
+    cause, vary = _reason(ads, "RemoveReason")
+    return Problem("removed", list(map(jobs.job_id, ads)), cause, causes_vary=vary)
+
+
+def _reason(ads: Sequence[ClassAd], attribute: str) -> tuple[str, bool]:
+    reasons = [ad.string(attribute, "no reason was given") for ad in ads]
+    return reasons[0], len(set(reasons)) > 1
+
+
+def _distinct_stderrs(ads: Sequence[ClassAd]) -> list[Stderr]:
+    """One exit code often hides several errors, which the last lines of stderr tell apart."""
+    found: dict[str, Stderr] = {}
+    for ad in ads[:_STDERRS_READ]:
+        if (path := job_files.stream(ad, "Err")) is None:
+            continue
+        try:
+            tail = job_files.tail(path)
+        except OSError:
+            continue
+        found.setdefault(_pattern("".join(tail[-1:])), Stderr(jobs.job_id(ad), path, tail))
+    telling = [stderr for stderr in found.values() if stderr.tail]
+    return (telling or list(found.values()))[:_STDERRS_SHOWN]
+
+
+def _them(ids: Sequence[JobId]) -> str:
+    return words.agree(len(ids), "it", "them")
+
+
+def _command(action: str, ids: Sequence[JobId], constraint: str) -> str:
+    """A command that acts on these jobs, and spares those of their clusters that are well."""
+    if len(ids) <= _IDS_IN_A_COMMAND:
+        return " ".join(["kuntur", action, *map(str, ids)])
+    clusters = map(str, sorted({job.cluster for job in ids}))
+    return " ".join(["kuntur", action, *clusters, f"-c '{constraint}'"])
+
+
+def as_data(problem: Problem) -> dict[str, object]:
+    return {
+        "kind": problem.kind,
+        "jobs": list(map(str, problem.jobs)),
+        "cause": problem.cause,
+        "stderr": [
+            {"job": str(each.job), "path": each.path, "tail": each.tail} for each in problem.stderr
+        ],
+    }
+
+
+def show(problems: Sequence[Problem], *, to_stderr: bool) -> None:
+    stream = sys.stderr if to_stderr else sys.stdout
+    for kind in ("failed", "held", "unmatchable", "removed"):
+        groups = [problem for problem in problems if problem.kind == kind]
+        for problem in groups[:_GROUPS_SHOWN]:
+            output.write(stream, f"\n{_headline(problem)}", "red" if kind == "failed" else "yellow")
+            output.write(stream, "\n".join(f"  {line}" for line in _details(problem)))
+        if rest := [job for problem in groups[_GROUPS_SHOWN:] for job in problem.jobs]:
+            listing = "q -a ClusterId,ProcId,HoldReason" if kind == "held" else "history"
+            output.write(
+                stream,
+                f"\n{words.count(len(rest), 'more job')} {kind} for other reasons: "
+                f"{words.job_ranges(rest)}\n  See `kuntur {listing}`.",
+            )
+
+
+def _headline(problem: Problem) -> str:
+    number = len(problem.jobs)
+    what = {
+        "failed": f"failed, {problem.cause}",
+        "held": words.agree(number, "is held", "are held"),
+        "removed": words.agree(number, "was removed", "were removed"),
+        "unmatchable": words.agree(number, "fits no machine", "fit no machine"),
+    }[problem.kind]
+    return f"{words.count(number)} {what}: {words.job_ranges(problem.jobs)}"
+
+
+def _details(problem: Problem) -> list[str]:
+    lines = [] if problem.kind == "failed" else problem.cause.split("\n")
+    if problem.causes_vary:
+        lines[0] = f"For example, {problem.jobs[0]}: {lines[0]}"
+    for stderr in problem.stderr:
+        name = f"stderr of {stderr.job} ({output.printable(words.short_path(stderr.path))})"
+        lines.append(f"The {name} ends:" if stderr.tail else f"The {name} is empty.")
+        lines += [f"  | {line}" for line in stderr.tail]
+    return lines + problem.remedy.splitlines()

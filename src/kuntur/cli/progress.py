@@ -1,0 +1,75 @@
+"""Show how a wait is going: a bar on a terminal, and otherwise a line now and then."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+
+from kuntur.cli import output, words
+from kuntur.protocol.api import Progress
+
+Show = Callable[[Progress, float], None]
+"""Takes the counts, and the seconds waited so far."""
+
+STATES = ("succeeded", "failed", "removed", "held", "running", "starting", "idle")
+
+_FIRST_LINE_SECONDS = 5
+_LONGEST_SILENCE_SECONDS = 600
+
+
+def counts(progress: Progress) -> str:
+    """Such as `3 succeeded, 1 held, 20 idle`."""
+    numbers = {state: getattr(progress, state) for state in STATES}
+    numbers["idle"] -= progress.unmatchable
+    numbers[words.agree(progress.unmatchable, "fits", "fit") + " no machine"] = progress.unmatchable
+    return ", ".join(f"{number:,} {state}" for state, number in numbers.items() if number)
+
+
+def display() -> contextlib.AbstractContextManager[Show]:
+    return _bar() if output.is_terminal(sys.stderr) else _lines()
+
+
+@contextlib.contextmanager
+def _lines() -> Iterator[Show]:
+    due: float = _FIRST_LINE_SECONDS
+    last = None
+
+    def show(progress: Progress, seconds: float) -> None:
+        nonlocal due, last
+        if seconds >= due and progress != last:
+            due, last = seconds + min(seconds, _LONGEST_SILENCE_SECONDS), progress
+            output.tell(f"After {words.duration(seconds)}: {counts(progress)}")
+
+    yield show
+
+
+@contextlib.contextmanager
+def _bar() -> Iterator[Show]:
+    from rich.console import Console
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+    from rich.text import Text
+
+    live = Live(
+        console=Console(stderr=True),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+
+    def show(progress: Progress, seconds: float) -> None:
+        trouble = progress.failed or progress.held or progress.unmatchable
+        bar = ProgressBar(
+            total=progress.total,
+            completed=progress.ended,
+            width=max(min(live.console.width - 60, 40), 10),
+            complete_style="yellow" if trouble else "green",
+        )
+        words_beside = f"{progress.ended:,}/{progress.total:,}  {words.duration(seconds)}  "
+        row = Table.grid(padding=(0, 1))
+        row.add_row(bar, Text(words_beside + counts(progress)))
+        live.update(row, refresh=True)
+
+    with live:
+        yield show

@@ -1,0 +1,187 @@
+"""`kuntur q`."""
+
+import os
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import click
+
+from kuntur.classad import ClassAd
+from kuntur.cli import jobs, listing, options, output, problems, progress, words
+from kuntur.cli.tables import Column, print_table
+from kuntur.client.pool import Pool, connect
+from kuntur.protocol.api import Progress
+
+_BATCH_ATTRIBUTES = (
+    *jobs.STATE,
+    *problems.HOLD_ATTRIBUTES,
+    *("JobBatchName", "Cmd", "QDate", "TotalSubmitProcs"),
+)
+_JOB_ATTRIBUTES = (
+    *jobs.STATE,
+    *jobs.COMMAND,
+    *jobs.RUN_TIME,
+    *problems.HOLD_ATTRIBUTES,
+    *("RequestCpus", "RequestMemory"),
+)
+# Those that every table has, and those that appear when a batch has jobs in them.
+_COUNTED = ("idle", "starting", "running", "held", "succeeded", "failed", "removed")
+_ALWAYS_COUNTED = ("idle", "running", "succeeded")
+
+
+@click.command("q")
+@options.ids
+@click.option("-j", "--jobs", "each_job", is_flag=True, help="One row for each job.")
+@options.constraint
+@options.attributes
+@options.limit
+@options.as_json
+def command(
+    ids: list[str],
+    each_job: bool,
+    constraint: str | None,
+    attributes: list[str] | None,
+    limit: int | None,
+    as_json: bool,
+) -> None:
+    """Show the jobs in the queue, and why any are held.
+
+    There is a row for each batch: a cluster, or the clusters that share a batch_name. With ids
+    (12, 12.3), a constraint or --jobs, there is a row for each job. --json prints whole job ads.
+
+    \b
+    Examples:
+      kuntur q
+      kuntur q 12
+      kuntur q -c 'JobStatus == 5' -a ClusterId,ProcId,HoldReason
+      kuntur q 12.3 --json
+    """
+    pool = connect()
+    if as_json or attributes:
+        ads = pool.query(ids or None, constraint=constraint, attributes=attributes, limit=limit)
+        listing.print_ads(ads, attributes, as_json=as_json)
+    elif ids or constraint or each_job:
+        _show_jobs(pool, ids, constraint, limit)
+    else:
+        _show_batches(pool, limit)
+
+
+class _Tally:
+    """Counts the jobs that pass through it, and keeps the held ones."""
+
+    def __init__(self) -> None:
+        self.states: Counter[str] = Counter()
+        self.held: list[ClassAd] = []
+
+    def add(self, ad: ClassAd) -> str:
+        state = jobs.state(ad)
+        self.states[state] += 1
+        if state == "held":
+            self.held.append(ad)
+        return state
+
+
+@dataclass
+class _Batch:
+    first: ClassAd
+    sizes: dict[int, int] = field(default_factory=dict)  # of its clusters, as submitted
+    states: Counter[str] = field(default_factory=Counter)
+
+
+def _show_batches(pool: Pool, limit: int | None) -> None:
+    tally = _Tally()
+    batches: dict[str | int, _Batch] = {}
+    for ad in pool.query(attributes=_BATCH_ATTRIBUTES):
+        cluster = ad.integer("ClusterId", 0)
+        key = ad.string("JobBatchName", "") or cluster
+        batch = batches.get(key) or batches.setdefault(key, _Batch(ad))
+        if cluster not in batch.sizes:
+            batch.sizes[cluster] = ad.integer("TotalSubmitProcs", 0)
+        batch.states[tally.add(ad)] += 1
+    if not batches:
+        output.say("The queue is empty. `kuntur history` shows the jobs that have left it.")
+        return
+    columns = [
+        Column("CLUSTER", elastic=True),
+        Column("BATCH", elastic=True),
+        Column("SUBMITTED"),
+        *(Column(state.upper(), right=True, optional=True) for state in _COUNTED),
+        Column("TOTAL", right=True),
+    ]
+    print_table(columns, (_batch_row(pool, batch) for batch in list(batches.values())[:limit]))
+    _show_footer(tally, pool.wait(timeout=0) if tally.states["idle"] else None)
+
+
+def _batch_row(pool: Pool, batch: _Batch) -> list[str]:
+    states = batch.states
+    if states.total() != sum(batch.sizes.values()):  # some have left, or are yet to be made
+        whole = pool.wait(list(batch.sizes), timeout=0)
+        states = Counter({state: getattr(whole, state) for state in _COUNTED})
+    first, *others = batch.sizes
+    return [
+        f"{first}"
+        + (f" +{len(others):,} more" if len(others) > 2 else "".join(f",{c}" for c in others)),
+        batch.first.string("JobBatchName", "") or os.path.basename(batch.first.string("Cmd", "")),
+        words.moment(batch.first.integer("QDate", None)),
+        *(_number(states[state], state in _ALWAYS_COUNTED) for state in _COUNTED),
+        f"{states.total():,}",
+    ]
+
+
+def _number(number: int, even_zero: bool) -> str:
+    return f"{number:,}" if number or even_zero else ""
+
+
+def _show_jobs(pool: Pool, ids: list[str], constraint: str | None, limit: int | None) -> None:
+    tally = _Tally()
+    ads = pool.query(ids or None, constraint=constraint, attributes=_JOB_ATTRIBUTES, limit=limit)
+    columns = [
+        Column("ID"),
+        Column("STATE", styles=jobs.STYLES),
+        Column("TIME", right=True),
+        Column("CPUS", right=True),
+        Column("MEMORY", right=True),
+        Column("MACHINE", elastic=True, optional=True),
+        Column("COMMAND", elastic=True),
+        Column("HOLD REASON", optional=True),
+    ]
+    if shown := print_table(columns, _job_rows(ads, tally)):
+        is_all = constraint is None and shown != limit
+        ask = is_all and tally.states["idle"]
+        _show_footer(tally, pool.wait(ids or None, timeout=0) if ask else None, shown == limit)
+    elif constraint or not ids:
+        output.say("No queued job meets the constraint." if constraint else "The queue is empty.")
+    output.warn(jobs.why_absent(pool, target) for target in jobs.absent(pool, ids))
+
+
+def _job_rows(ads: Iterable[ClassAd], tally: _Tally) -> Iterator[list[str]]:
+    now = time.time()
+    # A terminal has no room for the reasons beside the jobs, and shows them only beneath.
+    with_reasons = not output.is_terminal(sys.stdout)
+    for ad in ads:
+        state = tally.add(ad)
+        memory = ad.real("RequestMemory", None)
+        yield [
+            str(jobs.job_id(ad)),
+            state,
+            words.duration(jobs.run_time(ad, now)),
+            str(ad.integer("RequestCpus", "")),
+            "" if memory is None else words.size(memory),
+            ad.string("RemoteHost", "").rpartition("@")[2],
+            jobs.command_line(ad),
+            ad.string("HoldReason", "") if with_reasons and state == "held" else "",
+        ]
+
+
+def _show_footer(tally: _Tally, verdict: Progress | None, limited: bool = False) -> None:
+    counts = progress.counts(Progress(**tally.states))  # type: ignore[arg-type]
+    where = "shown" if limited else "in the queue"
+    output.say(f"\n{words.count(tally.states.total())} {where}: {counts}.")
+    if verdict and (stuck := verdict.unmatchable):
+        fit = words.agree(stuck, "fits", "fit")
+        output.say(f"\n{words.count(stuck, 'idle job')} {fit} no machine:", "yellow")
+        output.say("\n".join(f"  {obstacle}" for obstacle in verdict.obstacles))
+    problems.show(problems.diagnose(tally.held), to_stderr=False)

@@ -1,0 +1,156 @@
+"""Wait for jobs and sum up, as `kuntur run` and `kuntur wait` both do."""
+
+import contextlib
+import json
+import math
+import os
+import time
+from collections.abc import Sequence
+
+from msgspec import Struct, structs
+
+from kuntur.classad import ClassAd
+from kuntur.cli import interrupts, job_files, jobs, output, problems, progress, words
+from kuntur.client.pool import Pool
+from kuntur.errors import PoolError
+from kuntur.model.jobs import Status
+from kuntur.protocol.api import Progress
+
+TIMEOUT_STATUS = 124  # as timeout(1) has it
+
+_REFRESH_SECONDS = 0.25
+_LAST_LOOK_SECONDS = 3
+_JOBS_SAMPLED = 200
+_PATHS_SHOWN = 3
+_NOT_WELL = (
+    f"JobStatus == {Status.REMOVED:d} || JobStatus == {Status.HELD:d} || "
+    f"JobStatus == {Status.COMPLETED:d} && "
+    "(ExitBySignal =?= true || (ExitCode ?: 0) != (JobSuccessExitCode ?: 0))"
+)
+
+
+class Summary(Struct, frozen=True):
+    progress: Progress
+    seconds: float
+    problems: list[problems.Problem]
+    completed: list[ClassAd]  # a sample, to tell where output went
+
+    @property
+    def status(self) -> int:
+        if not self.progress.settled:
+            return TIMEOUT_STATUS
+        return 0 if self.progress.succeeded == self.progress.total else 1
+
+
+def watch(pool: Pool, ids: Sequence[str], *, timeout: float | None, as_json: bool) -> int:
+    """Wait, print what happened, and return the command's exit status."""
+    try:
+        summary = _wait(pool, ids, math.inf if timeout is None else timeout)
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(_fate(pool, ids))
+        raise
+    except PoolError as error:
+        error.remedy = f"{error.remedy or ''}\nThe jobs were not removed.\n{ways_on(ids)}".strip()
+        raise
+    if as_json:
+        print(json.dumps(_as_data(summary)))
+    else:
+        _show(summary, ids)
+    return summary.status
+
+
+def ways_on(ids: Sequence[str]) -> str:
+    chosen = " ".join(ids)
+    return f"  To wait for them:  kuntur wait {chosen}\n  To remove them:    kuntur rm {chosen}"
+
+
+def _wait(pool: Pool, ids: Sequence[str], timeout: float) -> Summary:
+    start = time.monotonic()
+    state = pool.wait(ids, timeout=0)
+    if not state.settled:
+        with progress.display() as show:
+            while not state.settled and (waited := time.monotonic() - start) < timeout:
+                show(state, waited)
+                state = pool.wait(ids, timeout=min(_REFRESH_SECONDS, timeout - waited))
+    seconds = time.monotonic() - start
+    completed = f"JobStatus == {Status.COMPLETED:d}"
+    sample = jobs.anywhere(
+        pool, ids, job_files.ATTRIBUTES, constraint=completed, limit=_JOBS_SAMPLED
+    )
+    return Summary(state, seconds, _problems(pool, ids, state), sorted(sample, key=jobs.job_id))
+
+
+def _problems(pool: Pool, ids: Sequence[str], state: Progress) -> list[problems.Problem]:
+    found = []
+    if state.failed or state.held or state.removed:
+        ads = jobs.anywhere(pool, ids, problems.ATTRIBUTES, constraint=_NOT_WELL)
+        found += problems.diagnose(ads)
+    if state.unmatchable and state.unmatchable == state.idle:
+        ads = pool.query(ids, attributes=jobs.STATE)
+        if idle := [jobs.job_id(ad) for ad in ads if jobs.state(ad) == "idle"]:
+            found.append(problems.unmatchable(idle, state.obstacles))
+    return found
+
+
+def _fate(pool: Pool, ids: Sequence[str]) -> str:
+    with contextlib.suppress(KeyboardInterrupt, PoolError), interrupts.after(_LAST_LOOK_SECONDS):
+        state = pool.wait(ids, timeout=0)
+        if state.ended == state.total:
+            return f"Every job had already ended: {progress.counts(state)}."
+        return _still_queued(state, ids)
+    return f"The jobs stay in the queue and keep running.\n{ways_on(ids)}"
+
+
+def _still_queued(state: Progress, ids: Sequence[str]) -> str:
+    going_on = "" if state.settled else " and keep running"
+    return (
+        f"The jobs stay in the queue{going_on}.\n"
+        f"{words.count(state.total)}: {progress.counts(state)}.\n{ways_on(ids)}"
+    )
+
+
+def _as_data(summary: Summary) -> dict[str, object]:
+    return structs.asdict(summary.progress) | {
+        "total": summary.progress.total,
+        "seconds": round(summary.seconds, 3),
+        "problems": [problems.as_data(problem) for problem in summary.problems],
+    }
+
+
+def _show(summary: Summary, ids: Sequence[str]) -> None:
+    state, seconds = summary.progress, summary.seconds
+    took = f"{seconds:.1f}s" if seconds < 10 else words.duration(seconds)
+    if not state.total:
+        output.say("There are no jobs to wait for.")
+    elif not state.settled:
+        output.say(f"Timed out after {took}. {_still_queued(state, ids)}")
+    elif summary.status == 0:
+        output.say(f"{words.count(state.total)} succeeded ({took}).", "green")
+    else:
+        output.say(f"{words.count(state.total)}: {progress.counts(state)} ({took}).", "bold")
+    if summary.completed:
+        output.say(_where_output_went(summary.completed))
+    problems.show(summary.problems, to_stderr=True)
+
+
+def _where_output_went(completed: Sequence[ClassAd]) -> str:
+    paths = list(dict.fromkeys(path for ad in completed for path in job_files.outputs(ad)))
+    if not paths:
+        folders = _some([_folder(job_files.folder(ad)) for ad in completed])
+        advice = " To keep stdout, set `output`." * (job_files.stream(completed[0], "Out") is None)
+        return f"Any files that were made are in {folders}.{advice}"
+    names = [words.short_path(path) for path in paths]
+    if len(paths) <= _PATHS_SHOWN:
+        return f"Output is in {_some(names)}."
+    folders = _some([_folder(os.path.dirname(path)) for path in paths])
+    return f"Output is in {folders}, such as {output.printable(names[0])}."
+
+
+def _folder(path: str) -> str:
+    return "this folder" if (name := words.short_path(path)) == "." else os.path.join(name, "")
+
+
+def _some(places: Sequence[str]) -> str:
+    distinct = list(dict.fromkeys(map(output.printable, places)))
+    more = ["others"] if len(distinct) > _PATHS_SHOWN else []
+    return words.series([*distinct[:_PATHS_SHOWN], *more])
