@@ -1,0 +1,89 @@
+# Each target sets up what it needs in a virtual environment. Paths are relative, so that the
+# checkout's own may hold spaces.
+
+PYTHON ?= python3
+VENV ?= .venv
+PYTEST_ARGS ?= -n auto --maxprocesses 8 --dist worksteal
+
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+DEMO := build/demo
+
+.ONESHELL:
+.SHELLFLAGS := -ec
+.PHONY: help demo test lint
+
+help:
+	@echo "make demo    install Kuntur in $(VENV), run the sweep in examples/ and show its result"
+	echo "make test    run the tests (PYTEST_ARGS=... chooses among them)"
+	echo "make lint    check style, types and the layers of imports"
+	echo "PYTHON=python3.12 chooses the Python of a new $(VENV)"
+
+# In a copy and with a pool of its own, so that neither the checkout nor your pool is touched.
+demo: $(VENV)/installed-kuntur
+	@unset KUNTUR_CONFIG
+	export KUNTUR_HOME="$$PWD/$(DEMO)/pool" PATH="$$(cd $(BIN) && pwd):$$PATH"
+	kuntur down >/dev/null
+	rm -rf $(DEMO)
+	mkdir -p $(DEMO)
+	cp -R examples/percolation/. $(DEMO)
+	cd $(DEMO)
+	rm -f results/*
+	trap 'kuntur down >/dev/null' EXIT
+	trap 'exit 130' HUP INT TERM
+	printf '\n$$ cd $(DEMO)    # a copy of examples/percolation\n'
+	printf '$$ kuntur run percolation.sub\n'
+	kuntur run percolation.sub
+	printf '\n$$ python3 summarize.py\n'
+	python3 summarize.py
+	printf '\nTo run your own jobs: . $(BIN)/activate, then kuntur run FILE\n'
+
+test: $(VENV)/installed-test
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+lint: $(VENV)/installed-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(VENV)/installed-kuntur: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Kuntur in $(VENV)"
+	$(INSTALL) -e .
+	touch $@
+
+$(VENV)/installed-test: $(VENV)/installed-kuntur
+	@echo "Installing the test tools"
+	$(INSTALL) -e '.[test]'
+	$(INSTALL) --only-binary htcondor htcondor 2>/dev/null ||
+		echo "HTCondor's wheel cannot be installed here: the tests that compare with it will skip."
+	touch $@
+
+$(VENV)/installed-lint: $(VENV)/installed-kuntur
+	@echo "Installing the linters"
+	$(INSTALL) -e '.[lint]'
+	touch $@
+
+# Debian and Ubuntu ship Python without ensurepip. There, pip comes from the system's own pip, or
+# else from their package of pip's wheel, which apt fetches without root.
+$(BIN)/pip:
+	@if ! "$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+		found=$$("$(PYTHON)" --version 2>&1) || found="not there"
+		echo "ERROR: Kuntur needs Python 3.11 or later, and $(PYTHON) is $$found." >&2
+		echo "Name a newer one: make $(MAKECMDGOALS) PYTHON=python3.12" >&2
+		exit 1
+	fi
+	if "$(PYTHON)" -m venv $(VENV) >/dev/null 2>&1; then exit 0; fi
+	"$(PYTHON)" -m venv --without-pip $(VENV)
+	if "$(PYTHON)" -m pip --python $(BIN)/python install --quiet pip 2>/dev/null; then exit 0; fi
+	scratch=$$(mktemp -d)
+	trap 'rm -rf "$$scratch"' EXIT
+	if (cd "$$scratch" && apt-get download python3-pip-whl && dpkg-deb -x ./*.deb .) >/dev/null 2>&1
+	then
+		wheel=$$(ls "$$scratch"/usr/share/python-wheels/pip-*.whl)
+		if $(BIN)/python "$$wheel/pip" install --quiet --no-index "$$wheel"; then exit 0; fi
+	fi
+	package=$$("$(PYTHON)" -c 'import sys; print("python%d.%d-venv" % sys.version_info[:2])')
+	echo "ERROR: $(PYTHON) has neither ensurepip nor pip, so nothing can be installed." >&2
+	echo "On Debian or Ubuntu: sudo apt update && sudo apt install $$package" >&2
+	exit 1
