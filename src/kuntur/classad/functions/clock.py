@@ -1,5 +1,7 @@
 """The time of day, and making, splitting and formatting times."""
 
+from __future__ import annotations
+
 import math
 import time
 from collections.abc import Callable
