@@ -5,13 +5,17 @@ result is parsed again. So a macro inside a string gives text, and one inside an
 part of that expression. What a macro puts in is never scanned for more macros.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
+from typing import TypeAlias
 
 from kuntur.classad import ClassAd, Expr, Value, parse, unparse
 from kuntur.errors import KunturError
 
-Attributes = dict[str, Value | Expr]
+Stored: TypeAlias = "Value | Expr"
+Attributes = dict[str, Stored]
 
 _MACRO = re.compile(
     r"""\$\$\(
