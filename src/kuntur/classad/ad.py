@@ -12,10 +12,10 @@ from typing import Any, TypeAlias, TypeVar, overload
 
 from kuntur.classad.expr import Expr, parse_printed
 from kuntur.classad.limits import MAX_NESTING, ParseError, nested_too_deeply, within
-from kuntur.classad.literals import quote_old
+from kuntur.classad.literals import format_real, quote_old
 from kuntur.classad.names import NAMES, Name
 from kuntur.classad.nodes import ListOf, Literal, Node, Record
-from kuntur.classad.printer import Style, print_scalar, print_tree
+from kuntur.classad.printer import Style, print_tree
 from kuntur.classad.values import (
     INT_MAX,
     INT_MIN,
@@ -28,13 +28,11 @@ from kuntur.classad.values import (
     wrap,
 )
 
-Value: TypeAlias = "Scalar | list[Value] | ClassAd"
-Stored: TypeAlias = "Value | Expr"
 WireAd: TypeAlias = dict[str, bool | int | float | str | dict[str, str]]
 
 T = TypeVar("T")
 
-_STORED_AS_GIVEN = frozenset({bool, float, str, Special, AbsTime, RelTime})
+_STORED_AS_GIVEN = frozenset({bool, float, str, Special, AbsTime})
 _DATA_NODES = (Literal, ListOf, Record)
 _NO_DEFAULT: Any = object()
 
@@ -220,6 +218,10 @@ class ClassAd(MutableMapping[str, "Value | Expr"]):
         return ClassAd, (dict(self.own_items()),), (None, {"base": self.base})
 
 
+Value: TypeAlias = Scalar | list["Value"] | ClassAd
+Stored: TypeAlias = Value | Expr
+
+
 def unparse(value: Value | Expr, *, old: bool = False) -> str:
     """A value or an expression as HTCondor prints it, always on one line."""
     if old:
@@ -234,9 +236,11 @@ def _old(value: Stored) -> str:
         return str(value)
     if type(value) is Expr:
         return value._old_text
-    if isinstance(value, (list, ClassAd)):
-        return print_tree(to_tree(value), Style.OLD)
-    return print_scalar(value, Style.OLD)
+    if type(value) is bool:
+        return "true" if value else "false"
+    if type(value) is float:
+        return format_real(value, old=True)
+    return print_tree(to_tree(value), Style.OLD)
 
 
 def _to_wire(value: Stored) -> bool | float | str | dict[str, str]:
@@ -271,8 +275,10 @@ def to_stored(value: object, depth: int = 0) -> Stored:
     """What an ad keeps when it is given `value`."""
     if isinstance(value, Expr):
         return from_tree(value._tree) if isinstance(value._tree, _DATA_NODES) else value
-    if isinstance(value, (bool, Special, AbsTime, RelTime)):
+    if isinstance(value, (bool, Special, AbsTime)):
         return value
+    if isinstance(value, RelTime):
+        return from_tree(Literal(value))
     # Members of enums and other subclasses become plain values.
     if isinstance(value, int):
         return wrap(int(value))
@@ -295,7 +301,7 @@ def to_stored(value: object, depth: int = 0) -> Stored:
 def from_tree(node: Node) -> Stored:
     """Data as Python values, and anything else as an Expr."""
     match node:
-        case Literal(value):
+        case Literal(value) if not isinstance(value, RelTime):  # That one evaluates to a real.
             return value
         case ListOf(members):
             return _list_of(map(from_tree, members))

@@ -26,24 +26,26 @@ from kuntur.classad.nodes import (
 )
 from kuntur.classad.operators import BINARY, UNARY, Binary, subscript, truth
 from kuntur.classad.scope import Budget, Closure, Result, Scope, WrittenList, export, select
-from kuntur.classad.values import ERROR, UNDEFINED
+from kuntur.classad.values import ERROR, UNDEFINED, RelTime
 
 _NO_AD = ClassAd()
-_FIXED_SIZE = frozenset({bool, int, float})
 _STEPS_PER_CALL = 8
 
 
 class Program:
     """A compiled expression, with the most steps and Python calls that it takes by itself."""
 
-    __slots__ = ("depth", "run", "steps")
+    __slots__ = ("_constant", "depth", "run", "steps")
 
     def __init__(self, tree: Node) -> None:
+        self._constant: Value | None = None
+        if isinstance(tree, Literal) and not isinstance(tree.value, RelTime):
+            self._constant = tree.value
         self.steps = 0
         finished: list[tuple[Closure, int]] = []
         for node, count in _bottom_up(tree):
             first = len(finished) - count
-            operands, depths = zip(*finished[first:], strict=True) if finished[first:] else ((), ())
+            operands, depths = zip(*finished[first:], strict=True) if count else ((), ())
             depth = max(depths, default=0) + (not isinstance(node, Group))
             finished[first:] = [(_closure(node, operands), depth)]
             self.steps += _cost(node)
@@ -51,6 +53,8 @@ class Program:
         self.depth -= 1  # A leaf's call is counted with the reference that it follows.
 
     def evaluate(self, my: ClassAd | None, target: ClassAd | None, now: float | None) -> Value:
+        if self._constant is not None:
+            return self._constant
         budget = Budget(now)
         budget.enter(self)
         try:
@@ -86,6 +90,9 @@ def _cost(node: Node) -> int:
 
 def _closure(node: Node, operands: Sequence[Closure]) -> Closure:
     match node:
+        case Literal(RelTime(seconds)):
+            # So it is in HTCondor, where users can compare relTime("1:00:00") with a number.
+            return lambda scope: float(seconds)
         case Literal(value):
             return lambda scope: value
         case Attribute(name, False):
@@ -126,7 +133,7 @@ def _bare(key: str) -> Closure:
             if (found := scope.locate_bare(key)) is None:
                 return scope.built_in(key)
             scope, stored = found
-        return stored if type(stored) in _FIXED_SIZE else scope.resolve(key, stored)  # type: ignore[return-value]
+        return stored if isinstance(stored, (int, float)) else scope.resolve(key, stored)
 
     return run
 
@@ -140,6 +147,8 @@ def _in_my(my: Closure, key: str) -> Closure:
         if scope.parent is not None:
             return select(my(scope), key, scope.budget)
         stored = scope.ad._find(key)
+        if isinstance(stored, (int, float)):
+            return stored
         return scope.built_in(key) if stored is None else scope.resolve(key, stored)
 
     return run
@@ -150,7 +159,9 @@ def _in_target(target: Closure, key: str) -> Closure:
         if scope.target is None or scope.parent is not None:
             return select(target(scope), key, scope.budget)
         stored = scope.target._find(key)
-        if isinstance(stored, (int, float)):
+        if isinstance(stored, (int, float)) or (
+            type(stored) is str and len(stored) <= CHARACTERS_PER_STEP
+        ):
             return stored
         opposite = Scope(scope.target, None, scope.ad, scope.budget)
         return opposite.built_in(key) if stored is None else opposite.resolve(key, stored)

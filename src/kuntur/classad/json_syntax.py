@@ -10,7 +10,7 @@ from kuntur.classad.expr import parse
 from kuntur.classad.limits import ParseError, nested_too_deeply
 from kuntur.classad.nodes import ListOf, Literal, Node, Record
 from kuntur.classad.printer import Style, in_print_order, print_scalar, print_tree
-from kuntur.classad.values import INT_MAX, INT_MIN, UNDEFINED
+from kuntur.classad.values import INT_MAX, INT_MIN, UNDEFINED, RelTime
 
 _ESCAPED = {code: f"\\u{code:04X}" for code in range(32)} | {
     ord(char): "\\" + letter for char, letter in zip('\b\f\n\r\t\\"', 'bfnrt\\"', strict=True)
@@ -34,7 +34,7 @@ def print_json(node: Node, indent: str = "\n") -> str:
             return "[" + ",".join(lines) + indent + "]"
         case Literal(str(text)):
             return '"' + text.replace("\0", "\ufffd").translate(_ESCAPED) + '"'
-        case Literal(int(number) | float(number)) if math.isfinite(number):
+        case Literal(int(number) | float(number) | RelTime(number)) if math.isfinite(number):
             return print_scalar(number, Style.OLD)
         case Literal(value) if value is UNDEFINED:
             return "null"

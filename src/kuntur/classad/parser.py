@@ -149,12 +149,13 @@ class Parser(Lexer):
 
     def _sequence(self, closing: str) -> list[Node]:
         self.advance()
-        members = []
-        while not self.accept(closing):
+        if self.accept(closing):
+            return []
+        members = [self.expression()]
+        while self.accept(",") or (closing == ")" and self.accept(";")):
             members.append(self.expression())
-            separated = self.accept(",") or (closing == ")" and self.accept(";"))
-            if not separated and self.kind != closing:
-                raise self.expected(f"`,` or `{closing}`")
+        if not self.accept(closing):
+            raise self.expected(f"`,` or `{closing}`")
         return members
 
     def _call(self, name: str, arguments: list[Node]) -> Node:

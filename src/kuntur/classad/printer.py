@@ -76,7 +76,7 @@ def print_scalar(value: Scalar, style: Style, *, ends_line: bool = True) -> str:
     if isinstance(value, RelTime):
         text = times.format_reltime(value)
         if style is Style.EXACT and times.parse_reltime(text) != value:
-            return f"relTime({print_scalar(float(value.seconds), style)})"
+            return print_scalar(float(value.seconds), style)  # Which is what it evaluates to.
         return f'relTime("{text}")'
     return str(value)
 

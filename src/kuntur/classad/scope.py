@@ -136,12 +136,12 @@ class Scope:
             if len(value) > CHARACTERS_PER_STEP:
                 self.budget.spend(len(value) // CHARACTERS_PER_STEP)
             return value
-        if type(value) is ClassAd:
-            return self.nested(value)
+        if isinstance(value, (int, float)):
+            return value
         if isinstance(value, list):
             self.budget.spend(2 * len(value) + _STEPS_PER_REFERENCE)
             return [self.adopt(member) for member in value]
-        return value  # type: ignore[return-value]  # `isinstance` of an ABC is slow.
+        return self.nested(value) if isinstance(value, ClassAd) else value
 
     def locate(self, key: str) -> tuple[Scope, Stored] | None:
         """The attribute in this ad or the nearest one around it."""

@@ -56,8 +56,6 @@ def command(context: click.Context, expressions: tuple[str, ...]) -> None:
 
 def _input_lines() -> Iterator[str]:
     """Each line as it arrives. Of one that is too long, just enough for `parse` to refuse it."""
-    if sys.stdin is None:
-        return
     data = sys.stdin.buffer
     start = data.peek(2) if isinstance(data, io.BufferedReader) else b""
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

@@ -59,7 +59,8 @@ def absolute_time(scope: Scope, value: Result | None = None, zone: Result | None
 def relative_time(scope: Scope, value: Result) -> Result:
     if isinstance(value, str):
         scope.budget.spend(_STEPS_PER_CONVERSION + len(value))
-        return times.parse_reltime(value) or ERROR
+        length = times.parse_reltime(value)
+        return length.seconds if length else ERROR
     seconds = _seconds(value)
     return undefined_or_error(value) if seconds is None else RelTime(float(seconds))
 

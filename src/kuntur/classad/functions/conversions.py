@@ -73,7 +73,7 @@ def to_string(scope: Scope, value: Result) -> str | Special:
     if isinstance(value, AbsTime):
         return times.format_abstime(value)
     if isinstance(value, RelTime):
-        return times.format_reltime(value)
+        return times.format_reltime(RelTime(truncate(value.seconds)))
     return print_scalar(value, Style.NEW)
 
 

@@ -67,12 +67,17 @@ def average(scope: Scope, members: Result) -> Result:
 def _declare_extreme(name: str, operator: str) -> None:
     beats = BINARY[operator]
 
+    def better(best: Result, new: Result) -> Result:
+        winner = new if beats(new, best) else best
+        assert isinstance(winner, (int, float))
+        return float(winner) if float in (type(best), type(new)) else int(winner)
+
     @builtin(name)
     def extreme(scope: Scope, members: Result) -> Result:
         numbers = _numbers(members)
         if not isinstance(numbers, list):
             return numbers
-        return reduce(lambda best, new: new if beats(new, best) else best, numbers or [UNDEFINED])
+        return reduce(better, numbers or [UNDEFINED])
 
 
 _declare_extreme("min", "<")

@@ -10,10 +10,12 @@ import regex
 
 from kuntur.classad.limits import (
     MAX_GROUP_NESTING,
+    MAX_GROUPS,
     MAX_PATTERN,
     MAX_UNROLLED_PATTERN,
     EvaluationLimit,
 )
+from kuntur.classad.scope import Budget
 
 _FLAGS = {"i": regex.IGNORECASE, "m": regex.MULTILINE, "s": regex.DOTALL}
 _ESCAPE = r"""\\(?: Q.*?(?:\\E|\Z) | [xogkpP]\{[^}]{0,40}\} | x[\da-fA-F]{0,2} | g-?\d{1,3}
@@ -22,10 +24,10 @@ _TOKEN = re.compile(
     rf"""(?P<escape>{_ESCAPE})
       | (?P<comment>\(\?\#[^)]*\)?)
       | (?P<options>\(\?(?P<on>[imsxJU]*)(?:-(?P<off>[imsxJU]*))?(?P<scope>[:)]))
-      | (?P<named>\(\?'\w+')
+      | (?P<named>\(\?(?:'|P?<)(?P<name>\w+)['>])
       | (?P<foreign>\(\?[a-zA-OQS-Z])
       | (?P<repeat>(?:[*+?]|\{{(?=,?\d)(?P<least>\d{{0,9}})(?:,\d{{0,9}})?\}})(?P<mode>[?+]?))
-      | (?P<open>\(\??|\(\*)
+      | (?P<open>\(\?\||\([?*]?)
       | (?P<set>\[\^?\]?)
       | .""",
     re.VERBOSE | re.DOTALL | re.ASCII,
@@ -41,20 +43,47 @@ _ESCAPES_OUTSIDE_SETS = {
     **{letter: f"[{members}]" for letter, members in _SPACES.items()},
     **{letter.upper(): f"[^{members}]" for letter, members in _SPACES.items()},
 }
+# `regex` prepares a literal in cubic time, with no timeout, so long ones are cut up by a no-op.
+_LONGEST_RUN = 64
+_BREAK = "(?!(?!))"
+_ANCHORS = frozenset([r"|", r"^", r"$", r"\A", r"\b", r"\B", r"\G", r"\K", r"\z", r"\Z"])
 _ESCAPES_OF_REGEX_ALONE = frozenset("LmMuU")
+_SMALL_PATTERN_STEPS = 20_000
 
 
-@lru_cache(maxsize=128)
-def compile_pattern(source: bytes, options: str) -> "regex.Pattern[bytes] | None":
+def compile_pattern(source: bytes, options: str, budget: Budget) -> "regex.Pattern[bytes] | None":
     """The pattern, or None if PCRE would refuse it. Raises EvaluationLimit if it is too costly."""
     if len(source) > MAX_PATTERN:
         raise _too_costly(f"is longer than the limit of {MAX_PATTERN:,} characters")
+    translated, steps = _translate(source, options)
+    # Charged even when cached, so that the outcome never depends on what ran before.
+    budget.spend(steps)
+    if translated is None:
+        return None
+    return (_compile_small if steps < _SMALL_PATTERN_STEPS else _compile_large)(translated, options)
+
+
+@lru_cache(maxsize=256)
+def _translate(source: bytes, options: str) -> tuple[bytes | None, int]:
+    """The pattern as `regex` spells it, and about how many steps compiling it is worth."""
+    translation = _Translation(source.decode("latin-1"), options)
+    try:
+        translated = translation.run().encode("latin-1")
+    except ValueError:
+        return None, 10 * len(source)
+    return translated, 100 + 10 * len(source) + 8 * len(translated) + 3 * translation.size
+
+
+def _compile(pattern: bytes, options: str) -> "regex.Pattern[bytes] | None":
     flags = sum(flag for letter, flag in _FLAGS.items() if letter in options)
     try:
-        translated = _Translation(source.decode("latin-1"), options).run()
-        return regex.compile(translated.encode("latin-1"), flags | regex.V0, cache_pattern=False)
+        return regex.compile(pattern, flags | regex.V0, cache_pattern=False)
     except (regex.error, ValueError, OverflowError):
         return None
+
+
+_compile_small = lru_cache(maxsize=256)(_compile)
+_compile_large = lru_cache(maxsize=8)(_compile)  # Each can take megabytes.
 
 
 def _too_costly(reason: str) -> EvaluationLimit:
@@ -67,11 +96,13 @@ class _Translation:
     def __init__(self, source: str, options: str) -> None:
         self.source = source
         self.position = 0
-        self.modes = set(options) & {"x"}  # Those that are handled here: `x` and `U`.
+        self.modes = set(options)
         self.size = 0
         self.last_size = 0  # Of what a repeat would apply to.
         self.groups: list[tuple[int, set[str]]] = []  # The size and the modes before each.
         self.captures = 0
+        self.run_length = 0  # Of the items that `regex` might merge into one literal.
+        self.names: set[str] = set()
 
     def run(self) -> str:
         translated = []
@@ -98,12 +129,16 @@ class _Translation:
             return self._repeat(text, int(token["least"] or 1), token["mode"])
         if kind in ("open", "named"):
             self._open()
+            self.run_length *= text == "(?|"
             self.captures += text == "(" or kind == "named"
-            return f"(?<{text[3:-1]}>" if kind == "named" else text
+            return self._named_group(token["name"]) if kind == "named" else text
         if text == ")" and self.groups:
             size_before, self.modes = self.groups.pop()
             self.last_size = self.size - size_before
             return text
+        if text in _ANCHORS:
+            self.size, self.last_size = self.size + 1, 0
+            return _ESCAPES_OUTSIDE_SETS.get(text[1:], text)
         if kind == "escape":
             text = self._escape(text, _ESCAPES_OUTSIDE_SETS)
         elif kind == "set":
@@ -112,23 +147,38 @@ class _Translation:
             text = r"\{"  # Or `regex` might take it for approximate matching.
         self.last_size = 1 + len(text) // 4
         self.size += self.last_size
-        return text
+        return self._break() + text
+
+    def _break(self) -> str:
+        self.run_length += 1
+        return "" if self.run_length % _LONGEST_RUN else _BREAK
 
     def _open(self) -> None:
         self.groups.append((self.size, self.modes))
         self.size += 1
+        if self.captures >= MAX_GROUPS:
+            raise _too_costly(f"has more than the limit of {MAX_GROUPS:,} groups")
         if len(self.groups) > MAX_GROUP_NESTING:
             raise _too_costly(f"nests groups past the limit of {MAX_GROUP_NESTING} levels")
+
+    def _named_group(self, name: str) -> str:
+        if name in self.names and "J" not in self.modes:
+            raise ValueError("two groups have one name")
+        self.names.add(name)
+        return f"(?<{name}>"
 
     def _options(self, on: str, off: str, scope: str) -> str:
         if scope == ":":
             self._open()
+        self.last_size = 0
         self.modes = (self.modes | set(on)) - set(off)
         on, off = ("".join(filter(_FLAGS.__contains__, letters)) for letters in (on, off))
         letters = f"{on}-{off}" if off else on
         return f"(?{letters}{scope}" if letters or scope == ":" else ""
 
     def _repeat(self, text: str, least: int, mode: str) -> str:
+        if not self.last_size:
+            raise ValueError("nothing to repeat")
         copies = least + 1 if text[0] in "{+" else 1
         self.size += self.last_size * (copies - 1)
         self.last_size *= copies
@@ -140,6 +190,8 @@ class _Translation:
         members = [opening]
         while token := _SET_TOKEN.match(self.source, self.position):
             self.position, text = token.end(), token[0]
+            if "i" in self.modes and text[2:-2].lstrip("^") in ("upper", "lower"):
+                text = text[:-7] + "alpha:]"
             members.append(self._escape(text, _SPACES) if text[0] == "\\" else text)
             if text == "]":
                 break
@@ -150,7 +202,10 @@ class _Translation:
         if letter in _ESCAPES_OF_REGEX_ALONE:
             raise ValueError("not an escape of PCRE")
         if letter == "Q":
-            return "".join(_byte(ord(char)) for char in text[2:].removesuffix(r"\E"))
+            return "".join(
+                (self._break() if respelled is not _SPACES else "") + _byte(ord(char))
+                for char in text[2:].removesuffix(r"\E")
+            )
         if letter in ("x", "o"):
             return _byte(int(argument or "0", 16 if letter == "x" else 8))
         if letter == "c" and len(text) == 3:

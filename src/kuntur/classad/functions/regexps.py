@@ -11,7 +11,6 @@ from kuntur.classad.functions.registry import builtin
 from kuntur.classad.functions.string_lists import items
 from kuntur.classad.limits import (
     CHARACTERS_PER_STEP,
-    MAX_PATTERN,
     MAX_REGEXP_SECONDS,
     EvaluationLimit,
 )
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     import regex
 
 _STEPS_PER_SEARCH = 20
-_STEPS_PER_PATTERN_CHARACTER = 16
 _GROUP_REFERENCE = re.compile(rb"\\(\d)")
 
 
@@ -38,9 +36,8 @@ class Matcher:
     def compile(cls, scope: Scope, source: str, options: str) -> Matcher | None:
         from kuntur.classad.functions.pcre import compile_pattern  # `regex` is slow to import.
 
-        # Charged even if it is cached, so that the outcome never depends on what ran before.
-        scope.budget.spend(_STEPS_PER_PATTERN_CHARACTER * min(len(source), MAX_PATTERN))
-        pattern = compile_pattern(to_bytes(source), "".join(sorted({*"imsx"} & {*options})))
+        letters = "".join(letter for letter in "imsx" if letter in options)
+        pattern = compile_pattern(to_bytes(source), letters, scope.budget)
         return None if pattern is None else cls(pattern, scope.budget)
 
     def finds(self, text: bytes) -> bool:
@@ -131,6 +128,8 @@ def _substitute(scope: Scope, pattern: str, text: str, template: str, options: s
         groups = (match[0], *match.groups())
         # A group that took no part is empty, but only if a later one did take part.
         if all(group is None for group in groups[needed:]):
+            return ERROR
+        if repeat and match.start() == len(data):  # HTCondor then reads past the end, and fails.
             return ERROR
         if keep:
             output.append(data[position : match.start()])
