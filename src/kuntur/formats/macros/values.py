@@ -1,0 +1,61 @@
+"""Read a macro's text as a number or a boolean, which may be written as a ClassAd expression.
+
+Plain literals never load the ClassAd package, so that commands start fast.
+"""
+
+import math
+import re
+from typing import TYPE_CHECKING
+
+from kuntur.errors import KunturError
+
+if TYPE_CHECKING:
+    from kuntur.classad import Value
+
+_INTEGER = re.compile(r"\s*[-+]?[0-9]{1,18}\s*", re.ASCII)
+_REAL = re.compile(r"\s*[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?\s*", re.ASCII)
+# `$(Process) + 1` gives a new text for each job, which is too many to parse in full.
+_SIMPLE_SUM = re.compile(r" *(0|[1-9][0-9]{0,8}) *([-+*]) *(0|[1-9][0-9]{0,8}) *")
+BOOLEAN_WORDS = {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}
+
+
+def evaluate(text: str) -> "Value | None":
+    """The value of a ClassAd expression, or None if the text is not one."""
+    from kuntur import classad
+
+    try:
+        expression = classad.parse(text, old=True)
+    except KunturError:
+        return None
+    return expression.evaluate()
+
+
+def as_integer(text: str) -> int | None:
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    if simple := _SIMPLE_SUM.fullmatch(text):
+        left, operator, right = int(simple[1]), simple[2], int(simple[3])
+        return left * right if operator == "*" else left + (right if operator == "+" else -right)
+    value = float(text) if is_number(text) and not text.strip().isdigit() else evaluate(text)
+    return int(value) if isinstance(value, int | float) and math.isfinite(value) else None
+
+
+def as_real(text: str) -> float | None:
+    value = float(text) if is_number(text) else evaluate(text)
+    return float(value) if isinstance(value, int | float) and math.isfinite(value) else None
+
+
+def as_boolean(text: str) -> bool | None:
+    if (word := text.strip().lower()) in BOOLEAN_WORDS:
+        return BOOLEAN_WORDS[word]
+    number = as_real(text)
+    return None if number is None else number != 0
+
+
+def is_number(text: str) -> bool:
+    return _REAL.fullmatch(text) is not None
+
+
+def split_words(text: str) -> list[str]:
+    """The items of a list that commas or white space separate."""
+    return text.replace(",", " ").split()
