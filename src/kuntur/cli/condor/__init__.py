@@ -1,0 +1,17 @@
+"""HTCondor's commands, as thin layers over the client API.
+
+A command is a function from its arguments to its exit status, listed here. What it prints and
+returns is an interface: scripts must see what HTCondor would give them. Commands start often, so
+only `shims` may import click, and each imports no more than it needs.
+"""
+
+COMMANDS = {
+    "condor_history": "history:main",
+    "condor_hold": "act:hold",
+    "condor_q": "q:main",
+    "condor_qedit": "qedit:main",
+    "condor_release": "act:release",
+    "condor_rm": "act:remove",
+    "condor_submit": "submit:main",
+    "condor_wait": "wait:main",
+}

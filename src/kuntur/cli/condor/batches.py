@@ -1,0 +1,78 @@
+"""`condor_q`'s default table: a line for each cluster, or for all clusters with one batch name."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from kuntur.classad import ClassAd
+from kuntur.cli.condor.fields import date
+from kuntur.cli.condor.flags import Arguments
+from kuntur.cli.condor.output import Printer, print_table
+from kuntur.cli.condor.tables import Column
+from kuntur.model.ids import JobId
+from kuntur.model.jobs import Status
+
+_READS = [
+    *("ClusterId", "ProcId", "Owner", "JobBatchName", "QDate", "JobStatus"),
+    *("TotalSubmitProcs", "JobMaterializeNextProcId"),
+]
+_COLUMNS = (
+    Column("OWNER"),
+    Column("BATCH_NAME", 11),
+    Column("  SUBMITTED"),
+    *(Column(heading, 6, right=True) for heading in ("DONE", "RUN ", "IDLE", "HOLD", "TOTAL")),
+    Column("JOB_IDS"),
+)
+_HOLD_COLUMN = 6
+
+
+class _Batch:
+    """Counts jobs, which come in order of id."""
+
+    def __init__(self, first: ClassAd) -> None:
+        self.submitted = first.integer("QDate", 0)
+        self.statuses: Counter[int] = Counter()
+        self.first = self.last = _job_id(first)
+        self.sizes: dict[int, int] = {}
+        self.made: dict[int, int] = {}  # fewer than the size, while a cluster is still making jobs
+
+    def add(self, ad: ClassAd) -> None:
+        self.last = _job_id(ad)
+        self.statuses[ad.integer("JobStatus", 0)] += 1
+        size = self.sizes[self.last.cluster] = ad.integer("TotalSubmitProcs", 0)
+        self.made[self.last.cluster] = ad.integer("JobMaterializeNextProcId", size)
+
+    def cells(self, whole_clusters: bool) -> list[str]:
+        done = sum(self.made.values()) - self.statuses.total() if whole_clusters else 0
+        queued = [self.statuses[status] for status in (Status.RUNNING, Status.IDLE, Status.HELD)]
+        counts = [done, *queued, sum(self.sizes.values())]
+        return [date(self.submitted), *(str(n) if n > 0 else "_" for n in counts), self._span()]
+
+    def _span(self) -> str:
+        if self.first.cluster != self.last.cluster:
+            return f"{self.first} ... {self.last}"
+        return str(self.first) if self.first == self.last else f"{self.first}-{self.last.proc}"
+
+
+def batch_table(arguments: Arguments, *, whole_clusters: bool) -> Printer:
+    """Only with `whole_clusters` is a job that is not listed known to be done."""
+
+    def print_batches(ads: Iterable[ClassAd]) -> None:
+        batches: dict[tuple[str, str], _Batch] = {}
+        for ad in ads:
+            name = ad.string("JobBatchName", "") or f"ID: {ad.integer('ClusterId', 0)}"
+            if (key := (ad.string("Owner", "???"), name)) not in batches:
+                batches[key] = _Batch(ad)
+            batches[key].add(ad)
+        columns = list(_COLUMNS)
+        rows = [[*key, *batch.cells(whole_clusters)] for key, batch in batches.items()]
+        if rows and not any(batch.statuses[Status.HELD] for batch in batches.values()):
+            del columns[_HOLD_COLUMN]
+            for cells in rows:
+                del cells[_HOLD_COLUMN]
+        print_table(columns, rows, arguments)
+
+    return Printer(_READS, print_batches)
+
+
+def _job_id(ad: ClassAd) -> JobId:
+    return JobId(ad.integer("ClusterId", 0), ad.integer("ProcId", 0))

@@ -1,0 +1,118 @@
+"""The columns of HTCondor's job tables. Scripts count their words, so no cell gains a space."""
+
+import posixpath
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from kuntur.classad import ClassAd
+from kuntur.cli.condor.fields import Source, date, duration
+from kuntur.cli.condor.flags import Arguments
+from kuntur.cli.condor.output import Printer, padded_id, plain_id, print_table
+from kuntur.cli.condor.tables import Column
+from kuntur.model.jobs import Status, Universe
+
+_LETTERS = dict(enumerate("IRXCH>S", start=1))
+_UNIVERSES = {universe.value: universe.name.title() for universe in Universe}
+
+
+class JobColumn(NamedTuple):
+    column: Column
+    cell: Callable[[ClassAd], str]
+    reads: str  # attribute names, between spaces
+
+
+def job_table(layout: Sequence[JobColumn], arguments: Arguments) -> Printer:
+    def print_jobs(ads: Iterable[ClassAd]) -> None:
+        rows = ([entry.cell(ad) for entry in layout] for ad in ads)
+        print_table([entry.column for entry in layout], rows, arguments)
+
+    return Printer([name for entry in layout for name in entry.reads.split()], print_jobs)
+
+
+def _value(column: Column, text: str) -> JobColumn:
+    source = Source(text)
+    return JobColumn(column, source.plain, " ".join(source.reads or ()))
+
+
+def _date(heading: str, name: str) -> JobColumn:
+    def cell(ad: ClassAd) -> str:
+        return date(seconds) if (seconds := ad.integer(name, 0)) else ""
+
+    return JobColumn(Column(heading, 11), cell, name)
+
+
+def _run_time(ad: ClassAd) -> str:
+    seconds = ad.integer("RemoteWallClockTime", 0)
+    if ad.integer("JobStatus", 0) == Status.RUNNING:
+        now = int(time.time())
+        seconds += now - ad.integer("JobCurrentStartDate", now)
+    return duration(seconds)
+
+
+def _size(ad: ClassAd) -> str:
+    return f"{ad.integer('MemoryUsage', ad.integer('ImageSize', 0) / 1024):4.1f}"
+
+
+def _command(ad: ClassAd) -> str:
+    if description := ad.string("JobDescription", ""):
+        return f"({description})"
+    arguments = ad.string("Arguments", "") or ad.string("Args", "")
+    return f"{posixpath.basename(ad.string('Cmd', ''))} {arguments}".rstrip()
+
+
+def _hold_codes(ad: ClassAd) -> str:
+    return f"{ad.integer('HoldReasonCode', 0):4d}/{ad.integer('HoldReasonSubCode', 0)}"
+
+
+_ID = JobColumn(Column(" ID", 8), padded_id, "ClusterId ProcId")
+_OWNER = JobColumn(Column("OWNER", 14), lambda ad: ad.string("Owner", "???")[:14], "Owner")
+_SUBMITTED = _date("  SUBMITTED", "QDate")
+_RUN_TIME = JobColumn(
+    Column("    RUN_TIME"), _run_time, "RemoteWallClockTime JobStatus JobCurrentStartDate"
+)
+_STATUS = JobColumn(
+    Column("ST"), lambda ad: _LETTERS.get(ad.integer("JobStatus", 0), "?"), "JobStatus"
+)
+_COMMAND = JobColumn(Column("CMD"), _command, "JobDescription Cmd Arguments Args")
+
+QUEUED = (
+    _ID,
+    _OWNER,
+    _SUBMITTED,
+    _RUN_TIME,
+    _STATUS,
+    _value(Column("PRI"), "JobPrio ?: 0"),
+    JobColumn(Column("SIZE"), _size, "MemoryUsage ImageSize"),
+    _COMMAND,
+)
+HELD = (
+    _ID,
+    _OWNER,
+    _date("HELD_SINCE", "EnteredCurrentStatus"),
+    JobColumn(Column("CODE/SUB"), _hold_codes, "HoldReasonCode HoldReasonSubCode"),
+    _value(Column("HOLD_REASON"), "HoldReason"),
+)
+RUNNING = (_ID, _OWNER, _SUBMITTED, _RUN_TIME, _value(Column("HOST(S)"), 'RemoteHost ?: "local"'))
+IDLE = (
+    _ID,
+    _OWNER,
+    JobColumn(
+        Column("UNIVERSE", 9),
+        lambda ad: _UNIVERSES.get(ad.integer("JobUniverse", 0), "?"),
+        "JobUniverse",
+    ),
+    _value(Column("CPUS", right=True), "RequestCpus"),
+    _value(Column("MEMORY", right=True), "RequestMemory"),
+    _value(Column("STARTS", right=True), "NumShadowStarts ?: 0"),
+    _value(Column("LAST_HOST"), "LastRemoteHost"),
+)
+FINISHED = (
+    JobColumn(Column(" ID", 12), plain_id, _ID.reads),
+    _OWNER,
+    _SUBMITTED,
+    _RUN_TIME._replace(column=Column("  RUN_TIME", 12)),
+    _STATUS,
+    _date("  COMPLETED", "CompletionDate"),
+    _COMMAND,
+)

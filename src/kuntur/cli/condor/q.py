@@ -1,0 +1,128 @@
+"""`condor_q`. A personal pool holds only its owner's jobs, so `-allusers` adds none."""
+
+import itertools
+import os
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from kuntur.classad import ClassAd, any_of, parse
+from kuntur.cli.condor import job_columns
+from kuntur.cli.condor.batches import batch_table
+from kuntur.cli.condor.flags import WORD, Arguments, Flag, Syntax
+from kuntur.cli.condor.output import OUTPUT_FLAGS, Printer, chosen_printer
+from kuntur.cli.condor.selection import CONSTRAINT, Selection
+from kuntur.cli.condor.user import user_name
+from kuntur.client.pool import Pool, connect
+from kuntur.model.jobs import Status
+
+SYNTAX = Syntax(
+    "condor_q",
+    "[CLUSTER | CLUSTER.PROC | OWNER]...",
+    "List the jobs in the queue.",
+    [
+        CONSTRAINT,
+        Flag("allusers", 2, "", "everyone's jobs", aliases=(("all-users", 2),)),
+        Flag("hold", 2, "", "only held jobs, and why", aliases=(("held", 3),)),
+        Flag("run", 1, "", "only running jobs, and where"),
+        Flag("idle", 3, "", "only idle jobs"),
+        Flag("limit", 3, "N", "at most N jobs"),
+        Flag("batch", 2, "", "a line for each batch of jobs (the default)"),
+        Flag("nobatch", 3, "", "a line for each job"),
+        Flag("totals", 3, "", "only the totals"),
+        *OUTPUT_FLAGS,
+        Flag("stream-results", 2, "", "print jobs as they come (always so)"),
+    ],
+    missing="""name pool address analyze analyse better-analyze better-analyse reverse-analyze
+        global submitter schedd-constraint jobads userlog factory jobset autocluster group-by
+        unmatchable cputime currentrun cumulative-time debug dag direct dry-run expert grid goodput
+        hold-codes holdcodes io version aaf print-format progress profile xml machine mconstraint
+        slotconstraint slotads userprios nouserprios verbose capture-raw-results""",
+    examples=["-nobatch", "12 -af:j JobStatus RemoteHost", "-constraint 'NumJobStarts > 1' -long"],
+)
+
+_BY_STATUS = {
+    "hold": (Status.HELD, job_columns.HELD),
+    "run": (Status.RUNNING, job_columns.RUNNING),
+    "idle": (Status.IDLE, job_columns.IDLE),
+}
+_TOTALLED = {4: "completed", 3: "removed", 1: "idle", 2: "running", 5: "held", 7: "suspended"}
+
+
+def main(words: list[str]) -> int:
+    arguments = SYNTAX.parse(words)
+    selection = Selection.given(arguments)
+    if statuses := [_BY_STATUS[given.name][0] for given in arguments.each(*_BY_STATUS)]:
+        selection.constraints.append(any_of(*(parse(f"JobStatus == {s:d}") for s in statuses)))
+    limit = arguments.integer("limit")
+    if limit is not None and limit < 1:
+        raise SYNTAX.misuse("-limit must be 1 or more")
+    custom = chosen_printer(arguments)
+    if custom and "totals" in arguments:
+        raise SYNTAX.misuse("-totals cannot be used with -af, -format, -long or -json")
+    filtered = bool(selection.constraints or limit)
+    printer = custom or _table(arguments, selection, filtered)
+    attributes = printer.attributes and [*printer.attributes, *([] if custom else ["JobStatus"])]
+
+    pool = connect()
+    ads = pool.query(
+        selection.jobs, constraint=selection.constraint, attributes=attributes, limit=limit
+    )
+    # The pool is asked before anything is printed, so that a failure leaves stdout empty.
+    ads = itertools.chain(list(itertools.islice(ads, 1)), ads)
+    if custom:
+        custom.print(_with_server_time(ads))
+        return 0
+
+    print(f"\n\n-- Schedd: {os.uname().nodename} : <local> @ {time.strftime('%m/%d/%y %H:%M:%S')}")
+    listed: Counter[int] = Counter()
+    printer.print(_counted(ads, listed))
+    if "totals" not in arguments:
+        if arguments.last("run", "idle"):
+            return 0
+        print()
+    everything = _count_queue(pool) if filtered or WORD in arguments else listed
+    print(f"Total for query: {_totals(listed)} ")
+    if not arguments.last("allusers", WORD):
+        print(f"Total for {user_name()}: {_totals(everything)} ")
+    print(f"Total for all users: {_totals(everything)}\n")
+    return 0
+
+
+def _table(arguments: Arguments, selection: Selection, filtered: bool) -> Printer:
+    if "totals" in arguments:
+        return Printer(["JobStatus"], _discard)
+    view = arguments.last("batch", "nobatch")
+    by_status = arguments.last(*_BY_STATUS)
+    if view.name == "batch" if view else not by_status:
+        whole = not filtered and all(target.proc is None for target in selection.targets)
+        return batch_table(arguments, whole_clusters=whole)
+    layout = _BY_STATUS[by_status.name][1] if by_status else job_columns.QUEUED
+    return job_columns.job_table(layout, arguments)
+
+
+def _discard(ads: Iterable[ClassAd]) -> None:
+    for _ in ads:
+        pass
+
+
+def _with_server_time(ads: Iterable[ClassAd]) -> Iterator[ClassAd]:
+    now = int(time.time())
+    for ad in ads:
+        ad["ServerTime"] = now
+        yield ad
+
+
+def _counted(ads: Iterable[ClassAd], statuses: Counter[int]) -> Iterator[ClassAd]:
+    for ad in ads:
+        statuses[ad.integer("JobStatus", 0)] += 1
+        yield ad
+
+
+def _count_queue(pool: Pool) -> Counter[int]:
+    return Counter(ad.integer("JobStatus", 0) for ad in pool.query(attributes=["JobStatus"]))
+
+
+def _totals(statuses: Counter[int]) -> str:
+    counts = ", ".join(f"{statuses[status]} {word}" for status, word in _TOTALLED.items())
+    return f"{statuses.total()} jobs; {counts}"

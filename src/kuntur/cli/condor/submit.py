@@ -1,0 +1,227 @@
+"""`condor_submit`. The jobs of all its files are queued together, or none is."""
+
+import contextlib
+import itertools
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import cast
+
+from kuntur.classad import ClassAd, unparse
+from kuntur.cli.condor.flags import WORD, Arguments, Flag, Given, Syntax, whole_number
+from kuntur.cli.condor.launch import Failure, complain
+from kuntur.errors import KunturError, SubmitError
+from kuntur.formats.config import load_config
+from kuntur.formats.submit import ClusterPlan, Description, SubmitText, read_submit, write_dry_run
+from kuntur.formats.text import read_stream
+from kuntur.host.home import Home
+
+SYNTAX = Syntax(
+    "condor_submit",
+    "[NAME=VALUE]... [FILE | -]...",
+    "Queue the jobs of submit files, or of standard input. NAME=VALUE comes before the first line.",
+    [
+        Flag("terse", 3, "", "print only the range of ids"),
+        Flag("verbose", 1, "", "print each job's ad, as `-` also does"),
+        Flag("append", 1, "LINE", "add a line before each queue statement"),
+        Flag("queue", 1, "WORD...", "the queue statement, for a file that has none"),
+        Flag("batch-name", 1, "NAME", "set JobBatchName"),
+        Flag("batch-id", 1, "ID", "set JobBatchId"),
+        Flag("file", 2, "FILE", "a submit file, whatever its name looks like"),
+        Flag("maxjobs", 3, "N", "refuse to queue more than N jobs"),
+        Flag("single-cluster", 3, "", "refuse to make more than one cluster"),
+        Flag("dry-run", 3, "FILE", "write the ads to FILE (or -); needs no pool", "full,cluster=N"),
+    ],
+    missing="""name pool remote spool address interactive factory disable debug digest dump unused
+        capabilities allow-crlf-script generator iterate table force-mpi-universe""",
+    examples=["sweep.sub", "-terse trials=500 sweep.sub", "-dry-run - job.sub -queue 3"],
+)
+
+_DEFINITION = re.compile(r"\s*(\+?[A-Za-z_][\w.]*)\s*=(.*)", re.ASCII | re.DOTALL)
+_STANDARD_STREAM = "-"
+
+
+def main(words: list[str]) -> int:
+    arguments = SYNTAX.parse(words)
+    files, macros = _operands(arguments)
+    dry_run = arguments.last("dry-run")
+    if dry_run:
+        _protect_submit_files(dry_run.value, files)
+    style = arguments.last("terse", "verbose")
+    terse = bool(style and style.name == "terse")
+    verbose = not terse and bool(style or _STANDARD_STREAM in files)
+    try:
+        jobs = _Jobs(_read(files, macros, arguments), arguments, keep_ads=verbose)
+        sizes = _rehearse(jobs, dry_run, announce=not terse) if dry_run else _submit(jobs)
+    except SubmitError as error:
+        remedy = f"No jobs were submitted. {error.remedy or ''}".rstrip()
+        raise Failure(
+            f"\nERROR: {SubmitError(error.cause, where=error.where, remedy=remedy)}"
+        ) from None
+
+    if terse:
+        sys.stdout.writelines(f"{key}.0 - {key}.{size - 1}\n" for key, size in sizes.items())
+    elif verbose and not dry_run:
+        _print_ads(jobs.ads, heading="" if _STANDARD_STREAM in files else "Submitting job(s)")
+    else:
+        dots = "." * sum(size for key, size in sizes.items() if key not in jobs.factories)
+        print(dots if dry_run else f"Submitting job(s){dots}")
+        for key, size in sizes.items():
+            print(f"{size} job(s) {'dry-run' if dry_run else 'submitted'} to cluster {key}.")
+    _warn(jobs.warnings)
+    return 0
+
+
+class _Jobs:
+    """Several descriptions that act as one, and note what the command will have to report."""
+
+    def __init__(self, descriptions: list[Description], arguments: Arguments, *, keep_ads: bool):
+        most = arguments.integer("maxjobs") or 0
+        if 0 < most < sum(description.job_count for description in descriptions):
+            raise SubmitError(f"Number of submitted jobs would exceed -maxjobs ({most})")
+        self._descriptions = descriptions
+        self._single_cluster = "single-cluster" in arguments
+        self._keep_ads = keep_ads
+        self.ads: list[ClassAd] = []
+        self.factories: set[int] = set()  # clusters that make their jobs later, so get no dots
+
+    @property
+    def warnings(self) -> list[str]:
+        return [text for description in self._descriptions for text in description.warnings]
+
+    def clusters(self, new_cluster: Callable[[], int]) -> Iterator[ClusterPlan]:
+        plans = (plan for each in self._descriptions for plan in each.clusters(new_cluster))
+        for number, plan in enumerate(plans):
+            if number and self._single_cluster:
+                raise SubmitError(
+                    "Number of submitted clusters would exceed 1 and -single-cluster was specified"
+                )
+            if "JobMaterializeLimit" in plan.ad or "JobMaterializeMaxIdle" in plan.ad:
+                self.factories.add(plan.id)
+            if self._keep_ads:
+                self.ads += (ads := list(plan.procs))
+                yield ClusterPlan(plan.id, plan.ad, iter(ads))
+            else:
+                yield plan
+
+
+def _operands(arguments: Arguments) -> tuple[list[str], dict[str, str]]:
+    files, macros = [], {}
+    for given in arguments.each(WORD, "file"):
+        if given.name == WORD and (definition := _DEFINITION.fullmatch(given.value)):
+            macros[definition[1]] = definition[2]
+        else:
+            files.append(given.value)
+    return files, macros
+
+
+def _read(files: list[str], macros: dict[str, str], arguments: Arguments) -> list[Description]:
+    queues = [" ".join(given.values) for given in arguments.each("queue")]
+    if len(queues) > 1:
+        raise SYNTAX.misuse("only one -queue command allowed")
+    append = arguments.values("append")
+    for flag, attribute in (("batch-name", "JobBatchName"), ("batch-id", "JobBatchId")):
+        if given := arguments.last(flag):
+            quoted = given.value if given.value.startswith('"') else unparse(given.value, old=True)
+            append.append(f"MY.{attribute} = {quoted}")
+    config = load_config(Home().path)
+    _warn(config.warnings())
+    sources: list[Path | SubmitText] = list(map(_source, files))
+    if not sources:
+        sources = [SubmitText("", "command line") if queues and macros else _standard_input()]
+    return [
+        read_submit(
+            source,
+            config,
+            cwd=Path.cwd(),
+            environ=_given_environment(),
+            macros=macros,
+            append=append,
+            queue=queues[0] if queues else None,
+            dry_run="dry-run" in arguments,
+        )
+        for source in sources
+    ]
+
+
+def _source(file: str) -> Path | SubmitText:
+    if file == _STANDARD_STREAM:
+        return _standard_input()
+    try:
+        os.stat(file)
+    except OSError as error:
+        raise SubmitError(
+            f"Failed to open command file ({file}) ({error.strerror})",
+            remedy="Check the name and the folder.",
+        ) from None
+    return Path(file)
+
+
+def _standard_input() -> SubmitText:
+    if sys.stdin.isatty():
+        complain("Type a submit description, then Ctrl-D.")
+    return SubmitText(read_stream(sys.stdin.buffer, "<stdin>", error=SubmitError), "<stdin>")
+
+
+def _given_environment() -> dict[str, str]:
+    """In the C locale Python sets LC_CTYPE for itself, which `getenv` must not hand to jobs."""
+    environ = dict(os.environ)
+    with contextlib.suppress(OSError):
+        given = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+        environ.pop("LC_CTYPE", None)
+        for entry in given:
+            if entry.startswith("LC_CTYPE="):
+                environ["LC_CTYPE"] = entry.removeprefix("LC_CTYPE=")
+    return environ
+
+
+def _submit(jobs: _Jobs) -> dict[int, int]:
+    from kuntur.client.pool import connect, submit_description
+
+    return submit_description(connect(), cast(Description, jobs)).clusters
+
+
+def _protect_submit_files(output: str, files: list[str]) -> None:
+    """`-dry-run job.sub` is an easy slip, and would wipe the file."""
+    same = output != _STANDARD_STREAM and os.path.realpath(output) in map(os.path.realpath, files)
+    if same or not files:
+        raise KunturError(
+            f"-dry-run would write to {output!r}, and no other submit file was named",
+            remedy="Name the output and then the submit file, as in `-dry-run ads.txt job.sub`. "
+            "Either may be -, for the standard stream.",
+        )
+
+
+def _rehearse(jobs: _Jobs, flag: Given, *, announce: bool) -> dict[int, int]:
+    full, first_cluster = False, 1
+    for modifier in flag.modifiers.replace(",", " ").split():
+        name, _, number = modifier.partition("=")
+        if modifier == "full":
+            full = True
+        elif name == "cluster" and (given := whole_number(number)) is not None:
+            first_cluster = max(given, 1)
+        else:
+            raise SYNTAX.misuse(f"-dry-run:{modifier} is not supported")
+    plans = jobs.clusters(itertools.count(first_cluster).__next__)
+    if flag.value == _STANDARD_STREAM:
+        sys.stdout.write("Dry-Run job(s)\n" if announce else "")
+        return write_dry_run(plans, sys.stdout, full=full)
+    with open(flag.value, "w", encoding="utf-8", errors="surrogateescape") as out:
+        sizes = write_dry_run(plans, out, full=full)
+    sys.stdout.write("Dry-Run job(s)" if announce else "")
+    return sizes
+
+
+def _print_ads(ads: list[ClassAd], heading: str) -> None:
+    from kuntur.cli.condor.output import long_form, plain_id
+
+    sys.stdout.write(heading)
+    sys.stdout.writelines(f"\n** Proc {plain_id(ad)}:\n{long_form(ad)}" for ad in ads)
+    print()
+
+
+def _warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        complain(f"WARNING: {warning}")
