@@ -6,7 +6,7 @@ VENV ?= .venv
 PYTEST_ARGS ?= -n auto --maxprocesses 8 --dist worksteal
 
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+INSTALL := $(BIN)/python -m pip install -qq --disable-pip-version-check -c constraints.txt
 DEMO := build/demo
 
 .ONESHELL:
@@ -75,13 +75,13 @@ $(BIN)/pip:
 	fi
 	if "$(PYTHON)" -m venv $(VENV) >/dev/null 2>&1; then exit 0; fi
 	"$(PYTHON)" -m venv --without-pip $(VENV)
-	if "$(PYTHON)" -m pip --python $(BIN)/python install --quiet pip 2>/dev/null; then exit 0; fi
+	if "$(PYTHON)" -m pip --python $(BIN)/python install -qq pip 2>/dev/null; then exit 0; fi
 	scratch=$$(mktemp -d)
 	trap 'rm -rf "$$scratch"' EXIT
 	if (cd "$$scratch" && apt-get download python3-pip-whl && dpkg-deb -x ./*.deb .) >/dev/null 2>&1
 	then
 		wheel=$$(ls "$$scratch"/usr/share/python-wheels/pip-*.whl)
-		if $(BIN)/python "$$wheel/pip" install --quiet --no-index "$$wheel"; then exit 0; fi
+		if $(BIN)/python "$$wheel/pip" install -qq --no-index "$$wheel"; then exit 0; fi
 	fi
 	package=$$("$(PYTHON)" -c 'import sys; print("python%d.%d-venv" % sys.version_info[:2])')
 	echo "ERROR: $(PYTHON) has neither ensurepip nor pip, so nothing can be installed." >&2

@@ -85,7 +85,7 @@ def _problems(pool: Pool, ids: Sequence[str], state: Progress) -> list[problems.
     if state.failed or state.held or state.removed:
         ads = jobs.anywhere(pool, ids, problems.ATTRIBUTES, constraint=_NOT_WELL)
         found += problems.diagnose(ads)
-    if state.unmatchable and state.unmatchable == state.idle:
+    if state.unmatchable and (state.settled or state.unmatchable == state.idle):
         ads = pool.query(ids, attributes=jobs.STATE)
         if idle := [jobs.job_id(ad) for ad in ads if jobs.state(ad) == "idle"]:
             found.append(problems.unmatchable(idle, state.obstacles))
