@@ -65,6 +65,8 @@ def print_scalar(value: Scalar, style: Style, *, ends_line: bool = True) -> str:
         return "true" if value else "false"
     if isinstance(value, float):
         text = literals.format_real(value, old=style is Style.OLD)
+        if style is Style.EXACT and math.isinf(value):
+            return "1E999" if value > 0 else "-1E999"
         if style is Style.EXACT and math.isfinite(value) and float(text) != value:
             return f"{value:.16E}"
         return text

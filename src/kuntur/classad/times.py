@@ -11,7 +11,7 @@ _LONGEST_TEXT = 200
 _GREGORIAN_CYCLE = 146_097 * DAY  # The calendar repeats every 400 years.
 
 _ZONE = r"(?:[zZ]\s*|([+-])(\d\d):?(\d\d))\Z"
-_DATE = r"\D*(\d{4})" + r"(?:\D*(\d\d))?" * 5 + r"\D*"
+_DATE = r"\D*(?=.{4})(\d{1,4})" + r"(?:\D*(\d\d?))?" * 5 + r"\D*"
 # Written backwards, because a colon means minutes or hours by its place from the end.
 _REVERSED_DURATION = (
     r"(?:(?:s|(?=\d)) ?(\d*(?:\.\d*)?))? ?"

@@ -26,7 +26,7 @@ _TOKEN = re.compile(
       | (?P<options>\(\?(?P<on>[imsxJU]*)(?:-(?P<off>[imsxJU]*))?(?P<scope>[:)]))
       | (?P<named>\(\?(?:'|P?<)(?P<name>\w+)['>])
       | (?P<foreign>\(\?[a-zA-OQS-Z])
-      | (?P<repeat>(?:[*+?]|\{{(?=,?\d)(?P<least>\d{{0,9}})(?:,\d{{0,9}})?\}})(?P<mode>[?+]?))
+      | (?P<repeat>(?:[*+?]|\{{(?P<least>\d{{1,9}})(?:,\d{{0,9}})?\}})(?P<mode>[?+]?))
       | (?P<open>\(\?\||\([?*]?)
       | (?P<set>\[\^?\]?)
       | .""",
