@@ -6,8 +6,10 @@ from typing import assert_never
 from kuntur.classad import ClassAd, Expr, Value, unparse
 from kuntur.formats.eventlog.fields import (
     DAG_NODE,
+    LONGEST_INFO,
     NO_CPU_TIMES,
     UNKNOWN,
+    clip,
     cpu_times,
     is_attribute_name,
     legible,
@@ -95,7 +97,7 @@ def job_ad_information(event: JobEvent, values: Mapping[str, Value]) -> events.J
 def _fields(event: JobEvent) -> _Fields:
     match event:
         case events.Submitted():
-            return _submission(event) | {"Warnings": event.warnings}
+            return _submission(event) | {"Warnings": clip(event.warnings)}
         case events.ClusterSubmitted():
             return _submission(event)
         case events.Executing():
@@ -113,18 +115,20 @@ def _fields(event: JobEvent) -> _Fields:
                 "TerminatedBySignal": -1 if event.signal is None else event.signal,
             }
         case events.PostScriptTerminated():
-            return _exit_status(event.exit_code, event.signal) | {"DAGNodeName": event.dag_node}
+            return _exit_status(event.exit_code, event.signal) | {
+                "DAGNodeName": clip(event.dag_node)
+            }
         case events.ImageSize():
             return {
                 "Size": event.image_size_kb,
                 "MemoryUsage": event.memory_usage_mb,
-                "ResidentSetSize": event.resident_set_size_kb,
+                "ResidentSetSize": event.resident_set_size_kb or 0,
                 "ProportionalSetSize": event.proportional_set_size_kb,
             }
         case events.ShadowException():
             return _bytes_moved(event) | {"Message": event.message or UNKNOWN}
         case events.Generic():
-            return {"Info": event.info}
+            return {"Info": clip(event.info, LONGEST_INFO)}
         case events.Aborted() | events.Released() | events.ClusterResumed():
             return {"Reason": event.reason}
         case events.Suspended():
@@ -145,7 +149,7 @@ def _fields(event: JobEvent) -> _Fields:
                 "EventDescription": "Job disconnected, attempting to reconnect",
                 "StartdName": event.slot or UNKNOWN,
                 "StartdAddr": event.host or UNKNOWN,
-                "DisconnectReason": event.reason or UNKNOWN,
+                "DisconnectReason": clip(event.reason) or UNKNOWN,
             }
         case events.Reconnected():
             return {
@@ -158,7 +162,7 @@ def _fields(event: JobEvent) -> _Fields:
             return {
                 "EventDescription": "Job reconnect impossible: rescheduling job",
                 "StartdName": event.slot or UNKNOWN,
-                "Reason": event.reason or UNKNOWN,
+                "Reason": clip(event.reason) or UNKNOWN,
             }
         case events.ClusterRemoved():
             return {
@@ -186,11 +190,11 @@ def _fields(event: JobEvent) -> _Fields:
 def _submission(event: events.Submitted | events.ClusterSubmitted) -> _Fields:
     fields: _Fields = {
         "SubmitHost": event.host,
-        "LogNotes": event.notes,
-        "UserNotes": event.user_notes,
+        "LogNotes": clip(event.notes),
+        "UserNotes": clip(event.user_notes),
     }
     if event.notes.startswith(DAG_NODE):
-        node = legible(event.notes.removeprefix(DAG_NODE))
+        node = clip(event.notes).removeprefix(DAG_NODE)
         fields["StructuredNotes"] = ClassAd({"DAGNodeName": node})
     return fields
 

@@ -11,8 +11,10 @@ from typing import Any, TypeVar
 from kuntur.classad import unparse
 from kuntur.formats.eventlog.fields import (
     DAG_NODE,
+    LONGEST_INFO,
     NO_CPU_TIMES,
     UNKNOWN,
+    clip,
     cpu_times,
     is_attribute_name,
     local_time,
@@ -24,10 +26,6 @@ from kuntur.formats.eventlog.fields import (
 from kuntur.formats.eventlog.resource_table import format_resources
 from kuntur.model import events
 from kuntur.model.events import Completion, JobEvent, TransferStage, Usage
-
-# HTCondor reads some lines into buffers of these sizes, in bytes, and fails on a longer one.
-_LONGEST_INFO = 1023
-_LONGEST_NOTE = 8000
 
 _SAME_IN_BOTH_SYNTAXES = re.compile(r'0|[1-9][0-9]{0,17}|"[ !#-\[\]-~]*"')
 
@@ -66,7 +64,8 @@ def _body_of(kind: type[_Kind]) -> Callable[[Callable[[_Kind], str]], Callable[[
 
 @_body_of(events.Submitted)
 def _submitted(event: events.Submitted) -> str:
-    text = f"Job submitted from host: {one_line(event.host)}\n"
+    # HTCondor's reader takes an address that starts with `...` for the event's end.
+    text = f"Job submitted from host: {one_line(event.host).lstrip('.')}\n"
     text += _note(event.notes) + _note(event.user_notes)
     if event.warnings:
         preface = "WARNING: Committed job submission into the queue with the following warning(s)"
@@ -110,8 +109,7 @@ def _image_size(event: events.ImageSize) -> str:
     text = f"Image size of job updated: {event.image_size_kb}\n"
     if event.memory_usage_mb is not None:
         text += f"\t{event.memory_usage_mb}  -  MemoryUsage of job (MB)\n"
-    if event.resident_set_size_kb is not None:
-        text += f"\t{event.resident_set_size_kb}  -  ResidentSetSize of job (KB)\n"
+    text += f"\t{event.resident_set_size_kb or 0}  -  ResidentSetSize of job (KB)\n"
     if event.proportional_set_size_kb is not None:
         text += f"\t{event.proportional_set_size_kb}  -  ProportionalSetSize of job (KB)\n"
     return text
@@ -125,7 +123,7 @@ def _shadow_exception(event: events.ShadowException) -> str:
 @_body_of(events.Generic)
 def _generic(event: events.Generic) -> str:
     # HTCondor's reader skips blanks after the time, and takes a `...` there for the event's end.
-    info = _clip(one_line(event.info).lstrip(" \t"), _LONGEST_INFO) or "-"
+    info = clip(one_line(event.info).lstrip(" \t"), LONGEST_INFO) or "-"
     return "... \n" if info == "..." else f"{info}\n"
 
 
@@ -167,7 +165,7 @@ def _node_terminated(event: events.NodeTerminated) -> str:
 
 @_body_of(events.PostScriptTerminated)
 def _post_script_terminated(event: events.PostScriptTerminated) -> str:
-    node = _line(event.dag_node, f"    {DAG_NODE}")
+    node = _note(event.dag_node, f"    {DAG_NODE}")
     return f"POST Script terminated.\n{_exit_status(event)}{node}"
 
 
@@ -257,15 +255,11 @@ def _line(text: str, prefix: str = "\t") -> str:
 
 
 def _note(text: str, prefix: str = "    ") -> str:
-    return f"{prefix}{_clip(one_line(text), _LONGEST_NOTE)}\n" if text else ""
+    return f"{prefix}{clip(one_line(text))}\n" if text else ""
 
 
 def _required(text: str) -> str:
-    return one_line(text) or UNKNOWN
-
-
-def _clip(text: str, size: int) -> str:
-    return text.encode()[:size].decode(errors="ignore")
+    return one_line(text).strip(" \t,") or UNKNOWN
 
 
 def _assignments(attributes: Mapping[str, str], indent: str) -> str:

@@ -12,6 +12,10 @@ from kuntur.model.events import JobEvent, NodeExecuting, NodeTerminated, Usage
 # HTCondor cannot read events 022 to 024 if one of their fields is empty.
 UNKNOWN = "unknown"
 DAG_NODE = "DAG Node: "
+# HTCondor keeps a generic event's text, and notes, in buffers. It fails on a text that is longer
+# than these many bytes, or cuts it inside a character.
+LONGEST_INFO = 950  # shares 1 KiB with the header
+LONGEST_NOTE = 8000
 
 _UNREADABLE = re.compile("[\0\ud800-\udfff]")
 _CONTROLS = re.compile("[\x01-\x08\n-\x1f\x7f-\x9f\u2028\u2029]+")
@@ -35,6 +39,11 @@ def _spell_out(character: re.Match[str]) -> str:
 def one_line(text: str) -> str:
     """Legible text with a space for each run of line breaks and terminal controls."""
     return text if text.isprintable() else _CONTROLS.sub(" ", legible(text))
+
+
+def clip(text: str, size: int = LONGEST_NOTE) -> str:
+    """As many whole characters of the legible text as fit in `size` bytes."""
+    return legible(text).encode()[:size].decode(errors="ignore")
 
 
 def read_property(text: str) -> Value | Expr:
