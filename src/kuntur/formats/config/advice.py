@@ -1,0 +1,100 @@
+"""Warn of settings that Kuntur does not read, where their author would expect an effect."""
+
+import re
+from collections.abc import Iterator
+
+from kuntur.errors import KunturError
+from kuntur.formats.config.defaults import STOCK_MACROS
+from kuntur.formats.config.knob import REGISTRY
+from kuntur.formats.macros import Definition, MacroTable, values
+
+ATTRIBUTE_LISTS = ("STARTD_ATTRS", "SUBMIT_ATTRS")
+"""Knobs whose words name other macros, which become attributes."""
+
+# HTCondor's knobs that change what happens to jobs, and the values that ask for nothing.
+# One that Kuntur declares is applied, and so is never looked up here.
+_OFF = ("false", "0")
+_WOULD_AFFECT_JOBS: dict[str, tuple[str, ...]] = {
+    "START|START_(LOCAL|SCHEDULER|VANILLA)_UNIVERSE": ("true",),
+    "RANK|PREEMPT|SUSPEND|KILL|WANT_HOLD|IS_OWNER|PREEMPTION_REQUIREMENTS": _OFF,
+    "USER_JOB_WRAPPER|STARTER_JOB_ENVIRONMENT|JOB_RENICE_INCREMENT|JOB_INHERITS_STARTER_ENV.*": _OFF,
+    "MOUNT_UNDER_SCRATCH|ASSIGN_CPU_AFFINITY|USE_PID_NAMESPACES|SINGULARITY_JOB|.*_HOOK_.*": _OFF,
+    r"NUM_SLOTS|NUM_SLOTS_TYPE_\d+": ("1",),
+    r"SLOT_TYPE_\d+": ("100%", "auto", "cpus=100%"),
+    r"SLOT_TYPE_\d+_PARTITIONABLE": ("true",),
+    r"SLOT\d+_.*|MACHINE_RESOURCE_.*|MODIFY_REQUEST_EXPR_.*|RESERVED_(MEMORY|DISK)": _OFF,
+    "CGROUP_MEMORY_LIMIT_POLICY": ("none",),
+    "SYSTEM_(PERIODIC|ON_EXIT)_(HOLD|RELEASE|REMOVE|VACATE)(_NAMES)?": _OFF,
+    "(JOB_TRANSFORM|SUBMIT_REQUIREMENT|GROUP)_NAMES|(STARTD|SCHEDD)_CRON_JOBLIST": (),
+    "(STARTD|SUBMIT)_(ATTRS|EXPRS)|APPEND_(REQ|RANK).*|DEFAULT_RANK.*|JOB_DEFAULT_.*": (),
+    "MAX_JOBS_(RUNNING|SUBMITTED|PER_OWNER|PER_SUBMISSION)|MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER": (),
+    "MAX_TRANSFER_(IN|OUT)PUT_MB": ("-1",),
+    "(IMMUTABLE|PROTECTED)_JOB_ATTRS|FLOCK_TO|JOB_ROUTER_ROUTE_NAMES|FILETRANSFER_PLUGINS": (),
+    r"CONCURRENCY_LIMIT_DEFAULT.*|(?!DETECTED_|MAX_|.*(CPUS|SIZE|TIME|RATE|QUERY)_)[\w.]+_LIMIT": (),
+    "NEGOTIATOR_(PRE|POST)_JOB_RANK|DEFAULT_PRIO_FACTOR|PRIORITY_HALFLIFE": (),
+}
+# Other knobs of HTCondor's that are a letter or two away from one of ours.
+_NOT_TYPOS = re.compile(
+    r"lock|startd|starter|submit|.*_(log|debug)|.*_(min|max)_.*|default_domain_name"
+)
+_PREFIX = re.compile(r"(schedd|startd|starter|shadow|negotiator|collector|master|tool|submit)\.")
+
+
+def advise(table: MacroTable) -> Iterator[str]:
+    definitions = table.definitions()
+    in_use = _names_in_use(table)
+    for definition in definitions:
+        key = _PREFIX.sub("", definition.name.lower(), count=1)
+        if key in REGISTRY or key in STOCK_MACROS:
+            continue
+        if _would_affect_jobs(table, key, definition, key in in_use):
+            yield (
+                f"{definition.where}: Kuntur does not apply {definition.name}, "
+                "so jobs run as if it were not set."
+            )
+        elif key not in in_use and not table.was_used(key) and (meant := _near_miss(key)):
+            yield (
+                f"{definition.where}: {definition.name} is not a knob, and nothing uses it. "
+                f"Did you mean {meant}?"
+            )
+
+
+def _expanded(table: MacroTable, definition: Definition) -> str:
+    try:
+        return table.expand(definition.value, definition.where)
+    except KunturError:  # an unusable value matters only to what reads it
+        return definition.value
+
+
+def _names_in_use(table: MacroTable) -> set[str]:
+    names = set()
+    for definition in table.definitions():
+        names.update(re.findall(r"\$\w*\(\s*([\w.]+)", definition.value.lower()))
+        if definition.name.upper().endswith(("_ATTRS", "_EXPRS")):
+            names.update(re.findall(r"[\w.]+", _expanded(table, definition).lower()))
+    return names
+
+
+def _would_affect_jobs(table: MacroTable, key: str, definition: Definition, in_use: bool) -> bool:
+    if in_use and key.endswith("_limit"):  # a site's own helper, not a concurrency limit
+        return False
+    for pattern, harmless in _WOULD_AFFECT_JOBS.items():
+        if re.fullmatch(pattern, key.upper()):
+            value = "".join(_expanded(table, definition).lower().split())
+            if value in values.BOOLEAN_WORDS:
+                value = str(values.BOOLEAN_WORDS[value]).lower()
+            return bool(value) and value not in harmless
+    return False
+
+
+def _near_miss(key: str) -> str | None:
+    import difflib
+
+    if _NOT_TYPOS.fullmatch(key):
+        return None
+    for known in difflib.get_close_matches(key, REGISTRY, cutoff=0.75):
+        blocks = difflib.SequenceMatcher(None, key, known).get_matching_blocks()
+        wrong_letters = max(len(key), len(known)) - sum(block.size for block in blocks)
+        if wrong_letters <= (1 if len(known) < 8 else 2):
+            return REGISTRY[known].name
+    return None

@@ -1,0 +1,13 @@
+"""Every knob, declared once, in one module per area."""
+
+from typing import Any
+
+from kuntur.formats.config.knob import REGISTRY, Knob
+from kuntur.formats.config.knobs.host import *  # noqa: F403
+from kuntur.formats.config.knobs.pool import *  # noqa: F403
+from kuntur.formats.config.knobs.submit import *  # noqa: F403
+
+
+def declared() -> list[Knob[Any]]:
+    """All knobs, by name."""
+    return [REGISTRY[key] for key in sorted(REGISTRY)]

@@ -1,0 +1,1 @@
+"""Knobs of the server and the worker."""

@@ -1,0 +1,1 @@
+"""Knobs that shape what a submit description means."""

@@ -1,0 +1,148 @@
+"""Read the sources of configuration, each overriding those before it."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from kuntur.errors import ConfigError
+from kuntur.formats.config import knobs
+from kuntur.formats.config.config import Config, typed_value
+from kuntur.formats.config.defaults import Defaults
+from kuntur.formats.config.templates import find_template
+from kuntur.formats.macros import Reader, Statement, values
+from kuntur.formats.macros.template import is_name
+
+CONFIG_FOLDER = "config.d"
+SAVED_FILE = "zz-kuntur-up.conf"
+ENVIRONMENT_PREFIX = "_condor_"
+_MAX_LOCAL_FILES = 1000
+
+
+def load_config(
+    home: Path,
+    *,
+    subsystem: str | Sequence[str] = "TOOL",
+    environ: Mapping[str, str] = os.environ,
+) -> Config:
+    """With several subsystems, the first one's prefix wins. Knobs are checked as they are read."""
+    sources = Sources(home, subsystem, environ)
+    sources.read_files()
+    if (saved := home / CONFIG_FOLDER / SAVED_FILE).is_file():
+        sources.read_file(saved)
+    sources.read_environment()
+    return sources.config()
+
+
+class Sources:
+    def __init__(
+        self, home: Path, subsystem: str | Sequence[str], environ: Mapping[str, str]
+    ) -> None:
+        subsystems = [subsystem] if isinstance(subsystem, str) else subsystem
+        self._folder = home / CONFIG_FOLDER
+        self._environ = environ
+        self._table = Defaults(home, subsystems, environ).table
+        self._reader = Reader(self._table, templates=find_template)
+        self._folders_read: set[str] = set()
+
+    def config(self) -> Config:
+        return Config(self._table, self._reader.sources, self._reader.warnings)
+
+    def read_files(self) -> None:
+        """All but the saved settings, which come last whatever the other files are called."""
+        main = self._environ.get("KUNTUR_CONFIG", "").strip()
+        if main and main != "ONLY_ENV":
+            self._folders_read.add(os.path.realpath(self._folder))  # its turn comes below
+            self._read_source(main, "KUNTUR_CONFIG")
+            self._read_local_folders()
+            self._read_local_files()
+            self._read_local_folders()
+        self._read_folder(str(self._folder))
+
+    def read_file(self, path: str | Path, where: str | None = None) -> None:
+        self._finish(self._reader.read_file(path, where))
+
+    def read_text(self, text: str, name: str, *, numbered: bool = True) -> None:
+        self._finish(self._reader.read_text(text, name, numbered=numbered))
+
+    def read_environment(self) -> None:
+        for variable in self._environ:
+            prefix, name = variable[: len(ENVIRONMENT_PREFIX)], variable[len(ENVIRONMENT_PREFIX) :]
+            if prefix.lower() == ENVIRONMENT_PREFIX and is_name(name):
+                value = self._environ[variable].strip()
+                self._table.define(name, value, f"environment variable {variable}")
+
+    def _read_source(self, source: str, where: str) -> None:
+        if source.endswith("|"):
+            self.read_text(self._reader.run(source.rstrip("| "), where), source)
+        else:
+            self.read_file(source, where)
+
+    def _read_local_folders(self) -> None:
+        for folder in typed_value(self._table, knobs.LOCAL_CONFIG_DIR):
+            folder = self._beside_main_file(folder)
+            if os.path.realpath(folder) not in self._folders_read:
+                self._folders_read.add(os.path.realpath(folder))
+                self._read_folder(folder)
+
+    def _read_local_files(self) -> None:
+        """A file may set LOCAL_CONFIG_FILE again. The new list takes over, less what was read."""
+        done: set[str] = set()
+        while definition := self._table.definition(knobs.LOCAL_CONFIG_FILE.name):
+            listed = typed_value(self._table, knobs.LOCAL_CONFIG_FILE)
+            is_command = listed.endswith("|")
+            sources = [listed] if is_command else values.split_words(listed)
+            source = next((source for source in sources if source not in done), None)
+            if source is None:
+                return
+            done.add(source)
+            if len(done) > _MAX_LOCAL_FILES:
+                raise ConfigError(
+                    f"LOCAL_CONFIG_FILE leads to more than {_MAX_LOCAL_FILES} files",
+                    where=definition.where,
+                    remedy="Look for a file that keeps adding to it.",
+                )
+            source = source if is_command else self._beside_main_file(source)
+            required = typed_value(self._table, knobs.REQUIRE_LOCAL_CONFIG_FILE)
+            if is_command or required or os.path.exists(source):
+                self._read_source(source, definition.where)
+
+    def _beside_main_file(self, name: str) -> str:
+        return os.path.join(self._table.get("CONFIG_ROOT") or "", name)
+
+    def _read_folder(self, folder: str) -> None:
+        try:
+            names = sorted(os.listdir(folder), key=os.fsencode)
+        except FileNotFoundError:
+            return
+        except OSError as failure:
+            raise ConfigError(
+                f"cannot list {folder}: {failure.strerror}",
+                remedy="It must be a folder of configuration files that you can read.",
+            ) from None
+        for name in names:
+            path = os.path.join(folder, name)
+            is_saved = name == SAVED_FILE and folder == str(self._folder)
+            if not is_saved and os.path.isfile(path) and not self._is_excluded(name):
+                self.read_file(path)
+
+    def _is_excluded(self, name: str) -> bool:
+        knob = knobs.LOCAL_CONFIG_DIR_EXCLUDE_REGEXP
+        pattern = typed_value(self._table, knob)
+        try:
+            return bool(pattern and re.search(pattern, name))
+        except re.error as problem:
+            raise ConfigError(
+                f"{knob.name} is not a regular expression: {problem}",
+                where=self.config().origin(knob.name),
+                remedy="Correct it, or remove it to skip the usual backup files.",
+            ) from None
+
+    def _finish(self, statements: Iterable[Statement]) -> None:
+        for statement in statements:
+            if not (statement.text.startswith("[") and statement.text.endswith("]")):
+                raise ConfigError(
+                    f"cannot understand {statement.text[:80]!r}",
+                    where=statement.where,
+                    remedy="Write a setting as NAME = value, and begin a comment with #.",
+                )
