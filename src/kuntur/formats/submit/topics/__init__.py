@@ -1,0 +1,1 @@
+"""The submit commands, one module a topic: their declarations, and the steps that apply them."""
