@@ -130,9 +130,9 @@ def parse_expression(value: str) -> "Expr":
 def _bounded(
     noun: str, read: Callable[[str], Number | None], minimum: Number | None, maximum: Number | None
 ) -> tuple[str, Callable[[str], Number]]:
-    limits = [
-        f"{words} {limit}"
-        for words, limit in (("at least", minimum), ("at most", maximum))
+    limits: list[str] = [
+        f"{side} {limit}"
+        for side, limit in (("at least", minimum), ("at most", maximum))
         if limit is not None
     ]
 
@@ -141,7 +141,7 @@ def _bounded(
         if number is None:
             raise KunturError(
                 "is not a number",
-                remedy="Give a number or an expression such as 4 * 1024, with no unit, "
+                remedy="Give a number or an expression such as 4 * 1024, with no unit or quotes, "
                 "and put any comment on a line of its own.",
             )
         if (minimum is not None and number < minimum) or (maximum is not None and number > maximum):

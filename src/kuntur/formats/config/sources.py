@@ -31,6 +31,7 @@ def load_config(
     if (saved := home / CONFIG_FOLDER / SAVED_FILE).is_file():
         sources.read_file(saved)
     sources.read_environment()
+    sources.warn_of_late_sources()
     return sources.config()
 
 
@@ -43,7 +44,8 @@ class Sources:
         self._environ = environ
         self._table = Defaults(home, subsystems, environ).table
         self._reader = Reader(self._table, templates=find_template)
-        self._folders_read: set[str] = set()
+        self._folders_read = {os.path.realpath(self._folder)}  # it has a turn of its own
+        self._files_read: set[str] = set()
 
     def config(self) -> Config:
         return Config(self._table, self._reader.sources, self._reader.warnings)
@@ -52,12 +54,10 @@ class Sources:
         """All but the saved settings, which come last whatever the other files are called."""
         main = self._environ.get("KUNTUR_CONFIG", "").strip()
         if main and main != "ONLY_ENV":
-            self._folders_read.add(os.path.realpath(self._folder))  # its turn comes below
             self._read_source(main, "KUNTUR_CONFIG")
-            self._read_local_folders()
-            self._read_local_files()
-            self._read_local_folders()
+            self._read_local_sources()
         self._read_folder(str(self._folder))
+        self._read_local_sources()
 
     def read_file(self, path: str | Path, where: str | None = None) -> None:
         self._finish(self._reader.read_file(path, where))
@@ -72,11 +72,26 @@ class Sources:
                 value = self._environ[variable].strip()
                 self._table.define(name, value, f"environment variable {variable}")
 
+    def warn_of_late_sources(self) -> None:
+        """The saved settings and the environment come after all files, so cannot name more."""
+        for knob in (knobs.LOCAL_CONFIG_FILE, knobs.LOCAL_CONFIG_DIR):
+            found = self._table.definition(knob.name)
+            if found and found.value and re.search(f"^environment |{SAVED_FILE}:", found.where):
+                self._reader.warnings.append(
+                    f"{found.where}: {knob.name} comes too late to be followed. "
+                    f"Set it in a file of {self._folder}."
+                )
+
     def _read_source(self, source: str, where: str) -> None:
         if source.endswith("|"):
             self.read_text(self._reader.run(source.rstrip("| "), where), source)
         else:
             self.read_file(source, where)
+
+    def _read_local_sources(self) -> None:
+        self._read_local_folders()
+        self._read_local_files()
+        self._read_local_folders()  # a local file may have named more
 
     def _read_local_folders(self) -> None:
         for folder in typed_value(self._table, knobs.LOCAL_CONFIG_DIR):
@@ -87,7 +102,7 @@ class Sources:
 
     def _read_local_files(self) -> None:
         """A file may set LOCAL_CONFIG_FILE again. The new list takes over, less what was read."""
-        done: set[str] = set()
+        done = self._files_read
         while definition := self._table.definition(knobs.LOCAL_CONFIG_FILE.name):
             listed = typed_value(self._table, knobs.LOCAL_CONFIG_FILE)
             is_command = listed.endswith("|")

@@ -4,7 +4,9 @@ Plain literals never load the ClassAd package, so that commands start fast.
 """
 
 import math
+import operator
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from kuntur.errors import KunturError
@@ -15,7 +17,15 @@ if TYPE_CHECKING:
 _INTEGER = re.compile(r"\s*[-+]?[0-9]{1,18}\s*", re.ASCII)
 _REAL = re.compile(r"\s*[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?\s*", re.ASCII)
 # `$(Process) + 1` gives a new text for each job, which is too many to parse in full.
-_SIMPLE_SUM = re.compile(r" *(0|[1-9][0-9]{0,8}) *([-+*]) *(0|[1-9][0-9]{0,8}) *")
+# On such small positive numbers, Python's operators and those of ClassAds agree.
+_ONE_OPERATION = re.compile(r" *(0|[1-9][0-9]{0,8}) *([-+*/%]) *([1-9][0-9]{0,8}) *")
+_OPERATORS: dict[str, Callable[[int, int], int]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.floordiv,
+    "%": operator.mod,
+}
 BOOLEAN_WORDS = {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}
 
 
@@ -33,9 +43,8 @@ def evaluate(text: str) -> "Value | None":
 def as_integer(text: str) -> int | None:
     if _INTEGER.fullmatch(text):
         return int(text)
-    if simple := _SIMPLE_SUM.fullmatch(text):
-        left, operator, right = int(simple[1]), simple[2], int(simple[3])
-        return left * right if operator == "*" else left + (right if operator == "+" else -right)
+    if simple := _ONE_OPERATION.fullmatch(text):
+        return _OPERATORS[simple[2]](int(simple[1]), int(simple[3]))
     value = float(text) if is_number(text) and not text.strip().isdigit() else evaluate(text)
     return int(value) if isinstance(value, int | float) and math.isfinite(value) else None
 
