@@ -142,7 +142,8 @@ def test_printed_expressions_parse_back():
         assert pickle.loads(pickle.dumps(expr)) == expr
         for old in (False, True):
             printed = unparse(expr, old=old)
-            assert unparse(parse(printed, old=old), old=old).split() == printed.split()
+            reprinted = unparse(parse(printed, old=old), old=old)
+            assert reprinted.replace(" ", "") == printed.replace(" ", "")  # ` -2` becomes `-2`.
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,8 @@ def _choices(text):
     return re.split(r" {2,}|\n *", text)
 
 
-NAMES = _choices("""Cpus  cpus  Name  Load  Both  Sizes  Twice  Fits  Far  Nested  Need  Loop  Memory
-    Disk  Owner  Back  Own  First  Second  Missing  Inner  Up  Level  a  b""")
+NAMES = _choices("""Cpus  cpus  Name  Load  Both  Sizes  Twice  Fits  Far  Nested  Need  Loop
+    Memory  Disk  Owner  Back  Own  First  Second  Missing  Inner  Up  Level  a  b""")
 BINARY = _choices("""+  -  *  /  %  <  <=  >  >=  ==  !=  =?=  =!=  is  ISNT  &&  ||  &  |  ^
     <<  >>  >>>  ?:""")
 PATTERN_PARTS = _choices(r"""a  b  B  c  .  \\d  \\w+  \\s  [a-c]  [^a]  [[:upper:]]  (a)  (b)?

@@ -142,9 +142,9 @@ class Parser(Lexer):
             raise self.error("a number cannot end in a point", "Put a 0 after the point.")
         if self.value[0] == "0" and len(self.value) > 1 and not sign:
             raise self.error("a whole number cannot begin with 0", "Drop the leading zeros.")
-        digits = self.advance().lstrip("0")
+        digits = self.advance()
         # HTCondor reads a number that does not fit as 0.
-        number = int(f"{sign}0{digits}") if len(digits) <= _LONGEST_INTEGER else 0
+        number = int(sign + digits) if len(digits) <= _LONGEST_INTEGER else 0
         return number if INT_MIN <= number <= INT_MAX else 0
 
     def _sequence(self, closing: str) -> list[Node]:

@@ -12,7 +12,11 @@ _DYNAMIC = frozenset({"eval", "unresolved"})
 
 
 class References(NamedTuple):
-    """Lower-case names. They may include more than is read, but unless `dynamic`, never less."""
+    """Lower-case names. They may include more than is read, but unless `dynamic`, never less.
+
+    The first argument of `countMatches` or `evalInEachContext` is evaluated inside other ads, so
+    its names may be sought on either side of a match.
+    """
 
     bare: frozenset[str]
     my: frozenset[str]

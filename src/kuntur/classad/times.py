@@ -11,7 +11,10 @@ _LONGEST_TEXT = 200
 _GREGORIAN_CYCLE = 146_097 * DAY  # The calendar repeats every 400 years.
 
 _ZONE = r"(?:[zZ]\s*|([+-])(\d\d):?(\d\d))\Z"
-_DATE = r"\D*(?=.{4})(\d{1,4})" + r"(?:\D*(\d\d?))?" * 5 + r"\D*"
+# Fields have a fixed width, and end early at anything but a digit.
+_YEAR = r"(?=(\d{1,4}))...."
+_FIELD = r"(?=(\d\d?))..?"
+_MISSING_FIELDS = (1, 0, 0, 0, 0)  # From the month on. Day 0 is the last of the month before.
 # Written backwards, because a colon means minutes or hours by its place from the end.
 _REVERSED_DURATION = (
     r"(?:(?:s|(?=\d)) ?(\d*(?:\.\d*)?))? ?"
@@ -54,12 +57,14 @@ def parse_abstime(text: str) -> AbsTime | None:
     if len(text) > _LONGEST_TEXT:
         return None
     zone = re.search(_ZONE, text, re.ASCII)
-    date = re.fullmatch(_DATE, text[: zone.start()] if zone else text, re.ASCII)
-    if not date:
+    date = text[: zone.start()] if zone else text
+    year = re.search(_YEAR, date, re.ASCII | re.DOTALL)
+    if not year:
         return None
-    year, month, day, hour, minute, second = date.groups()
-    clock = (int(field or 0) for field in (day, hour, minute, second))
-    wall = epoch_seconds(int(year), int(month or 1), *clock)
+    fields = list(map(int, re.findall(_FIELD, date[year.end() :], re.ASCII | re.DOTALL)))
+    if len(fields) > len(_MISSING_FIELDS):
+        return None
+    wall = epoch_seconds(int(year[1]), *fields, *_MISSING_FIELDS[len(fields) :])
     if not zone:
         offset = local_time(wall + time.timezone).offset
     elif sign := zone[1]:
