@@ -90,3 +90,9 @@ def test_macro_without_a_value_is_named_in_the_error(body):
 def test_records_and_shell_text_are_not_macros():
     assert has_match_macros([("ProcId", 1), ("Args", "$$(Memory)")])
     assert not has_match_macros([("MATCH_Odd", "$$(Memory)"), ("Args", "kill $$; $$(a b)")])
+
+
+def test_flood_of_macros_is_refused():
+    assert not has_match_macros([("Args", "$$([" * 200_000)])
+    with pytest.raises(KunturError, match="1,000 such macros"):
+        expand_match_macros(ClassAd({"Args": "$$(Memory)" * 1001}), MACHINE, now=0)

@@ -186,6 +186,7 @@ def test_oversized_job_is_refused(submitter):
         ("transfer_input_file = a", "did you mean `transfer_input_files`?"),
         ("request_memroy = 100", "did you mean `request_memory`?"),
         ("request_memroy = 2GB", "did you mean `request_memory`?"),
+        ("request_mem = 2GB", "did you mean `request_memory`?"),
         ("request_cpu = 2", "did you mean `request_cpus`?"),
         ("requests_cpus = 2", "did you mean `request_cpus`?"),
         ("colour = red", "nothing uses $(colour)"),

@@ -96,4 +96,4 @@ def job_arguments(ad: ClassAd) -> list[str]:
     new = ad.string("Arguments", None)
     if new is not None:
         return split_new(new)
-    return split_old(ad.string("Args", None) or "")
+    return split_old(ad.string("Args", ""))

@@ -81,5 +81,5 @@ def job_environment(ad: ClassAd) -> dict[str, str]:
         variables = parse_new(new)
     else:
         delimiter = ad.string("EnvDelim", None) or ";"
-        variables = parse_old(ad.string("Env", None) or "", delimiter[0])
+        variables = parse_old(ad.string("Env", ""), delimiter[0])
     return {name: value for name, value in variables.items() if value is not None}

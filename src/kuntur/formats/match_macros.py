@@ -17,9 +17,11 @@ from kuntur.errors import KunturError
 Stored: TypeAlias = "Value | Expr"
 Attributes = dict[str, Stored]
 
+MAX_MACROS = 1000
+
 _MACRO = re.compile(
     r"""\$\$\(
-        (?: \[ (?P<expression> .*? ) \]
+        (?: \[ (?P<expression> (?: (?! \$\$\( ) . )*? ) \]
           | (?P<name> [\w./]+ ) (?: : (?P<default> (?: [^()] | \([^()]*\) )*+ ) )?
         ) \)""",
     re.VERBOSE | re.DOTALL | re.ASCII,
@@ -53,9 +55,9 @@ def expand_match_macros(
     """The job's attributes that hold macros, expanded; and the MATCH_* ones that record that."""
     expanded: Attributes = {}
     records: Attributes = {}
+    expander = _Expander(job, machine, now, records)
     for name, stored in job.items():
         if _holds_macro(name, stored):
-            expander = _Expander(job, machine, now, records)
             expanded[name] = records[f"{_RECORD_PREFIX}EXP_{name}"] = expander.expand(stored)
     return expanded, records
 
@@ -68,6 +70,7 @@ class _Expander:
         self._machine = machine
         self._now = now
         self._records = records
+        self._count = 0
 
     def expand(self, stored: Value | Expr) -> Value | Expr:
         # A plain string skips printing and parsing, so quotes in a value cannot break it.
@@ -81,6 +84,9 @@ class _Expander:
         return self._replacement(unescaped or macro).replace('"', '\\"')
 
     def _replacement(self, macro: re.Match[str]) -> str:
+        self._count += 1
+        if self._count > MAX_MACROS:
+            raise _cannot_expand(macro[0][3:-1], f"A job may have {MAX_MACROS:,} such macros.")
         if macro["expression"] is not None:
             return self._evaluate(macro["expression"])
         name = macro["name"]

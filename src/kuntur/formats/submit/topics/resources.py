@@ -46,6 +46,7 @@ NOT_RESOURCES = {
     "request_gpu_memory": MIN_GPU_MEMORY.name,
     "request_gpus_memory": MIN_GPU_MEMORY.name,
 }
+_OTHER_WORDS = {"mem": "memory", "ram": "memory", "core": "cpus", "cores": "cpus"}
 _GPU_LIMITS = (
     (MIN_CAPABILITY, "Capability", ">="),
     (MAX_CAPABILITY, "Capability", "<="),
@@ -149,7 +150,8 @@ def _set_custom_request(command: Command, resource: str, job: JobDraft) -> None:
     text = job.text(command)
     if text is None:
         return
-    meant = closest(resource, [name.removeprefix(_PREFIX) for name in _BUILT_IN])
+    meant = _OTHER_WORDS.get(resource.lower())
+    meant = meant or closest(resource, [name.removeprefix(_PREFIX) for name in _BUILT_IN])
     if meant is None:
         job.set(f"Request{resource}", job.parse(command, text))
         return
