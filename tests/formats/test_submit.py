@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kuntur.formats.config import load_config
 from support.real_submit import Submitter
 
 from kuntur.classad import UNDEFINED, unparse
 from kuntur.errors import SubmitError
 from kuntur.formats.arguments import job_arguments
+from kuntur.formats.config import load_config
 from kuntur.formats.submit import SubmitText, read_submit
 from kuntur.formats.submit.catalog import COMMANDS, TOPICS
 from kuntur.formats.submit.reference import with_command_tables
