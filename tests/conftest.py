@@ -55,9 +55,8 @@ def _shared_pool(tmp_path_factory):
 def pool(_shared_pool, folder):
     """A running pool that tests share in turn. Its queue is empty; its history is not."""
     yield _shared_pool
-    _shared_pool.api.act("remove", constraint="true")
+    _shared_pool.api.act("remove", constraint="true", force=True)
     _shared_pool.api.wait(timeout=60)
-    _shared_pool.api.act("remove", constraint="true")
 
 
 @pytest.fixture

@@ -1,16 +1,15 @@
 """Start and stop a personal pool's three processes."""
 
 import contextlib
-import fcntl
 import os
 import signal
-import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from kuntur.errors import PoolError
 from kuntur.host.home import ROLES, Home, Role
+from kuntur.host.spawning import spawn, start_lock
 
 if TYPE_CHECKING:
     from subprocess import Popen
@@ -27,11 +26,12 @@ def is_running(home: Home) -> bool:
 
 def start(home: Home, is_ready: Callable[[], bool]) -> list[Role]:
     """Start the processes that are not running, wait until `is_ready`, and name them."""
-    with _start_lock(home):
+    home.create()
+    with start_lock(home):
         missing = [role for role in ROLES if home.pid(role) is None]
         if missing:
             _check_configuration(home)
-        processes = {role: _spawn(home, role) for role in missing}
+        processes = {role: spawn(home, role) for role in missing}
         deadline = time.monotonic() + (_START_SECONDS if missing else _EXIT_SECONDS)
         while not (is_running(home) and is_ready()):
             for role in ROLES:
@@ -39,7 +39,7 @@ def start(home: Home, is_ready: Callable[[], bool]) -> list[Role]:
                     _stop_started(processes)
                     raise _failed_to_start(home, role)
                 if role not in processes and home.pid(role) is None:
-                    processes[role] = _spawn(home, role)  # it was on its way out
+                    processes[role] = spawn(home, role)  # it was on its way out
                     deadline = time.monotonic() + _START_SECONDS
             if time.monotonic() > deadline:
                 raise PoolError(
@@ -48,8 +48,6 @@ def start(home: Home, is_ready: Callable[[], bool]) -> list[Role]:
                     "or restart it with `kuntur down` and `kuntur up`.",
                 )
             time.sleep(_POLL_SECONDS)
-        for process in processes.values():
-            _reap_later(process)
         return list(processes)
 
 
@@ -57,7 +55,8 @@ def stop(home: Home) -> list[Role]:
     """Stop the running processes and name them. Running jobs go back to the queue."""
     if not home.run.exists():
         return []
-    with _start_lock(home):
+    home.create()  # to check that it is ours
+    with start_lock(home):
         home.stay_marker.unlink(missing_ok=True)
         running = [role for role in ROLES if home.pid(role) is not None]
         # The worker goes first, so that the server can still record its jobs' evictions.
@@ -76,43 +75,10 @@ def stop(home: Home) -> list[Role]:
         return running
 
 
-@contextlib.contextmanager
-def _start_lock(home: Home) -> Iterator[None]:
-    home.create()
-    with home.start_lock.open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-
-
 def _check_configuration(home: Home) -> None:
     from kuntur.formats.config import load_config
 
     load_config(home.path).check()
-
-
-def _spawn(home: Home, role: Role) -> "Popen[bytes]":
-    import subprocess
-
-    environment = os.environ | {"KUNTUR_HOME": str(home.path)}
-    if config := environment.get("KUNTUR_CONFIG"):
-        environment["KUNTUR_CONFIG"] = os.path.abspath(config)
-    with (home.run / f"{role}.stderr").open("wb") as stderr:
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", f"kuntur.{role}", home.path],
-            stdin=subprocess.DEVNULL,
-            stdout=stderr,
-            stderr=stderr,
-            cwd="/",
-            env=environment,
-            start_new_session=True,
-        )
-
-
-def _reap_later(process: "Popen[bytes]") -> None:
-    """Keep a long-lived client from collecting zombies."""
-    import threading
-
-    threading.Thread(target=process.wait, daemon=True).start()
 
 
 def _stop_started(processes: "dict[Role, Popen[bytes]]") -> None:
@@ -122,7 +88,7 @@ def _stop_started(processes: "dict[Role, Popen[bytes]]") -> None:
 
 
 def _failed_to_start(home: Home, role: Role) -> PoolError:
-    said = (home.run / f"{role}.stderr").read_text(errors="replace").strip()
+    said = home.stderr_file(role).read_text(errors="replace").strip()
     return PoolError(f"the pool's {role} did not start: {said or 'it ended without a word'}")
 
 

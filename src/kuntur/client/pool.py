@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -114,11 +114,17 @@ class Pool:
         constraint: str | None = None,
         reason: str | None = None,
         subcode: int = 0,
+        force: bool = False,
     ) -> Outcome:
-        """Hold, release or remove queued jobs. For all of them, say `constraint="true"`."""
+        """Hold, release or remove queued jobs. For all of them, say `constraint="true"`.
+
+        Removing with `force` kills a job without warning, and overrides `leave_in_queue`.
+        """
         if (ids := _chosen(jobs, constraint)) is None:
             return Outcome()
-        request = api.Act(ids, constraint=constraint, action=action, reason=reason, subcode=subcode)
+        request = api.Act(
+            ids, constraint=constraint, action=action, reason=reason, subcode=subcode, force=force
+        )
         return self._change("/jobs/act", request)
 
     def edit(
@@ -203,11 +209,16 @@ class Pool:
         raise PoolError("the pool's answer was cut short", remedy="Try again.")
 
 
-def submit_description(pool: Pool, description: "Description") -> Submission:
-    """For the commands, which read descriptions with options that the API does not offer."""
+def submit_description(
+    pool: Pool, description: "Description", *, before_sending: Callable[[], None] | None = None
+) -> Submission:
+    """For the commands, which read descriptions with options that the API does not offer.
+
+    Nothing is queued until `before_sending` has been called.
+    """
     from kuntur.client.submitting import send_jobs
 
-    sizes = send_jobs(pool._transport, description)
+    sizes = send_jobs(pool._transport, description, before_sending)
     return Submission(sizes, list(description.warnings))
 
 

@@ -3,7 +3,7 @@
 import itertools
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO
 
 from kuntur.classad import ClassAd
@@ -17,7 +17,9 @@ _LINE_BYTES = 2**20
 _IN_MEMORY_BYTES = 16 * 2**20
 
 
-def send_jobs(transport: Transport, description: Description) -> dict[int, int]:
+def send_jobs(
+    transport: Transport, description: Description, before_sending: Callable[[], None] | None
+) -> dict[int, int]:
     """Return the number of jobs in each new cluster."""
 
     def reserve_cluster() -> int:
@@ -37,6 +39,8 @@ def send_jobs(transport: Transport, description: Description) -> dict[int, int]:
                 sizes[plan.id] += len(ads)
         if sizes:
             body.write(encode(api.EndLine()) + b"\n")
+            if before_sending:
+                before_sending()
             transport.exchange("PUT", f"/submissions/{os.urandom(16).hex()}", body)
     return sizes
 

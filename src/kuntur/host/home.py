@@ -47,8 +47,14 @@ class Home:
     def pid_file(self, role: Role) -> Path:
         return self.run / f"{role}.pid"
 
+    def stderr_file(self, role: Role) -> Path:
+        return self.run / f"{role}.stderr"
+
     def pid(self, role: Role) -> int | None:
-        """The process that holds the pid file's lock. The number in the file may be stale."""
+        """The process that holds the pid file's lock, since the number in the file may be stale.
+
+        Never ask this of the caller's own role: closing the file would drop the caller's lock.
+        """
         try:
             descriptor = os.open(self.pid_file(role), os.O_RDONLY)
         except OSError:

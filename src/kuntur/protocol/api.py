@@ -87,6 +87,7 @@ class Act(Selection, frozen=True, kw_only=True):
     action: Action
     reason: str | None = None
     subcode: int = 0
+    force: bool = False  # to remove: kill at once, and override `leave_in_queue`
 
 
 class Edit(Selection, frozen=True, kw_only=True):

@@ -65,7 +65,7 @@ class Config:
         for knob in knobs.declared():
             self[knob]
         for listing in ATTRIBUTE_LISTS:
-            for name, text in self._listed(listing):
+            for name, text in self.listed(listing):
                 try:
                     if text:
                         parse_expression(text)
@@ -81,11 +81,10 @@ class Config:
             knob
             for knob in knobs.declared()
             if self[knob] != other[knob]
-            or (
-                knob.name in ATTRIBUTE_LISTS and self._listed(knob.name) != other._listed(knob.name)
-            )
+            or (knob.name in ATTRIBUTE_LISTS and self.listed(knob.name) != other.listed(knob.name))
         ]
 
-    def _listed(self, listing: str) -> list[tuple[str, str | None]]:
+    def listed(self, listing: str) -> list[tuple[str, str | None]]:
+        """Each name in a knob such as STARTD_ATTRS, with that macro's text."""
         names = [name.lstrip("+") for name in values.split_words(self.text(listing) or "")]
         return [(name, self.text(name)) for name in names]

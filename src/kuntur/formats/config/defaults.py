@@ -8,7 +8,8 @@ from kuntur.errors import ConfigError
 from kuntur.formats.config import knobs
 from kuntur.formats.config.detected import detect
 from kuntur.formats.config.knob import REGISTRY
-from kuntur.formats.macros import HTCONDOR_VERSION, MacroTable, values
+from kuntur.formats.macros import MacroTable, values
+from kuntur.formats.version import HTCONDOR_VERSION
 
 # Sites' own policies are written in terms of these.
 STOCK_MACROS = {

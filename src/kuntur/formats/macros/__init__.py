@@ -34,11 +34,10 @@ their values is expanded. Compile once for each `queue` statement:
 
 from kuntur.formats.macros.commands import run_command
 from kuntur.formats.macros.lines import Line, Lines
-from kuntur.formats.macros.reader import HTCONDOR_VERSION, Reader, Statement
+from kuntur.formats.macros.reader import Reader, Statement
 from kuntur.formats.macros.table import Compiled, Definition, MacroTable
 
 __all__ = [
-    "HTCONDOR_VERSION",
     "Compiled",
     "Definition",
     "Line",

@@ -10,9 +10,7 @@ from kuntur.formats.macros import values
 from kuntur.formats.macros.lines import Line
 from kuntur.formats.macros.table import MacroTable
 from kuntur.formats.macros.template import is_name
-
-HTCONDOR_VERSION = (25, 14, 1)
-"""The release whose languages Kuntur follows, and what `if version` compares with."""
+from kuntur.formats.version import HTCONDOR_VERSION
 
 _BRANCH = re.compile(r":?\s*(if|elif|else|endif)(?:\s+(?![\s=])(.*))?", re.IGNORECASE)
 _DEFINED = re.compile(r"defined(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)

@@ -7,14 +7,12 @@ from typing import NamedTuple
 
 from kuntur.errors import KunturError
 from kuntur.formats.macros.commands import run_command
-from kuntur.formats.macros.conditions import HTCONDOR_VERSION, Branches
+from kuntur.formats.macros.conditions import Branches
 from kuntur.formats.macros.lines import BLANKS, Line, Lines
 from kuntur.formats.macros.table import MacroTable
 from kuntur.formats.macros.template import is_name
 from kuntur.formats.macros.uses import fill_parameters, split_uses
 from kuntur.formats.text import MAX_FILE_BYTES, describe_size, read_text
-
-__all__ = ["HTCONDOR_VERSION", "Reader", "Statement"]
 
 MAX_INCLUDE_DEPTH = 20
 MAX_SOURCES = 10_000

@@ -7,11 +7,11 @@ from functools import partial
 from kuntur.classad import UNDEFINED, Value
 from kuntur.errors import ConfigError, KunturError
 from kuntur.formats.config import knobs
-from kuntur.formats.macros import HTCONDOR_VERSION
 from kuntur.formats.submit import values
 from kuntur.formats.submit.declare import Command
 from kuntur.formats.submit.draft import JobDraft, Step
 from kuntur.formats.submit.values import Stored
+from kuntur.formats.version import CONDOR_VERSION, condor_platform
 
 _FRESH_JOB: dict[str, Value] = {
     "MyType": "Job",
@@ -48,8 +48,8 @@ _STRING_REMEDY = 'The value is a ClassAd expression, so text needs double quotes
 def set_fresh_job(job: JobDraft) -> None:
     for name, value in _FRESH_JOB.items():
         job.set(name, value)
-    job.set("CondorVersion", f"$CondorVersion: {'.'.join(map(str, HTCONDOR_VERSION))} Kuntur $")
-    job.set("CondorPlatform", f"$CondorPlatform: {job.config.text('ARCH')}-Linux $")
+    job.set("CondorVersion", CONDOR_VERSION)
+    job.set("CondorPlatform", condor_platform(job.config[knobs.ARCH]))
     job.set("QDate", job.setting.submit_time)
     job.set("EnteredCurrentStatus", job.setting.submit_time)
     if submit_file := job.setting.submit_file:

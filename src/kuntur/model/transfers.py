@@ -1,0 +1,49 @@
+"""Which files travel with a job, and what can go wrong on the way."""
+
+from msgspec import Struct
+
+
+class Source(Struct, frozen=True):
+    """A file or folder to send as `name`. A folder with an empty name sends only its contents."""
+
+    path: str
+    name: str
+    executable: bool = False
+
+
+class OutputRules(Struct, frozen=True, omit_defaults=True):
+    """What to collect from a sandbox. With no list, that is each new or changed top-level file."""
+
+    outputs: list[str] | None = None
+    checkpoint: list[str] | None = None
+    streams: list[str] = []  # the files that hold stdout and stderr
+    never: list[str] = []  # left out of the default list, such as the program itself
+    preserve_paths: bool = False
+    max_bytes: int | None = None
+
+
+class TransferFailure(Struct, frozen=True, tag="failure"):
+    """The first file that could not be read or written. `errno` is 0 where none applies."""
+
+    operation: str
+    path: str
+    errno: int
+    message: str
+    sending: bool
+    over_limit: bool = False
+
+
+class TransferResult(Struct, frozen=True, omit_defaults=True):
+    size: int = 0
+    failure: TransferFailure | None = None
+
+
+class Rename(Struct, frozen=True, array_like=True):
+    """An output that waits, whole and synced, beside its target."""
+
+    staged: str
+    target: str
+
+
+Catalog = dict[str, tuple[int, int]]
+"""The size and modification time of each top-level input, to tell which the job changed."""
