@@ -1,0 +1,182 @@
+"""HTCondor's bookkeeping attributes, and the figures that go into an attempt's events."""
+
+import signal
+
+from kuntur.classad import UNDEFINED, ClassAd, Expr, Value, parse
+from kuntur.model import events
+from kuntur.model.jobs import HoldCode
+from kuntur.model.slots import Resources
+from kuntur.model.tickets import Exit, Ticket, Usage
+from kuntur.scheduler.jobs import Attempt
+
+_MEMORY_USAGE = parse("((ResidentSetSize + 1023) / 1024)")
+_WHILE_CLAIMED = ("RemoteHost", "RemoteSlotID", "ShadowBday", "StartdIpAddr")
+_HOLD_NAMES = {code.value: code.name for code in HoldCode}
+
+
+def unset(ad: ClassAd, name: str) -> None:
+    ad.pop(name, None)
+    if name in ad:
+        ad[name] = UNDEFINED  # the cluster's ad has it
+
+
+def move(ad: ClassAd, name: str, new_name: str) -> None:
+    if (value := ad.get(name, UNDEFINED)) is not UNDEFINED:
+        ad[new_name] = value
+        unset(ad, name)
+
+
+def increase(ad: ClassAd, name: str, amount: float = 1) -> None:
+    ad[name] = _number(ad.get(name)) + amount
+
+
+def _number(stored: Value | Expr | None) -> float:
+    return stored if isinstance(stored, int | float) else 0
+
+
+def note_hold(ad: ClassAd, reason: str, code: int, subcode: int) -> None:
+    ad.update({"HoldReason": reason, "HoldReasonCode": code, "HoldReasonSubCode": subcode})
+    move(ad, "ReleaseReason", "LastReleaseReason")
+    count_hold(ad, code)
+
+
+def count_hold(ad: ClassAd, code: int) -> None:
+    increase(ad, "NumHolds")
+    before = ad.get("NumHoldsByReason")
+    counts = before.copy() if isinstance(before, ClassAd) else ClassAd()
+    increase(counts, _HOLD_NAMES.get(code, HoldCode.Unspecified.name))
+    ad["NumHoldsByReason"] = counts
+
+
+def note_end_of_hold(ad: ClassAd) -> None:
+    for name in ("HoldReason", "HoldReasonCode", "HoldReasonSubCode"):
+        move(ad, name, f"Last{name}")
+
+
+def note_claim(ad: ClassAd, slot: str, address: str, granted: Resources, now: float) -> None:
+    """The worker accepted the job. It notes the same in the job's `.job.ad`."""
+    second = int(now)
+    move(ad, "JobCurrentStartDate", "JobLastStartDate")
+    ad.setdefault("JobStartDate", second)
+    ad["JobCurrentStartDate"] = ad["ShadowBday"] = second
+    ad["CurrentHosts"] = 1
+    increase(ad, "NumShadowStarts")
+    increase(ad, "JobRunCount")
+    if "Cpus" in granted:
+        ad["RemoteHost"] = slot
+        ad["RemoteSlotID"] = 1
+        ad["StartdIpAddr"] = address
+        ad["LastMatchTime"] = second
+        increase(ad, "NumJobMatches")
+        for name, amount in granted.items():
+            ad[f"{name}Provisioned"] = amount
+
+
+def note_machine(ad: ClassAd, slot: ClassAd, now: float) -> None:
+    """Keep the last few values of the machine attributes that `job_machine_attrs` names."""
+    wanted = ad.get("JobMachineAttrs")
+    kept = int(min(_number(ad.get("JobMachineAttrsHistoryLength", 1)), 100))
+    for name in ("Cpus", "SlotWeight", *str(wanted or "").replace(",", " ").split()[:100]):
+        if kept > 0 and name.isidentifier() and name in slot:
+            for age in range(kept - 1, 0, -1):
+                move(ad, f"MachineAttr{name}{age - 1}", f"MachineAttr{name}{age}")
+            ad[f"MachineAttr{name}0"] = slot.evaluate(name, now=now)
+
+
+def note_start(ad: ClassAd, when: float) -> None:
+    ad["JobCurrentStartExecutingDate"] = int(when)
+    increase(ad, "NumJobStarts")
+
+
+def note_usage(ad: ClassAd, usage: Usage) -> None:
+    ad["RemoteUserCpu"] = round(usage.user_seconds, 3)
+    ad["RemoteSysCpu"] = round(usage.system_seconds, 3)
+    ad["ResidentSetSize"] = usage.peak_memory_kib
+    ad["MemoryUsage"] = _MEMORY_USAGE
+    if usage.peak_memory_kib:
+        ad["ImageSize"] = usage.peak_memory_kib
+
+
+def note_end(ad: ClassAd, attempt: Attempt, ticket: Ticket) -> None:
+    if attempt.dynamic_slot is not None:
+        move(ad, "RemoteHost", "LastRemoteHost")
+        wall = _claimed_seconds(attempt, ticket)
+        ad["CurrentHosts"] = 0
+        ad["LastRemoteWallClockTime"] = wall
+        increase(ad, "RemoteWallClockTime", wall)
+        increase(ad, "CumulativeSlotTime", wall * attempt.granted.get("Cpus", 1))
+        increase(ad, "BytesRecvd", float(attempt.bytes_in))
+        increase(ad, "BytesSent", float(attempt.bytes_out))
+    for name in _WHILE_CLAIMED:
+        ad.pop(name, None)
+    if attempt.started_at is not None:
+        note_usage(ad, ticket.usage)
+        increase(ad, "CumulativeRemoteUserCpu", round(ticket.usage.user_seconds, 3))
+        increase(ad, "CumulativeRemoteSysCpu", round(ticket.usage.system_seconds, 3))
+        ad["CpusUsage"] = _cpus_used(attempt, ticket)
+        ad["ActivationDuration"] = int(ticket.when - attempt.offered_at)
+        ad["ActivationSetupDuration"] = int(attempt.started_at - attempt.offered_at)
+        ad["ActivationExecutionDuration"] = int(ticket.when - attempt.started_at)
+
+
+def note_exit(ad: ClassAd, ending: Exit) -> None:
+    ad["ExitBySignal"] = ending.signal is not None
+    if ending.signal is None:
+        ad["ExitCode"] = ending.code or 0
+        ad.pop("ExitSignal", None)
+        ad.pop("ExitReason", None)
+    else:
+        known = 0 < ending.signal < signal.NSIG and signal.strsignal(ending.signal)
+        ad["ExitSignal"] = ending.signal
+        ad["ExitReason"] = f"died on signal {ending.signal} ({known or 'Unknown signal'})"
+        ad["JobCoreDumped"] = ending.core_dumped
+        ad.pop("ExitCode", None)
+
+
+def note_committed_time(ad: ClassAd, attempt: Attempt, ticket: Ticket) -> None:
+    wall = _claimed_seconds(attempt, ticket)
+    increase(ad, "CommittedTime", int(wall))
+    increase(ad, "CommittedSlotTime", wall * attempt.granted.get("Cpus", 1))
+
+
+def run_usage(attempt: Attempt, ticket: Ticket) -> events.Usage:
+    used = ticket.usage
+    return events.Usage(used.user_seconds, used.system_seconds, attempt.bytes_out, attempt.bytes_in)
+
+
+def total_usage(ad: ClassAd) -> events.Usage:
+    names = ("CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu", "BytesSent", "BytesRecvd")
+    user, system, sent, received = (min(max(0, _number(ad.get(name))), 2**62) for name in names)
+    return events.Usage(user, system, int(sent), int(received))
+
+
+def resource_table(ad: ClassAd, attempt: Attempt, ticket: Ticket) -> tuple[events.Resource, ...]:
+    if "Cpus" not in attempt.granted or attempt.started_at is None:
+        return ()
+    used = {
+        "Cpus": _cpus_used(attempt, ticket),
+        "Disk": ticket.usage.disk_kib or _number(ad.get("DiskUsage")),
+        "Memory": mebibytes(ticket.usage.peak_memory_kib),
+    }
+    return (
+        *(
+            events.Resource(name, used.get(name), attempt.requested[name], attempt.granted[name])
+            for name in sorted(attempt.granted)
+        ),
+        events.Resource("TimeExecute", int(ticket.when - attempt.started_at)),
+        events.Resource("TimeSlotBusy", int(ticket.when - attempt.offered_at)),
+    )
+
+
+def mebibytes(kib: int) -> int:
+    return (kib + 1023) // 1024
+
+
+def _claimed_seconds(attempt: Attempt, ticket: Ticket) -> float:
+    """Whole seconds, as in HTCondor, so that it agrees with the dates in the ad."""
+    return float(int(ticket.when) - int(attempt.offered_at))
+
+
+def _cpus_used(attempt: Attempt, ticket: Ticket) -> float:
+    seconds = ticket.when - (attempt.started_at or attempt.offered_at)
+    return round((ticket.usage.user_seconds + ticket.usage.system_seconds) / max(seconds, 1), 2)

@@ -1,0 +1,161 @@
+"""Users' holds, releases, removals and edits.
+
+An action may cover a million jobs and a costly constraint, so each is a generator that yields
+between jobs, and returns its `Outcome`.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Generator, Sequence
+from typing import Literal, TypeVar
+
+from kuntur.classad import ClassAd, Expr, is_true
+from kuntur.errors import PoolError
+from kuntur.model.ids import Target
+from kuntur.model.jobs import HoldCode, Status
+from kuntur.model.tickets import Cause, Who
+from kuntur.protocol.api import Act, Outcome
+from kuntur.scheduler.admission import OWNED_ATTRIBUTES, Admission
+from kuntur.scheduler.jobs import Cluster, Job
+from kuntur.scheduler.lifecycle import Lifecycle
+from kuntur.scheduler.queue import Queue
+
+T = TypeVar("T")
+Sliced = Generator[None, None, T]
+_Result = Literal["changed", "already", "wrong_status"]
+
+_IMMUTABLE = frozenset(
+    name.lower()
+    for name in (*OWNED_ATTRIBUTES, "ProcId", "MyType", "TargetType", "JobUniverse", "OsUser")
+)
+_COMMANDS = {"hold": "hold", "release": "release", "remove": "rm"}
+
+
+class Actions:
+    def __init__(self, queue: Queue, lifecycle: Lifecycle, admission: Admission) -> None:
+        self._queue = queue
+        self._lifecycle = lifecycle
+        self._admission = admission
+
+    def act(
+        self, targets: Sequence[Target], constraint: Expr | None, request: Act, user: str
+    ) -> Sliced[Outcome]:
+        reason = request.reason or f"via kuntur {_COMMANDS[request.action]} (by user {user})"
+        jobs = yield from self._choose(targets, constraint)
+        match request.action:
+            case "hold":
+                cause = Cause(
+                    Who.USER, reason, hold_code=HoldCode.UserRequest, hold_subcode=request.subcode
+                )
+                return (yield from self._apply(jobs, lambda job: self._hold(job, cause)))
+            case "release":
+                return (yield from self._apply(jobs, lambda job: self._release(job, reason)))
+            case "remove":
+                for cluster in (yield from self._whole_backlogs(targets, constraint)):
+                    self._admission.cancel(cluster)
+                    jobs += yield from self._latecomers(cluster, jobs, constraint)
+                cause = Cause(Who.USER, reason)
+                return (
+                    yield from self._apply(
+                        jobs, lambda job: self._remove(job, cause, request.force)
+                    )
+                )
+
+    def edit(
+        self, targets: Sequence[Target], constraint: Expr | None, values: ClassAd
+    ) -> Sliced[Outcome]:
+        for name in values:
+            if name.lower() in _IMMUTABLE:
+                raise PoolError(f'Update of immutable attribute "{name}" is not allowed.')
+            if name.lower() == "jobstatus":
+                raise PoolError(
+                    f'Update of attribute "{name}" is not allowed.',
+                    remedy="Hold, release or remove the job instead.",
+                )
+        jobs = yield from self._choose(targets, constraint)
+        for cluster in (yield from self._whole_backlogs(targets, constraint)):
+            cluster.edits.update(values)
+            self._admission.changed(cluster)
+            jobs += yield from self._latecomers(cluster, jobs, constraint)
+        return (yield from self._apply(jobs, lambda job: self._edit(job, values)))
+
+    def _choose(self, targets: Sequence[Target], constraint: Expr | None) -> Sliced[list[Job]]:
+        """Choosing comes first, so that a constraint that fails halfway changes nothing."""
+        jobs = self._queue.select(targets)
+        if constraint is None:
+            return jobs
+        chosen = []
+        for job in jobs:
+            if is_true(constraint.evaluate(job.ad, now=self._queue.now)):
+                chosen.append(job)
+            yield
+        return chosen
+
+    def _latecomers(
+        self, cluster: Cluster, chosen: list[Job], constraint: Expr | None
+    ) -> Sliced[list[Job]]:
+        """The cluster's jobs that were admitted while we were choosing."""
+        known = {job for job in chosen if job.cluster is cluster}
+        jobs = yield from self._choose([Target(cluster.id, None)], constraint)
+        return [job for job in jobs if job not in known]
+
+    def _whole_backlogs(
+        self, targets: Sequence[Target], constraint: Expr | None
+    ) -> Sliced[list[Cluster]]:
+        """The clusters in which every job that is yet to be admitted is chosen."""
+        named = {target.cluster for target in targets if target.proc is None}
+        clusters = []
+        for cluster in list(self._queue.clusters.values()):
+            if cluster.admitted == cluster.size or (targets and cluster.id not in named):
+                continue
+            if constraint is None or (yield from self._all_waiting_meet(cluster, constraint)):
+                clusters.append(cluster)
+        return [cluster for cluster in clusters if cluster.admitted < cluster.size]
+
+    def _all_waiting_meet(self, cluster: Cluster, constraint: Expr) -> Sliced[bool]:
+        for ad in cluster.waiting_ads():
+            if not is_true(constraint.evaluate(ad, now=self._queue.now)):
+                return False
+            yield
+        return True
+
+    def _apply(self, jobs: list[Job], change: Callable[[Job], _Result]) -> Sliced[Outcome]:
+        results: Counter[str] = Counter()
+        # Those with a slot go last, or the others would start in the slots that they free.
+        for job in sorted(jobs, key=lambda job: job.attempt is not None):
+            if job.departure is None:
+                results[change(job)] += 1
+            yield
+        return Outcome(**results)
+
+    def _hold(self, job: Job, cause: Cause) -> _Result:
+        if job.status in (Status.COMPLETED, Status.REMOVED):
+            return "wrong_status"
+        # A user's hold on top of any other is a way to keep `periodic_release` from releasing it.
+        if job.status is Status.HELD and job.ad.get("HoldReasonCode") == HoldCode.UserRequest:
+            return "already"
+        self._lifecycle.hold(job, cause)
+        return "changed"
+
+    def _release(self, job: Job, reason: str) -> _Result:
+        if job.status is not Status.HELD:
+            return "wrong_status"
+        job.cluster.costly.clear()
+        self._lifecycle.release(job, reason)
+        return "changed"
+
+    def _remove(self, job: Job, cause: Cause, force: bool) -> _Result:
+        if force:
+            self._lifecycle.remove_by_force(job, cause)
+        elif job.status is Status.REMOVED:
+            return "already"
+        else:
+            self._lifecycle.remove(job, cause)
+        return "changed"
+
+    def _edit(self, job: Job, values: ClassAd) -> _Result:
+        job.ad.update(values)
+        if job.status in (Status.COMPLETED, Status.REMOVED):
+            self._queue.retire(job)
+        else:
+            self._queue.changed(job)
+        return "changed"

@@ -1,0 +1,168 @@
+"""The queue's records: clusters, their jobs, and each job's present attempt."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from kuntur.classad import ERROR, ClassAd, EvaluationLimit, Expr, Value
+from kuntur.model.events import JobEvent
+from kuntur.model.ids import AttemptId, JobId
+from kuntur.model.jobs import Status
+from kuntur.model.slots import Resources
+from kuntur.model.tickets import Ticket, Usage
+from kuntur.model.transfers import Rename
+from kuntur.protocol.api import JobsLine, WireAd
+from kuntur.protocol.codec import Decoder
+from kuntur.protocol.link import Stop
+
+if TYPE_CHECKING:
+    from kuntur.scheduler.classes import Entry, JobClass
+
+_decode_batch = Decoder[JobsLine](JobsLine)
+
+
+class Phase(StrEnum):
+    """A job's state as people count it, which is finer than its JobStatus."""
+
+    IDLE = "idle"
+    STARTING = "starting"  # it has an attempt whose program has not started
+    RUNNING = "running"
+    HELD = "held"
+    HELD_BRIEFLY = "held_briefly"  # its own policy is about to release or remove it
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    REMOVED = "removed"
+
+
+class Attempt(Struct, omit_defaults=True):
+    """One try at a job, from its offer until its ticket is committed. Stored with the job."""
+
+    number: int
+    worker: str
+    address: str
+    slot: str
+    requested: Resources
+    granted: Resources
+    lease: float
+    offered_at: float
+    expanded: WireAd = {}  # the attributes that held $$() macros
+    dynamic_slot: str | None = None  # known once the worker has accepted
+    sandbox: str = ""
+    started_at: float | None = None
+    usage: Usage = Usage()
+    transfer_stage: int = 0  # the last that was logged
+    bytes_in: int = 0
+    bytes_out: int = 0
+    stop: Stop | None = None
+    postponed: list[JobEvent] = []  # what must follow the attempt's end in the event log
+    ticket: Ticket | None = None  # set while `outputs` are being renamed
+    outputs: list[Rename] = []
+
+
+class JobState(Struct, omit_defaults=True):
+    """What is stored of a job besides its ad."""
+
+    status: Status
+    attempts: int = 0
+    setbacks: int = 0
+    attempt: Attempt | None = None
+
+
+class Cluster:
+    """The jobs of one submit. They wait in `backlog`, still encoded, until they are admitted."""
+
+    def __init__(self, cluster_id: int, submission: str, ad: ClassAd, size: int) -> None:
+        self.id = cluster_id
+        self.submission = submission
+        self.ad = ad  # never changes; an edit goes into each job's own ad
+        self.size = size
+        self.admitted = 0
+        self.cancelled = False  # it was removed before all its jobs were admitted
+        self.closed = False  # all its jobs are in the history
+        self.edits = ClassAd(base=ad)  # for the jobs yet to be admitted
+        self.backlog: deque[bytes] = deque()
+        self.decoded: deque[WireAd] = deque()
+        self.jobs: dict[int, Job] = {}
+        self.phases: Counter[Phase] = Counter()  # of all admitted jobs, those in the history too
+        self.attempts = 0
+        self.classes: Counter[JobClass] = Counter()
+        self.costly: dict[Expr, EvaluationLimit] = {}
+
+    def is_factory(self) -> bool:
+        return "JobMaterializeLimit" in self.ad or "JobMaterializeMaxIdle" in self.ad
+
+    def next_ad(self) -> WireAd:
+        if not self.decoded:
+            self.decoded.extend(_decode_batch(self.backlog.popleft()).ads)
+        return self.decoded.popleft()
+
+    def waiting_ads(self) -> Iterator[ClassAd]:
+        batches = list(self.backlog)
+        yield from (ClassAd.from_wire(ad, base=self.edits) for ad in list(self.decoded))
+        for batch in batches:
+            yield from (ClassAd.from_wire(ad, base=self.edits) for ad in _decode_batch(batch).ads)
+
+
+class Job:
+    """Whoever changes one must call `Queue.changed`, which stores it and updates the indexes."""
+
+    __slots__ = (
+        "ad", "attempt", "attempts", "cluster", "departure", "entry", "id", "job_class", "phase",
+        "refusals", "setbacks", "status",
+    )  # fmt: skip
+
+    def __init__(self, cluster: Cluster, proc: int, ad: ClassAd, state: JobState) -> None:
+        self.id = JobId(cluster.id, proc)
+        self.cluster = cluster
+        self.ad = ad
+        self.status = state.status
+        self.attempts = state.attempts
+        self.setbacks = state.setbacks  # attempts in a row that a machine lost or botched
+        self.refusals = 0  # in a row
+        self.attempt = state.attempt
+        self.departure: int | None = None  # its place in the history, once it is there
+        self.phase: Phase | None = None
+        self.job_class: JobClass | None = None  # these two while it waits for a slot
+        self.entry: Entry | None = None
+
+    def state(self) -> JobState:
+        return JobState(self.status, self.attempts, self.setbacks, self.attempt)
+
+    def attempt_id(self) -> AttemptId:
+        return AttemptId(self.id.cluster, self.id.proc, self.attempts)
+
+    def matched_ad(self) -> ClassAd:
+        """The ad as the present attempt sees it, with its $$() macros expanded."""
+        if self.attempt is None or not self.attempt.expanded:
+            return self.ad
+        return ClassAd.from_wire(self.attempt.expanded, base=self.ad)
+
+    def evaluate(self, name: str, now: float) -> Value:
+        """May raise EvaluationLimit. A cluster pays for a runaway expression only once."""
+        stored = self.ad.get(name)
+        if not isinstance(stored, Expr):
+            return self.ad.evaluate(name)
+        if self.cluster.costly and stored in self.cluster.costly:
+            raise self.cluster.costly[stored].with_traceback(None)
+        try:
+            return stored.evaluate(self.ad, now=now)
+        except EvaluationLimit as limit:
+            self.cluster.costly[stored] = limit
+            raise
+
+    def value(self, name: str, now: float) -> Value:
+        try:
+            return self.evaluate(name, now)
+        except EvaluationLimit:
+            return ERROR
+
+    def integer(self, name: str, default: int, now: float) -> int:
+        value = self.value(name, now)
+        return int(value) if isinstance(value, int | float) and abs(value) < 2**63 else default
+
+    def text(self, name: str, now: float) -> str:
+        value = self.value(name, now)
+        return value if isinstance(value, str) else ""

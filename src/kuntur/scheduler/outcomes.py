@@ -1,0 +1,130 @@
+"""What becomes of a job when its attempt has a ticket. Blame decides."""
+
+from msgspec.structs import replace
+
+from kuntur.model import events
+from kuntur.model.jobs import HoldCode, Status
+from kuntur.model.tickets import Blame, Cause, Exit, Ticket, Who
+from kuntur.scheduler import accounting, policy
+from kuntur.scheduler.jobs import Attempt, Job
+from kuntur.scheduler.lifecycle import Lifecycle
+from kuntur.scheduler.policy import Step
+from kuntur.scheduler.queue import Queue
+
+MAX_SETBACKS = 5
+
+# HTCondor finds these before it starts a job, and so logs nothing but the hold.
+_QUIET_HOLDS = {HoldCode.IwdError, HoldCode.MaxTransferInputSizeExceeded}
+
+
+class Outcomes:
+    def __init__(self, queue: Queue, lifecycle: Lifecycle) -> None:
+        self._queue = queue
+        self._lifecycle = lifecycle
+
+    def conclude(self, job: Job, ticket: Ticket) -> None:
+        attempt = job.attempt
+        assert attempt is not None
+        self._queue.changes.tickets[job.attempt_id()] = ticket
+        job.attempt = None
+        job.cluster.attempts -= 1
+        accounting.note_end(job.ad, attempt, ticket)
+        if ticket.exit is not None:
+            accounting.note_exit(job.ad, ticket.exit)
+        if attempt.stop is not None:
+            self._stopped(job, attempt, ticket, attempt.stop.cause)
+        elif ticket.cause.who is Who.JOB:
+            self._exited(job, attempt, ticket)
+        else:
+            self._interrupted(job, attempt, ticket)
+
+    def skip(self, job: Job) -> None:
+        """Complete a `noop_job` without running it."""
+        now = self._queue.now
+        code = job.integer("NoopJobExitCode", 0, now)
+        signal = job.integer("NoopJobExitSignal", 0, now) or None
+        self._lifecycle.complete(job, events.Terminated(job.id, now, code, signal))
+
+    def _stopped(self, job: Job, attempt: Attempt, ticket: Ticket, cause: Cause) -> None:
+        """A user or a policy has already given the job its next status."""
+        if attempt.started_at is not None:
+            job.ad["LastVacateTime"] = int(ticket.when)
+            if cause.who is Who.USER:
+                self._record_eviction(job, attempt, ticket, cause)
+        for event in attempt.postponed:
+            self._queue.record(job, replace(event, time=self._queue.now))
+        if job.status is Status.REMOVED:
+            self._queue.retire(job)
+        else:
+            self._queue.changed(job)
+
+    def _exited(self, job: Job, attempt: Attempt, ticket: Ticket) -> None:
+        now, ending = self._queue.now, ticket.exit or Exit()
+        job.setbacks = 0
+        accounting.increase(job.ad, "NumJobCompletions")
+        usage = accounting.run_usage(attempt, ticket)
+        ruling = policy.at_exit(job, now)
+        if ruling is None:
+            accounting.note_committed_time(job.ad, attempt, ticket)
+            terminated = events.Terminated(
+                job.id,
+                now,
+                ending.code or 0,
+                ending.signal,
+                usage=usage,
+                total_usage=accounting.total_usage(job.ad),
+                resources=accounting.resource_table(job.ad, attempt, ticket),
+                exited_at=ticket.when,
+            )
+            self._lifecycle.complete(job, terminated)
+            return
+        if ruling.step is Step.REQUEUE:
+            requeued = events.Evicted(
+                job.id,
+                now,
+                ruling.cause.reason,
+                usage=usage,
+                requeued=True,
+                exit_code=ending.code or 0,
+                signal=ending.signal,
+            )
+            self._queue.record(job, requeued)
+        self._lifecycle.obey(job, ruling)
+
+    def _interrupted(self, job: Job, attempt: Attempt, ticket: Ticket) -> None:
+        cause = ticket.cause
+        faulty = cause.who in (Who.SETUP, Who.TRANSFER) and cause.hold_code not in _QUIET_HOLDS
+        if faulty:
+            host = attempt.dynamic_slot or attempt.worker
+            codes = {"code": int(cause.hold_code), "subcode": cause.hold_subcode}
+            self._queue.record(
+                job,
+                events.RemoteError(
+                    job.id, self._queue.now, host, cause.reason, "starter", True, **codes
+                ),
+            )
+        if faulty or attempt.started_at is not None:
+            self._record_eviction(job, attempt, ticket, cause)
+        if attempt.started_at is not None:
+            job.ad["LastVacateTime"] = int(ticket.when)
+        job.setbacks += cause.blame is Blame.MACHINE
+        if cause.blame is Blame.JOB:
+            self._lifecycle.hold(job, cause)
+        elif job.setbacks >= MAX_SETBACKS:
+            reason = f"{job.setbacks} attempts in a row went wrong. The last: {cause.reason}"
+            self._lifecycle.hold(job, replace(cause, reason=reason))
+        else:
+            self._lifecycle.set_status(job, Status.IDLE)
+            self._queue.changed(job)
+
+    def _record_eviction(self, job: Job, attempt: Attempt, ticket: Ticket, cause: Cause) -> None:
+        evicted = events.Evicted(
+            job.id,
+            self._queue.now,
+            cause.reason,
+            int(cause.hold_code),
+            cause.hold_subcode,
+            accounting.run_usage(attempt, ticket),
+            accounting.resource_table(job.ad, attempt, ticket),
+        )
+        self._queue.record(job, evicted)

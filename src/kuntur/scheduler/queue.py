@@ -1,0 +1,131 @@
+"""The jobs in the queue, and the indexes over them that keep each event's cost small."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+
+from kuntur.classad import UNDEFINED, is_true
+from kuntur.formats.eventlog import job_ad_information
+from kuntur.model.events import JobEvent
+from kuntur.model.ids import JobId, Target
+from kuntur.model.jobs import Status
+from kuntur.scheduler import policy
+from kuntur.scheduler.changes import Changes, EventLog
+from kuntur.scheduler.classes import IdleJobs
+from kuntur.scheduler.jobs import Cluster, Job, Phase
+
+# Past this, a job that its policy keeps releasing counts as held, so that no wait is endless.
+_BRIEF_HOLDS = 5
+
+
+class Queue:
+    def __init__(self, departures: int) -> None:
+        self.now = 0.0
+        self.changes = Changes()
+        self.clusters: dict[int, Cluster] = {}
+        self.idle = IdleJobs()
+        self.size = 0
+        self.watched: dict[Job, None] = {}  # jobs whose periodic policy may have something to say
+        self.stirred: dict[Cluster, None] = {}  # may have a job to admit, or none left
+        self._departures = departures
+
+    def find(self, job_id: JobId) -> Job | None:
+        cluster = self.clusters.get(job_id.cluster)
+        return cluster.jobs.get(job_id.proc) if cluster else None
+
+    def select(self, targets: Sequence[Target]) -> list[Job]:
+        """The queued jobs among `targets`, or all if there are none, in order of id."""
+        if not targets:
+            return [
+                job for _, cluster in sorted(self.clusters.items()) for job in cluster.jobs.values()
+            ]
+        chosen = {job.id: job for target in targets for job in self._members(target)}
+        return [chosen[job_id] for job_id in sorted(chosen)]
+
+    def add(self, job: Job) -> None:
+        job.cluster.jobs[job.id.proc] = job
+        self.size += 1
+        self.index(job)
+
+    def changed(self, job: Job) -> None:
+        self.changes.jobs[job.id] = job
+        self.index(job)
+
+    def index(self, job: Job) -> None:
+        cluster = job.cluster
+        self.idle.remove(job)
+        if job.phase is not None:
+            cluster.phases[job.phase] -= 1
+        job.phase = self._phase(job)
+        cluster.phases[job.phase] += 1
+        if job.phase is Phase.IDLE:
+            self.idle.add(job, job.integer("JobPrio", 0, self.now))
+        if job.departure is None and policy.is_set(job):
+            self.watched[job] = None
+        else:
+            self.watched.pop(job, None)
+        if cluster.admitted < cluster.size or not cluster.jobs:
+            self.stirred[cluster] = None
+
+    def retire(self, job: Job) -> None:
+        """Move an ended job to the history, unless it asks to stay. It is the same stored row."""
+        if self.may_leave(job):
+            self.expel(job)
+        else:
+            self.changed(job)
+
+    def may_leave(self, job: Job) -> bool:
+        return job.attempt is None and not is_true(job.value("LeaveJobInQueue", self.now))
+
+    def expel(self, job: Job) -> None:
+        self._departures += 1
+        job.departure = self._departures
+        del job.cluster.jobs[job.id.proc]
+        self.size -= 1
+        if "CheckpointNumber" in job.ad or job.ad.get("WhenToTransferOutput") == "ON_EXIT_OR_EVICT":
+            self.changes.stale_checkpoints.append(job.id)
+        self.changed(job)
+
+    def record(self, job: Job, event: JobEvent) -> None:
+        """Store the event, and have it written to the job's event logs."""
+        logs = self.logs(job)
+        self.changes.events.append((event, logs))
+        if logs and (wanted := job.text("JobAdInformationAttrs", self.now)):
+            values = {name: job.value(name, self.now) for name in wanted.replace(",", " ").split()}
+            known = {name: value for name, value in values.items() if value is not UNDEFINED}
+            self.changes.events.append((job_ad_information(event, known), logs))
+
+    def logs(self, job: Job) -> tuple[EventLog, ...]:
+        logs: tuple[EventLog, ...] = ()
+        for attribute in ("UserLog", "DAGManNodesLog"):
+            if attribute in job.ad and (path := job.text(attribute, self.now)):
+                if not path.startswith("/"):
+                    path = posixpath.join(job.text("Iwd", self.now), path)
+                style = job.integer("UserLogUseXML", 0, self.now) if attribute == "UserLog" else 0
+                if not logs or logs[0].path != path:
+                    logs += (EventLog(path, style if style in (1, 2) else 0),)
+        return logs
+
+    def _members(self, target: Target) -> Iterator[Job]:
+        if cluster := self.clusters.get(target.cluster):
+            if target.proc is None:
+                yield from cluster.jobs.values()
+            elif target.proc in cluster.jobs:
+                yield cluster.jobs[target.proc]
+
+    def _phase(self, job: Job) -> Phase:
+        match job.status:
+            case Status.IDLE:
+                return Phase.IDLE if job.attempt is None else Phase.STARTING
+            case Status.RUNNING:
+                return Phase.RUNNING
+            case Status.HELD:
+                patient = job.integer("NumHolds", 0, self.now) <= _BRIEF_HOLDS
+                brief = patient and policy.periodic(job, self.now) is not None
+                return Phase.HELD_BRIEFLY if brief else Phase.HELD
+            case Status.COMPLETED:
+                wanted = job.integer("JobSuccessExitCode", 0, self.now)
+                by_signal = job.ad.get("ExitBySignal") is True
+                failed = by_signal or job.integer("ExitCode", wanted, self.now) != wanted
+                return Phase.FAILED if failed else Phase.SUCCEEDED
+            case Status.REMOVED:
+                return Phase.REMOVED
