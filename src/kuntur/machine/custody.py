@@ -1,0 +1,251 @@
+"""Take each claim through its stages, from its acceptance to the deletion of its sandbox.
+
+    AWAITING_DISK -> FETCHING -> DEFERRED -> LAUNCHED <-> CHECKPOINTING
+    any of those -> RETURNING -> REPORTED -> CLEANING
+
+Stages that do not apply are skipped. The sandbox stays until the server has acknowledged the
+ticket, so every report and upload can be repeated after a broken link or a restart.
+"""
+
+from msgspec.structs import replace
+
+from kuntur.machine.claims import Cancel, Claim, Fetch, Send, Stage, Terms
+from kuntur.machine.ledger import Ledger
+from kuntur.machine.outbox import Outbox
+from kuntur.model.jobs import HoldCode
+from kuntur.model.tickets import Blame, Cause, Ticket, Who
+from kuntur.model.transfers import Catalog, TransferFailure
+from kuntur.protocol import link, starter
+from kuntur.protocol.codec import encode
+from kuntur.protocol.link import Cargo
+from kuntur.scheduler.transfer_causes import hold_code, transfer_cause
+
+_TRANSFER_TRIES = 5
+_NOT_LAUNCHED = (Stage.AWAITING_DISK, Stage.FETCHING, Stage.DEFERRED)
+_MISSED = Cause(
+    Who.SETUP, "Job missed deferred execution time", Blame.JOB, HoldCode.MissedDeferredExecutionTime
+)
+_LEASE_EXPIRED = Cause(Who.LEASE, "The job's lease ran out before it could start", Blame.MACHINE)
+
+
+class Custody:
+    def __init__(self, ledger: Ledger) -> None:
+        self.now = 0.0
+        self.boot = 0.0  # the clock that the starter shares
+        self.outbox = Outbox()
+        self.claims: dict[str, Claim] = {}
+        self.pool: str | None = None  # while a server is connected
+        self.access_point = ""
+        self.renewed_at = 0.0
+        self._ledger = ledger
+
+    def begin(self, claim: Claim) -> None:
+        """The claim has its disk."""
+        if claim.terms.rules is None:
+            self._defer_or_launch(claim)
+        else:
+            self.announce(claim)
+            claim.stage = Stage.FETCHING
+            self._transfer(claim, [Fetch(claim.key, claim.terms)])
+
+    def announce(self, claim: Claim) -> None:
+        """For a job that starts at once this waits for the start, to share its commit."""
+        if not claim.announced:
+            claim.announced = True
+            terms = claim.terms
+            self._tell(
+                claim,
+                link.Accepted(terms.attempt, terms.dynamic_slot, terms.granted, terms.sandbox),
+            )
+
+    def repeat_reports(self, claim: Claim) -> None:
+        """Say on a new link all that the last may have lost."""
+        claim.announced = False
+        self.announce(claim)
+        if claim.started_at is not None:
+            self._tell(claim, link.Started(claim.terms.attempt, self.boot - claim.started_at))
+        if claim.stage is Stage.REPORTED:
+            self._tell_ticket(claim)
+        self.tick(claim)
+
+    def tick(self, claim: Claim) -> None:
+        if claim.stage is Stage.DEFERRED and claim.window and self.now >= claim.window[0]:
+            self._launch(claim)
+        elif claim.transfers and not claim.transferring and self.pool == claim.terms.pool:
+            claim.transferring = True
+            self.outbox.transfers.append(claim.transfers[0])
+
+    def stop(self, claim: Claim, cause: Cause, signal: int, grace: float) -> None:
+        first = claim.stop.cause if claim.stop else cause
+        claim.stop = starter.Stop(claim.key, first, signal, grace)
+        if claim.stage is Stage.LAUNCHED:
+            self.outbox.to_starter.append(claim.stop)
+        elif claim.stage is Stage.FETCHING and claim.transferring:
+            self.outbox.transfers.append(Cancel(claim.key))
+        elif claim.stage in _NOT_LAUNCHED:
+            self.end_unlaunched(claim, first)
+
+    def disown(self, claim: Claim, cause: Cause) -> None:
+        """No server wants this attempt, or its files."""
+        claim.terms.rules = claim.terms.checkpoint_exit = None
+        self.stop(claim, cause, 9, 0)
+        if claim.stage in (Stage.CHECKPOINTING, Stage.RETURNING):
+            del claim.transfers[claim.transferring :]
+            if claim.transferring:
+                self.outbox.transfers.append(Cancel(claim.key))
+            else:
+                self._after_transfers(claim)
+
+    def started(self, claim: Claim, at: float) -> None:
+        if claim.started_at is None:
+            claim.started_at = at
+            self.announce(claim)
+            self._tell(claim, link.Started(claim.terms.attempt, self.boot - at))
+
+    def measured(self, claim: Claim, message: starter.Measured) -> None:
+        self._tell(claim, link.Measured(claim.terms.attempt, message.usage))
+
+    def ended(self, claim: Claim, ended: starter.Ended) -> None:
+        terms = claim.terms
+        claim.ended = ended
+        if ended.cause is None and ended.exit and _is_checkpoint(terms, ended):
+            claim.stage = Stage.CHECKPOINTING
+            if terms.rules is None:
+                self._tell(claim, link.Checkpointed(terms.attempt))
+            self._transfer(claim, self._uploads(claim, checkpoint=True))
+        else:
+            self._return(claim, ended.cause or Cause(Who.JOB, f"The program {ended.exit}"))
+
+    def end_unlaunched(self, claim: Claim, cause: Cause) -> None:
+        claim.ended = starter.Ended(claim.key, self.boot)
+        self._return(claim, cause)
+
+    def transferred(self, claim: Claim, failure: TransferFailure | None, catalog: Catalog) -> None:
+        cargo = self._take_transfer(claim)
+        claim.terms.catalog |= catalog
+        if failure is None:
+            self._transfer(claim, claim.transfers)
+        else:
+            self._transfer_failed(
+                claim, transfer_cause(cargo, failure, claim.terms.dynamic_slot, self.access_point)
+            )
+
+    def transfer_broke(self, claim: Claim, reason: str) -> None:
+        """The link failed, not a file. It is tried again at the next tick or on the next link."""
+        claim.transferring = False
+        claim.broken_transfers += self.pool is not None
+        unwanted = claim.terms.rules is None or (claim.stop and claim.stage is Stage.FETCHING)
+        if unwanted or claim.broken_transfers >= _TRANSFER_TRIES:
+            cargo = self._take_transfer(claim)
+            reason = f"The transfer of the job's {cargo} kept breaking off: {reason}"
+            self._transfer_failed(
+                claim, Cause(Who.TRANSFER, reason, Blame.MACHINE, hold_code(cargo))
+            )
+
+    def acknowledged(self, claim: Claim) -> None:
+        if claim.stage in (Stage.REPORTED, Stage.CLEANING):
+            claim.stage = Stage.CLEANING
+            self.outbox.to_starter.append(starter.Release(claim.key, claim.terms.sandbox))
+
+    def _take_transfer(self, claim: Claim) -> Cargo:
+        claim.transferring, claim.broken_transfers = False, 0
+        done = claim.transfers.pop(0)
+        return done.cargo if isinstance(done, Send) else Cargo.INPUTS
+
+    def _transfer(self, claim: Claim, transfers: list[Fetch | Send]) -> None:
+        claim.transfers = transfers
+        if transfers:
+            self.tick(claim)
+        else:
+            self._after_transfers(claim)
+
+    def _transfer_failed(self, claim: Claim, cause: Cause) -> None:
+        if claim.stage is Stage.FETCHING:
+            self.end_unlaunched(claim, claim.stop.cause if claim.stop else cause)
+        elif claim.stage is Stage.CHECKPOINTING:
+            self._return(claim, cause)
+        else:
+            if claim.cause and claim.cause.who is Who.JOB:
+                claim.cause = cause
+            self._transfer(claim, claim.transfers)
+
+    def _after_transfers(self, claim: Claim) -> None:
+        if claim.stage is Stage.RETURNING:
+            self._report(claim)
+        elif claim.stop is not None:
+            claim.ended = claim.ended or starter.Ended(claim.key, self.boot)
+            self._return(claim, claim.stop.cause)
+        elif claim.stage is Stage.CHECKPOINTING:
+            claim.stage, claim.ended = Stage.LAUNCHED, None
+            self.outbox.to_starter.append(starter.Relaunch(claim.key))
+        else:
+            self._defer_or_launch(claim)
+
+    def _defer_or_launch(self, claim: Claim) -> None:
+        if claim.window and int(self.now) > claim.window[1]:
+            self.end_unlaunched(claim, _MISSED)
+        elif claim.window and self.now < claim.window[0]:
+            claim.stage = Stage.DEFERRED
+            self.announce(claim)
+        else:
+            self._launch(claim)
+
+    def _launch(self, claim: Claim) -> None:
+        launch, claim.launch = claim.launch, None
+        assert launch is not None
+        if self.boot > self.renewed_at + launch.lease:
+            self.end_unlaunched(claim, _LEASE_EXPIRED)
+        else:
+            claim.stage = Stage.LAUNCHED
+            self.outbox.to_starter.append(replace(launch, note=encode(claim.terms).decode()))
+
+    def _return(self, claim: Claim, cause: Cause) -> None:
+        claim.stage, claim.cause, claim.launch = Stage.RETURNING, cause, None
+        self._transfer(claim, self._uploads(claim, checkpoint=False))
+
+    def _uploads(self, claim: Claim, *, checkpoint: bool) -> list[Fetch | Send]:
+        key, terms, rules = claim.key, claim.terms, claim.terms.rules
+        if rules is None or claim.started_at is None:
+            return []
+        if checkpoint:
+            return [Send(key, terms, Cargo.CHECKPOINT, rules, rules.checkpoint)]
+        assert claim.cause and claim.ended
+        code = claim.ended.exit.code if claim.ended.exit else None
+        if claim.cause.who is Who.JOB and (
+            terms.success_code is None or code == terms.success_code
+        ):
+            return [Send(key, terms, Cargo.OUTPUTS, rules, rules.outputs)]
+        # However it ended, its stdout and stderr are what tells the user why.
+        uploads: list[Fetch | Send] = (
+            [Send(key, terms, Cargo.OUTPUTS, rules, [])] if rules.streams else []
+        )
+        evicted = claim.cause.who is Who.MACHINE and claim.cause.blame is Blame.NOBODY
+        if evicted and terms.save_on_eviction:
+            uploads.insert(
+                0, Send(key, terms, Cargo.CHECKPOINT, replace(rules, streams=[]), rules.checkpoint)
+            )
+        return uploads
+
+    def _report(self, claim: Claim) -> None:
+        claim.stage = Stage.REPORTED
+        self._ledger.vacate(claim.terms)
+        self.announce(claim)
+        self._tell_ticket(claim)
+
+    def _tell_ticket(self, claim: Claim) -> None:
+        assert claim.ended and claim.cause
+        ended = claim.ended
+        ticket = Ticket(claim.cause, ended.exit, ended.usage, ended.stderr_tail)
+        if self.pool in (None, claim.terms.pool):
+            self._tell(claim, link.Ended(claim.terms.attempt, ticket, self.boot - ended.at))
+        else:
+            self.acknowledged(claim)  # its pool is gone, and nobody else will
+
+    def _tell(self, claim: Claim, report: link.Report) -> None:
+        if self.pool == claim.terms.pool:
+            self.outbox.to_server.append(report)
+
+
+def _is_checkpoint(terms: Terms, ended: starter.Ended) -> bool:
+    wanted, actual = terms.checkpoint_exit, ended.exit
+    return bool(wanted and actual and (wanted.code, wanted.signal) == (actual.code, actual.signal))

@@ -1,0 +1,141 @@
+"""Turn a job's ad into what the starter runs, and into the terms of its claim."""
+
+import posixpath
+import signal
+
+from kuntur.classad import ClassAd
+from kuntur.formats import transfer_plan as plan
+from kuntur.formats.arguments import job_arguments
+from kuntur.formats.environment import job_environment
+from kuntur.machine.claims import Terms
+from kuntur.machine.settings import Settings, SlotSpec
+from kuntur.model.jobs import Status
+from kuntur.model.slots import SlotKind
+from kuntur.model.tickets import Exit
+from kuntur.protocol.starter import Launch, Program
+from kuntur.scheduler import accounting
+from kuntur.scheduler.attempts import lease_seconds
+from kuntur.scheduler.dynamic_slots import dynamic_slot_ad
+from kuntur.scheduler.lifecycle import signal_number
+
+_SCRATCH_VARIABLES = ("TMPDIR", "TMP", "TEMP", "APPTAINER_CACHEDIR", "SINGULARITY_CACHEDIR")
+_NICE_USER = 19
+
+
+def prepare(
+    key: str, terms: Terms, job: ClassAd, slot: SlotSpec, settings: Settings, now: float
+) -> Launch:
+    """Fills in `terms`, and changes `job` into the job's own view of itself.
+
+    Raises a KunturError if the ad makes no sense.
+    """
+    transfers = slot.kind is SlotKind.PARTITIONABLE and plan.uses_transfer(job, slot.ad)
+    in_sandbox = _streams_in_sandbox(job, slot.ad) if transfers else {}
+    _read_terms(terms, job, now)
+    if transfers:
+        terms.rules = plan.output_rules(job, list(dict.fromkeys(in_sandbox.values())))
+    folder = terms.sandbox if transfers else job.string("Iwd", "/")
+
+    def stream(attribute: str) -> str:
+        if attribute in in_sandbox:
+            return f"{terms.sandbox}/{in_sandbox[attribute]}"
+        if transfers and attribute == "In" and plan.travels(job, "In"):
+            return f"{terms.sandbox}/{plan.stdin_name(job)}"
+        if transfers and not plan.travels(job, attribute):
+            return posixpath.join(folder, job.string(attribute, "") or plan.NO_FILE)
+        return plan.submit_path(job, attribute)
+
+    command = (plan.executable_name(job) if transfers else None) or job.string("Cmd", "")
+    executable = posixpath.join(folder, command)
+    program = Program(
+        executable,
+        [executable, *job_arguments(job)],
+        _environment(job, terms, slot.kind, folder, settings),
+        folder,
+        stream("In"),
+        stream("Out"),
+        stream("Err"),
+        # In a new sandbox they exist only if a checkpoint brought them.
+        append=bool(in_sandbox)
+        and all(a in in_sandbox or stream(a) == plan.NO_FILE for a in ("Out", "Err")),
+        niceness=_NICE_USER if job.boolean("NiceUser", False) else 0,
+    )
+    files = _ad_files(job, terms, slot, settings, now)
+    return Launch(key, terms.sandbox, files, program, lease_seconds(job), note="")
+
+
+def deferral_window(job: ClassAd, now: float) -> tuple[int, int] | None:
+    start = job.integer("DeferralTime", None, now=now)
+    return None if start is None else (start, start + job.integer("DeferralWindow", 0, now=now))
+
+
+def _streams_in_sandbox(job: ClassAd, slot: ClassAd) -> dict[str, str]:
+    """A streamed one is written straight to its place, where the machine can see that."""
+    direct = {
+        plan.submit_path(job, attribute)
+        for attribute in ("Out", "Err")
+        if job.boolean(f"Stream{attribute}", False) and plan.shares_files(job, slot)
+    }
+    return {
+        attribute: plan.stream_name(job, attribute)
+        for attribute in ("Out", "Err")
+        if plan.travels(job, attribute) and plan.submit_path(job, attribute) not in direct
+    }
+
+
+def _read_terms(terms: Terms, job: ClassAd, now: float) -> None:
+    terms.kill_signal = signal_number(job.evaluate("KillSig", now=now)) or signal.SIGTERM.value
+    wanted = job.integer("JobMaxVacateTime", job.integer("KillSigTimeout", None, now=now), now=now)
+    if wanted is not None:
+        terms.vacate_seconds = min(terms.vacate_seconds, max(wanted, 0))
+    if job.boolean("SuccessCheckpointExitBySignal", False):
+        terms.checkpoint_exit = Exit(
+            signal=signal_number(job.evaluate("SuccessCheckpointExitSignal"))
+        )
+    elif (code := job.integer("SuccessCheckpointExitCode", None)) is not None:
+        terms.checkpoint_exit = Exit(code=code)
+    when = job.string("WhenToTransferOutput", "").upper()
+    terms.save_on_eviction = when == "ON_EXIT_OR_EVICT"
+    if when == "ON_SUCCESS":
+        terms.success_code = job.integer("JobSuccessExitCode", None)
+
+
+def _environment(
+    job: ClassAd, terms: Terms, kind: SlotKind, folder: str, settings: Settings
+) -> dict[str, str]:
+    environment = dict(settings.environment)
+    if kind is SlotKind.PARTITIONABLE:
+        environment |= dict.fromkeys(settings.thread_variables, str(terms.granted["Cpus"]))
+    environment |= job_environment(job)
+    if kind is SlotKind.SCHEDULER:
+        environment["CONDOR_ID"] = str(terms.attempt.job)
+    else:
+        environment = dict.fromkeys(_SCRATCH_VARIABLES, terms.sandbox) | environment
+    return environment | {
+        "BATCH_SYSTEM": "HTCondor",
+        "_CONDOR_SCRATCH_DIR": terms.sandbox,
+        "_CONDOR_JOB_AD": f"{terms.sandbox}/{plan.JOB_AD}",
+        "_CONDOR_MACHINE_AD": f"{terms.sandbox}/{plan.MACHINE_AD}",
+        "_CONDOR_JOB_IWD": folder,
+        "_CONDOR_JOB_PIDS": "",
+        "_CONDOR_SLOT": terms.dynamic_slot.partition("@")[0]
+        if kind is SlotKind.PARTITIONABLE
+        else "",
+    }
+
+
+def _ad_files(
+    job: ClassAd, terms: Terms, slot: SlotSpec, settings: Settings, now: float
+) -> dict[str, str]:
+    accounting.note_claim(job, terms.dynamic_slot, settings.address, terms.granted, now)
+    job["JobStatus"] = Status.RUNNING.value
+    if terms.rules is not None:
+        job["OrigIwd"], job["Iwd"] = job.get("Iwd", "/"), terms.sandbox
+    machine = slot.ad
+    if slot.kind is SlotKind.PARTITIONABLE:
+        for name in terms.granted:
+            # Scripts read these with grep, and expect a number.
+            if (amount := job.integer(f"Request{name}", None, slot.ad, now=now)) is not None:
+                job[f"Request{name}"] = amount
+        machine = dynamic_slot_ad(slot.ad, terms.dynamic_slot, terms.granted, job, now)
+    return {plan.JOB_AD: job.to_old(), plan.MACHINE_AD: machine.to_old()}
