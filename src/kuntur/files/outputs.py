@@ -1,0 +1,100 @@
+"""The server's side of outputs: stage each beside its target, and later rename them all."""
+
+import contextlib
+import errno
+import os
+import stat
+from collections.abc import Callable, Iterable
+
+from kuntur.files.receiving import create_file
+from kuntur.files.stream import File, failure
+from kuntur.model.transfers import Rename, TransferFailure
+
+
+class Staging:
+    """A `Destination` that leaves the targets untouched.
+
+    The staged names depend only on `label`, so a repeated upload replaces what the last one left.
+    """
+
+    def __init__(self, targets: Callable[[str], str], label: str) -> None:
+        self.path_of = targets
+        self.whole: list[Rename] = []
+        self._label = label
+        self._begun: list[Rename] = []
+        self._current: Rename | None = None
+
+    def create(self, entry: File) -> int:
+        self._current = None
+        target = self.path_of(entry.name)
+        if os.path.islink(target):
+            target = os.path.realpath(target)
+        with contextlib.suppress(FileNotFoundError):
+            if not stat.S_ISREG(os.stat(target).st_mode):
+                return _open_in_place(target)
+        if target.endswith("/"):
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+        name = f".kuntur-{self._label}-{len(self._begun)}"
+        self._current = Rename(os.path.join(os.path.dirname(target), name), target)
+        self._begun.append(self._current)
+        return create_file(self._current.staged, entry.mode)
+
+    def keep(self, descriptor: int, entry: File) -> None:
+        if self._current is not None:
+            os.fsync(descriptor)
+            self.whole.append(self._current)
+
+    def begin_checkpoint(self) -> None:
+        """Nothing restored comes this way."""
+
+    def finish(self) -> None:
+        """Make the staged names durable, since the worker's copies are about to go."""
+        discard(set(self._begun) - set(self.whole))
+        _sync_folders(self.whole)
+
+    def abandon(self) -> None:
+        discard(self._begun)
+
+
+def _open_in_place(target: str) -> int:
+    """/dev/null, a pipe or a folder must not be replaced; the last fails here as it should."""
+    descriptor = os.open(target, os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    os.set_blocking(descriptor, True)
+    return descriptor
+
+
+def publish(renames: list[Rename], *, replay: bool) -> TransferFailure | None:
+    """Rename the outputs into place. In a replay after a crash, some may be there already."""
+    first_failure = None
+    for rename in renames:
+        try:
+            os.replace(rename.staged, rename.target)
+        except OSError as error:
+            if not (replay and error.errno == errno.ENOENT and os.path.exists(rename.target)):
+                first_failure = first_failure or failure(
+                    "rename", rename.target, error, sending=False
+                )
+                discard([rename])
+    _sync_folders(renames)
+    return first_failure
+
+
+def discard(renames: Iterable[Rename]) -> None:
+    for rename in renames:
+        with contextlib.suppress(OSError, ValueError):
+            os.unlink(rename.staged)
+
+
+def _sync_folders(renames: list[Rename]) -> None:
+    for folder in {os.path.dirname(rename.target) for rename in renames}:
+        sync(folder)
+
+
+def sync(path: str) -> None:
+    """Flush a file or folder to disk, where that is possible."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
