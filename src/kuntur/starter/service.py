@@ -1,0 +1,129 @@
+"""The starter's socket. One worker is connected at a time, and jobs run on between workers."""
+
+import logging
+import signal
+import socket
+from typing import assert_never
+
+from kuntur.host.daemon import Daemon, boot_clock
+from kuntur.model.tickets import Cause, Who
+from kuntur.protocol import starter as messages
+from kuntur.protocol.codec import Decoder, encode
+from kuntur.starter import processes
+from kuntur.starter.journal import Journal
+from kuntur.starter.loop import Loop
+from kuntur.starter.supervisor import Supervisor
+
+_BUSY_TICK_SECONDS = 0.25
+_IDLE_TICK_SECONDS = 5.0
+_SHUT_DOWN = Cause(Who.MACHINE, "The starter was shut down")
+
+_decode = Decoder[messages.ToStarter](messages.ToStarter)
+
+
+def serve(daemon: Daemon) -> None:
+    daemon.log_to(daemon.home.path / "log")
+    processes.adopt_orphans()
+    _Service(daemon).run()
+
+
+class _Service:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._loop = Loop()
+        self._worker: socket.socket | None = None
+        self._received = b""
+        self._unsent = bytearray()
+        self._quitting = False
+        journal = Journal(daemon.home.run / "starter.journal")
+        self._supervisor = Supervisor(self._loop, journal, self._tell)
+        self._loop.on_signal(signal.SIGCHLD, self._supervisor.reap)
+        # Handling these also keeps jobs from inheriting them as ignored, as under `nohup`.
+        for number in (signal.SIGTERM, signal.SIGQUIT, signal.SIGINT, signal.SIGHUP):
+            self._loop.on_signal(number, self._quit)
+        self._listener = daemon.home.listen("starter")
+        self._loop.watch(self._listener, self._accept)
+
+    def run(self) -> None:
+        tick_at = 0.0
+        while not self._quitting or self._supervisor.is_busy():
+            busy = self._supervisor.is_busy()
+            self._loop.run_once(_BUSY_TICK_SECONDS if busy else _IDLE_TICK_SECONDS)
+            if boot_clock() >= tick_at:
+                tick_at = boot_clock() + _BUSY_TICK_SECONDS
+                self._supervisor.tick()
+                if self._daemon.is_abandoned():
+                    self._quit()
+            if self._unsent:
+                self._send()
+
+    def _quit(self) -> None:
+        self._quitting = True
+        self._supervisor.kill_all(_SHUT_DOWN)
+
+    def _accept(self) -> None:
+        self._hang_up()
+        self._worker, _ = self._listener.accept()
+        self._worker.setblocking(False)
+        self._loop.watch(self._worker, self._receive)
+        self._tell(self._supervisor.holdings())
+
+    def _hang_up(self) -> None:
+        if self._worker is not None:
+            self._loop.forget(self._worker)
+            self._worker.close()
+        self._worker, self._received, self._unsent = None, b"", bytearray()
+
+    def _tell(self, message: messages.FromStarter) -> None:
+        if self._worker is not None:
+            self._unsent += encode(message) + b"\n"
+
+    def _send(self) -> None:
+        assert self._worker is not None
+        try:
+            del self._unsent[: self._worker.send(self._unsent)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._hang_up()
+            return
+        self._loop.watch(self._worker, self._receive, writing=bool(self._unsent))
+
+    def _receive(self) -> None:
+        try:
+            data = self._worker.recv(2**18) if self._worker else b""
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        if not data:
+            self._hang_up()
+            return
+        *lines, self._received = (self._received + data).split(b"\n")
+        for line in lines:
+            try:
+                self._handle(_decode(line))
+            except Exception:
+                # The worker reconciles when it connects again; the jobs must not die with us.
+                logging.exception("cannot handle a message from the worker")
+                self._hang_up()
+                return
+
+    def _handle(self, message: messages.ToStarter) -> None:
+        match message:
+            case messages.Launch():
+                self._supervisor.launch(message)
+            case messages.Relaunch():
+                self._supervisor.relaunch(message.key)
+            case messages.Stop():
+                self._supervisor.stop(message)
+            case messages.Renew():
+                self._supervisor.renew(message.since)
+            case messages.Release():
+                self._supervisor.release(message.key, message.sandbox)
+            case messages.Quit():
+                self._quit()
+            case _:
+                assert_never(message)
+        if self._quitting:
+            self._quit()  # again, for a launch that came too late

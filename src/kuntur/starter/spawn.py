@@ -1,0 +1,150 @@
+"""Start one program. This touches users' paths, which may hang, so it runs on a thread."""
+
+import contextlib
+import errno
+import os
+import stat
+import subprocess
+from collections.abc import Iterator
+
+from kuntur.model.jobs import HoldCode
+from kuntur.model.tickets import Blame, Cause, Evidence, Who
+from kuntur.protocol.starter import Launch, Program
+
+_TAIL_BYTES = 2048
+_MACHINE_FAULTS = {errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO, errno.ESTALE}
+
+
+class SpawnFailed(Exception):
+    def __init__(self, cause: Cause) -> None:
+        self.cause = cause
+
+
+def spawn(launch: Launch, *, again: bool) -> int:
+    """Return the pid of a new session's leader, once its `exec` has succeeded."""
+    program = launch.program
+    if not again:
+        _furnish_sandbox(launch)
+    with contextlib.ExitStack() as stack:
+        writing = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+        if not (again or program.append):
+            writing |= os.O_TRUNC
+        stdin = stack.enter_context(_stream(program.stdin, "input", os.O_RDONLY))
+        stdout = stack.enter_context(_stream(program.stdout, "output", writing))
+        stderr = stdout
+        if program.stderr != program.stdout:
+            stderr = stack.enter_context(_stream(program.stderr, "error", writing))
+        return _execute(program, stdin, stdout, stderr)
+
+
+def stderr_tail(program: Program) -> str:
+    """The end of what the program wrote to stderr, if that went to a file."""
+    try:
+        with open(os.open(program.stderr, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            status = os.fstat(file.fileno())
+            if not stat.S_ISREG(status.st_mode):
+                return ""
+            file.seek(max(status.st_size - _TAIL_BYTES, 0))
+            return file.read(_TAIL_BYTES).decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def _furnish_sandbox(launch: Launch) -> None:
+    path = launch.sandbox
+    try:
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(path, 0o700)
+        for name, text in launch.files.items():
+            path = f"{launch.sandbox}/{name}"
+            with open(path, "wb") as file:
+                file.write(text.encode(errors="surrogateescape"))
+    except OSError as error:
+        reason = f"Failed to set up the sandbox: cannot create '{path}': {_describe(error)}"
+        raise _failure(
+            reason, HoldCode.FailedToCreateProcess, "create", path, error, Blame.MACHINE
+        ) from None
+
+
+@contextlib.contextmanager
+def _stream(path: str, role: str, flags: int) -> Iterator[int]:
+    try:
+        # Opening a FIFO must not wait for its other end.
+        descriptor = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
+    except OSError as error:
+        code = HoldCode.UnableToOpenInput if role == "input" else HoldCode.UnableToOpenOutput
+        reason = f"Failed to open '{path}' as standard {role}: {_describe(error)}"
+        raise _failure(reason, code, "open", path, error) from None
+    try:
+        os.set_blocking(descriptor, True)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _execute(program: Program, stdin: int, stdout: int, stderr: int) -> int:
+    # Older Pythons hold the interpreter's lock until exec returns, so meet a hung mount here.
+    os.access(program.executable, os.X_OK)
+    try:
+        os.stat(f"{program.folder}/.")
+    except OSError as error:
+        reason = f"Cannot access initial working directory {program.folder}: {_describe(error)}"
+        raise _failure(reason, HoldCode.IwdError, "chdir", program.folder, error) from None
+    try:
+        process = subprocess.Popen(
+            program.arguments,
+            executable=program.executable,
+            env=program.environment,
+            cwd=program.folder,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+        )
+    except OSError as error:
+        path = program.executable
+        reason = f"Failed to execute '{path}': {_describe(error)}{_exec_advice(path, error)}"
+        raise _failure(reason, HoldCode.FailedToCreateProcess, "exec", path, error) from None
+    process.returncode = 0  # the starter reaps it; keep `subprocess` from trying to
+    if program.niceness:
+        with contextlib.suppress(OSError):
+            os.setpriority(os.PRIO_PGRP, process.pid, program.niceness)
+    return process.pid
+
+
+def _exec_advice(path: str, error: OSError) -> str:
+    """The kernel's errno alone misleads: a script that exists can give "No such file"."""
+    if error.errno == errno.ENOEXEC:
+        return ". A script needs a first line such as #!/bin/sh; a binary must suit this machine"
+    if error.errno == errno.E2BIG:
+        return ". Its arguments and environment are too long; pass them in a file"
+    if not os.path.isfile(path):
+        return ""
+    if error.errno == errno.EACCES and not os.access(path, os.X_OK):
+        return ". Make it executable with chmod +x"
+    if error.errno != errno.ENOENT:
+        return ""
+    try:
+        with open(path, "rb") as file:
+            first_line = file.readline(256)
+    except OSError:
+        return ""
+    if not first_line.startswith(b"#!"):
+        return ". The file exists, but the loader that it was built for does not"
+    if first_line.endswith(b"\r\n"):
+        return ". The script has Windows line endings; convert it with dos2unix"
+    interpreter = os.fsdecode(b"".join(first_line[2:].split()[:1]))
+    return f". The file exists, but its interpreter, {interpreter}, does not"
+
+
+def _describe(error: OSError) -> str:
+    return f"{error.strerror} (errno {error.errno})"
+
+
+def _failure(
+    reason: str, code: HoldCode, operation: str, path: str, error: OSError, blame: Blame = Blame.JOB
+) -> SpawnFailed:
+    if error.errno in _MACHINE_FAULTS:
+        blame = Blame.MACHINE
+    evidence = Evidence(operation=operation, path=path, errno=error.errno)
+    return SpawnFailed(Cause(Who.SETUP, reason, blame, code, error.errno or 0, evidence))
