@@ -1,0 +1,116 @@
+"""The routes that list jobs. Answers are streamed a page at a time, so any size costs little."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Iterator
+
+from aiohttp import web
+
+from kuntur.classad import ClassAd, EvaluationLimit, Expr, is_true
+from kuntur.protocol import api
+from kuntur.protocol.codec import encode
+from kuntur.scheduler.references import reads
+from kuntur.server.coordinator import SLICE_SECONDS, Coordinator
+from kuntur.server.web import constraint_of, read_body, targets_of
+
+
+class Searches:
+    def __init__(self, coordinator: Coordinator) -> None:
+        self._coordinator = coordinator
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.post(f"{api.PREFIX}/jobs/search", self._queue),
+            web.post(f"{api.PREFIX}/history/search", self._history),
+        ]
+
+    async def _queue(self, request: web.Request) -> web.StreamResponse:
+        search = await read_body(request, api.Search)
+        jobs = self._coordinator.scheduler.queue.select(targets_of(search.jobs))
+        queued = ((job.id.cluster, job.ad) for job in jobs if job.departure is None)
+        return await self._stream(request, search, queued, {"ServerTime": int(time.time())})
+
+    async def _history(self, request: web.Request) -> web.StreamResponse:
+        search = await read_body(request, api.Search)
+        ended = self._coordinator.store.archive.history(targets_of(search.jobs))
+        return await self._stream(request, search, ended, {})
+
+    async def _stream(
+        self,
+        request: web.Request,
+        search: api.Search,
+        jobs: Iterable[tuple[int, ClassAd]],
+        extra: api.WireAd,
+    ) -> web.StreamResponse:
+        pages = _pages(
+            jobs, constraint_of(search), search.limit, _Projection(search.attributes, extra)
+        )
+        response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
+        await self._coordinator.committed()
+        for page in pages:
+            # Also for a job that this page leaves out because it has just gone to the history.
+            await self._coordinator.committed()
+            await response.prepare(request)
+            await response.write(encode(page) + b"\n")
+            await asyncio.sleep(0)
+        return response
+
+
+class _Projection:
+    """Cuts ads down to the wanted attributes and those that they refer to."""
+
+    def __init__(self, attributes: list[str] | None, extra: api.WireAd) -> None:
+        self._attributes = attributes
+        self._extra = extra
+        self._shared: dict[int, set[str] | None] = {}  # for each cluster sent; None: everything
+
+    def add(self, page: api.JobPage, cluster: int, ad: ClassAd) -> None:
+        assert ad.base is not None
+        if cluster not in self._shared:
+            names = self._shared[cluster] = self._needed(ad.base)
+            page.clusters[cluster] = _only(ad.base.to_wire() | self._extra, names)
+        shared = self._shared[cluster]
+        if shared is None:
+            page.jobs.append((cluster, ad.to_wire(own=True)))
+            return
+        own = {name: value for name, value in ad.own_items() if name.lower() in shared}
+        if any(isinstance(value, Expr | ClassAd) for value in own.values()):
+            page.jobs.append((cluster, _only(ad.to_wire(), self._needed(ad))))
+        else:
+            page.jobs.append((cluster, ClassAd(own).to_wire()))
+
+    def _needed(self, ad: ClassAd) -> set[str] | None:
+        if self._attributes is None:
+            return None
+        found = reads(ad, names=self._attributes)
+        return None if found.dynamic else found.my
+
+
+def _only(ad: api.WireAd, names: set[str] | None) -> api.WireAd:
+    return ad if names is None else {name: ad[name] for name in ad if name.lower() in names}
+
+
+def _pages(
+    jobs: Iterable[tuple[int, ClassAd]],
+    constraint: Expr | None,
+    limit: int | None,
+    projection: _Projection,
+) -> Iterator[api.JobPage]:
+    page, found = api.JobPage({}, []), 0
+    deadline = time.perf_counter() + SLICE_SECONDS
+    for cluster, ad in jobs:
+        if limit is not None and found >= limit:
+            break
+        try:
+            wanted = constraint is None or is_true(constraint.evaluate(ad))
+        except EvaluationLimit as error:
+            cause = f"cannot evaluate the constraint on {cluster}.{ad['ProcId']}: {error.cause}"
+            yield api.JobPage(page.clusters, page.jobs, problem=api.Problem(cause, error.remedy))
+            return
+        if wanted:
+            projection.add(page, cluster, ad)
+            found += 1
+        if time.perf_counter() > deadline:
+            yield page
+            page, deadline = api.JobPage({}, []), time.perf_counter() + SLICE_SECONDS
+    yield api.JobPage(page.clusters, page.jobs, end=True)

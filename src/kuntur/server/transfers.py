@@ -1,0 +1,156 @@
+"""The routes by which a worker fetches an attempt's inputs and sends its outputs.
+
+Users' files are touched only on threads. A request for an earlier epoch gets 409, and one for
+anything but a job's present attempt gets 410.
+"""
+
+import asyncio
+import io
+import itertools
+import weakref
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from aiohttp import StreamReader, web
+from aiohttp.http import HttpProcessingError
+
+from kuntur.files import stream
+from kuntur.files.outputs import Staging
+from kuntur.files.receiving import receive
+from kuntur.formats import transfer_plan
+from kuntur.model.events import TransferStage
+from kuntur.model.ids import AttemptId
+from kuntur.model.transfers import TransferResult
+from kuntur.protocol import link
+from kuntur.protocol.link import Cargo
+from kuntur.scheduler.jobs import Job
+from kuntur.server.coordinator import Coordinator
+from kuntur.server.web import answer, refusal
+
+T = TypeVar("T")
+
+_THREADS = 64
+_ATTEMPT = r"{attempt:\d{1,18}\.\d{1,18}\.\d{1,18}}"
+
+
+class Transfers:
+    def __init__(self, coordinator: Coordinator) -> None:
+        self._coordinator = coordinator
+        self._threads = ThreadPoolExecutor(_THREADS)
+        # A repeated upload uses the same staged names, so it waits for the broken one to end.
+        self._uploads: weakref.WeakValueDictionary[AttemptId, asyncio.Lock] = (
+            weakref.WeakValueDictionary()
+        )
+
+    def routes(self) -> list[web.RouteDef]:
+        prefix = f"{link.FILES_ROUTE}/{_ATTEMPT}"
+        return [
+            web.get(f"{prefix}/{Cargo.INPUTS}", self._send_inputs),
+            web.put(f"{prefix}/{{cargo:{Cargo.OUTPUTS}|{Cargo.CHECKPOINT}}}", self._take_upload),
+        ]
+
+    async def _send_inputs(self, request: web.Request) -> web.StreamResponse:
+        attempt, job = self._find(request)
+        ad = job.matched_ad()
+        sources = transfer_plan.input_sources(ad)
+        items = stream.read_sources(sources, transfer_plan.size_limit(ad, "MaxTransferInputMB"))
+        if "CheckpointNumber" in ad:
+            items = itertools.chain(items, self._coordinator.checkpoints.restore(job.id))
+        self._note(attempt, TransferStage.INPUT_STARTED)
+        meter = stream.Meter(items)
+        chunks = stream.to_chunks(meter)
+        response = web.StreamResponse()
+        while not meter.is_finished:
+            chunk = await self._on_thread(lambda: next(chunks))
+            if meter.is_finished:  # before the last chunk, or the job's start could come first
+                self._note(attempt, TransferStage.INPUT_FINISHED, meter.size)
+            await response.prepare(request)
+            await response.write(chunk)
+        return response
+
+    async def _take_upload(self, request: web.Request) -> web.Response:
+        attempt, _ = self._find(request)
+        async with self._uploads.setdefault(attempt, asyncio.Lock()):
+            _, job = self._find(request)
+            self._note(attempt, TransferStage.OUTPUT_STARTED)
+            items = stream.from_stream(_blocking(request.content).read)
+            try:
+                if request.match_info["cargo"] == Cargo.OUTPUTS:
+                    result = await self._stage_outputs(attempt, job, items)
+                else:
+                    result = await self._save_checkpoint(attempt, items)
+            except stream.BrokenStream as error:
+                return refusal(400, f"the upload broke off: {error}")
+        await self._coordinator.committed()
+        return answer(result)
+
+    async def _stage_outputs(
+        self, attempt: AttemptId, job: Job, items: Iterator[stream.Item]
+    ) -> TransferResult:
+        label = f"{self._coordinator.store.pool_id}-{attempt}"
+        staging = Staging(transfer_plan.OutputTargets(job.matched_ad()), label)
+
+        def stage() -> TransferResult:
+            try:
+                result = receive(items, staging, go_on=True)
+            except stream.BrokenStream:
+                staging.abandon()
+                raise
+            staging.finish()
+            return result
+
+        self._coordinator.scheduler.attempts.note_outputs(attempt, [])
+        result = await self._on_thread(stage)
+        self._note(attempt, TransferStage.OUTPUT_FINISHED, result.size)
+        self._coordinator.scheduler.attempts.note_outputs(attempt, staging.whole)
+        return result
+
+    async def _save_checkpoint(
+        self, attempt: AttemptId, items: Iterator[stream.Item]
+    ) -> TransferResult:
+        checkpoints = self._coordinator.checkpoints
+        result = await self._on_thread(lambda: checkpoints.stage(attempt, items))
+        self._note(attempt, TransferStage.OUTPUT_FINISHED, result.size)
+        attempts = self._coordinator.scheduler.attempts
+        if result.failure is None and attempts.current(attempt):
+            checkpoints.adopt(attempt)  # on the loop, so that the attempt cannot go stale meanwhile
+            attempts.note_checkpoint(attempt)
+        else:
+            checkpoints.discard(attempt)
+        return result
+
+    def _find(self, request: web.Request) -> tuple[AttemptId, Job]:
+        store = self._coordinator.store
+        if request.headers.get(link.EPOCH_HEADER) != f"{store.pool_id}:{store.epoch}":
+            raise web.HTTPConflict
+        attempt = AttemptId(*map(int, request.match_info["attempt"].split(".")))
+        if (job := self._coordinator.scheduler.attempts.current(attempt)) is None:
+            raise web.HTTPGone
+        return attempt, job
+
+    def _note(self, attempt: AttemptId, stage: TransferStage, size: int = 0) -> None:
+        self._coordinator.scheduler.attempts.note_transfer(attempt, stage, size)
+        self._coordinator.wake()
+
+    async def _on_thread(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+
+def _blocking(content: StreamReader) -> io.BufferedReader:
+    """A request's body, for a thread to read."""
+    loop = asyncio.get_running_loop()
+
+    class Body(io.RawIOBase):
+        def readable(self) -> bool:
+            return True
+
+        def readinto(self, buffer: Any) -> int:
+            try:
+                data = asyncio.run_coroutine_threadsafe(content.read(len(buffer)), loop).result()
+            except (HttpProcessingError, web.RequestPayloadError) as error:
+                raise ConnectionError(str(error)) from None
+            buffer[: len(data)] = data
+            return len(data)
+
+    return io.BufferedReader(Body(), 2**16)

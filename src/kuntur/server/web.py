@@ -1,0 +1,89 @@
+"""What every route shares: who is asking, how bodies are read, and how refusals are worded."""
+
+import os
+import pwd
+import socket
+import struct
+from typing import TypeVar
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from kuntur.classad import Expr, ParseError, parse
+from kuntur.errors import KunturError, PoolError
+from kuntur.model.ids import Target, parse_target
+from kuntur.protocol import api
+from kuntur.protocol.codec import Decoder, MalformedMessage, encode
+
+T = TypeVar("T")
+
+_CREDENTIALS = struct.Struct("iII")  # pid, uid, gid
+
+
+def owner_name() -> str:
+    """A personal pool has one user."""
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:  # as in a container that was given a bare uid
+        return os.environ.get("USER") or f"uid{os.geteuid()}"
+
+
+@web.middleware
+async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    if _peer_uid(request) != os.geteuid():
+        return refusal(
+            403, f"this is the personal pool of {owner_name()}", "Use a KUNTUR_HOME of your own."
+        )
+    try:
+        return await handler(request)
+    except KunturError as error:
+        problem = as_problem(error)
+        return refusal(400, problem.cause, problem.remedy)
+    except MalformedMessage as error:
+        return refusal(
+            400, f"the request is malformed: {error}", "docs/api.md describes the requests."
+        )
+    except web.HTTPRequestEntityTooLarge:
+        limit = api.MAX_REQUEST_BYTES // 2**20
+        return refusal(413, f"the request is larger than the limit of {limit} MiB", "Split it up.")
+    except ConnectionError:
+        return web.Response(status=499)  # the client has gone, which is its right
+
+
+def _peer_uid(request: web.Request) -> int | None:
+    if request.transport is None:
+        return None
+    peer = request.transport.get_extra_info("socket")
+    credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    return int(_CREDENTIALS.unpack(credentials)[1])
+
+
+def as_problem(error: KunturError) -> api.Problem:
+    return api.Problem(
+        f"{error.where}: {error.cause}" if error.where else error.cause, error.remedy
+    )
+
+
+def answer(body: object, status: int = 200) -> web.Response:
+    return web.Response(body=encode(body), status=status, content_type="application/json")
+
+
+def refusal(status: int, cause: str, remedy: str | None = None) -> web.Response:
+    return answer(api.Problem(cause, remedy), status)
+
+
+async def read_body(request: web.Request, body_type: type[T]) -> T:
+    return Decoder[T](body_type)(await request.read() or b"{}")
+
+
+def targets_of(ids: list[str]) -> list[Target]:
+    return [parse_target(text) for text in ids]
+
+
+def constraint_of(selection: api.Selection) -> Expr | None:
+    try:
+        return None if selection.constraint is None else parse(selection.constraint)
+    except ParseError as error:
+        raise PoolError(
+            f"the constraint does not parse: {as_problem(error).cause}", remedy=error.remedy
+        ) from None

@@ -1,0 +1,113 @@
+"""The WebSocket of each worker."""
+
+import asyncio
+import contextlib
+import logging
+
+from aiohttp import WSMsgType, web
+
+from kuntur.errors import KunturError, PoolError
+from kuntur.protocol import link
+from kuntur.protocol.codec import Decoder, MalformedMessage, encode
+from kuntur.scheduler.roster import Worker
+from kuntur.server.coordinator import Coordinator
+
+_SILENCE_SECONDS = 12 * link.RENEWAL_SECONDS
+_ANSWER_SECONDS = 30
+
+_decode = Decoder[list[link.FromWorker]](list[link.FromWorker])
+
+
+class _Link:
+    def __init__(self, socket: web.WebSocketResponse) -> None:
+        self.socket = socket
+        self.outgoing: asyncio.Queue[list[link.ToWorker]] = asyncio.Queue()
+        self.answers: asyncio.Queue[link.Reconfigured] = asyncio.Queue()
+
+    async def keep_sending(self) -> None:
+        with contextlib.suppress(ConnectionError):
+            while True:
+                await self.socket.send_bytes(encode(await self.outgoing.get()))
+
+
+class WorkerLinks:
+    def __init__(self, coordinator: Coordinator) -> None:
+        self._coordinator = coordinator
+        self._links: set[_Link] = set()
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.get(link.ROUTE, self._serve)]
+
+    def retire(self) -> None:
+        for connection in self._links:
+            connection.outgoing.put_nowait([link.Retire()])
+
+    async def reconfigure(self) -> list[link.Reconfigured]:
+        answers = []
+        for connection in list(self._links):
+            connection.outgoing.put_nowait([link.Reconfigure()])
+            try:
+                answers.append(await asyncio.wait_for(connection.answers.get(), _ANSWER_SECONDS))
+            except TimeoutError:
+                raise PoolError(
+                    "the worker does not answer",
+                    remedy="Restart it with `kuntur down` and `kuntur up`.",
+                ) from None
+        return answers
+
+    async def _serve(self, request: web.Request) -> web.WebSocketResponse:
+        socket = web.WebSocketResponse(
+            max_msg_size=link.MAX_FRAME_BYTES,
+            compress=False,
+            receive_timeout=_SILENCE_SECONDS,
+            timeout=1,
+        )
+        await socket.prepare(request)
+        connection = _Link(socket)
+        sender = asyncio.create_task(connection.keep_sending())
+        try:
+            await self._converse(connection)
+        except TimeoutError:
+            logging.info("a worker fell silent; dropping its link")
+        except (MalformedMessage, KunturError) as error:
+            logging.warning("dropping a worker's link: %s", error)
+        finally:
+            sender.cancel()
+        return socket
+
+    async def _converse(self, connection: _Link) -> None:
+        coordinator = self._coordinator
+        worker: Worker | None = None
+        try:
+            async for frame in connection.socket:
+                for message in _decode(frame.data) if frame.type is WSMsgType.BINARY else ():
+                    if worker is None:
+                        worker = self._greet(connection, message)
+                    elif isinstance(message, link.Reconfigured):
+                        connection.answers.put_nowait(message)
+                    else:
+                        self._receive(worker, message)
+                coordinator.wake()
+        finally:
+            self._links.discard(connection)
+            if worker is not None:
+                logging.info("worker %s disconnected", worker.name)
+                del coordinator.senders[worker]
+                coordinator.scheduler.disconnect(worker)
+
+    def _greet(self, connection: _Link, hello: link.FromWorker) -> Worker:
+        if not isinstance(hello, link.Hello) or hello.version != link.VERSION:
+            raise PoolError(
+                f"it does not speak version {link.VERSION} of the link; restart the pool"
+            )
+        worker = self._coordinator.scheduler.connect(hello)
+        self._coordinator.senders[worker] = connection.outgoing.put_nowait
+        self._links.add(connection)
+        logging.info("worker %s connected", worker.name)
+        return worker
+
+    def _receive(self, worker: Worker, message: link.FromWorker) -> None:
+        try:
+            self._coordinator.scheduler.receive(worker, message)
+        except Exception as error:
+            self._coordinator.crash(error)

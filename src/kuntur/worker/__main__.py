@@ -1,0 +1,4 @@
+from kuntur.host.daemon import run_daemon
+from kuntur.worker.service import serve
+
+run_daemon("worker", serve)
