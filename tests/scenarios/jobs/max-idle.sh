@@ -12,6 +12,6 @@ condor_rm "$ID.0" >&2
 poll queued '1 2'
 condor_qedit "$ID" Go true >&2
 await_event log 036
-finish
+for proc in 0 1 2 3 4; do finish "$ID.$proc"; done
 attr "$ID" ProcId JobStatus
 grep -oE '^03[56]|Materialized [0-9]+ jobs' log

@@ -60,9 +60,9 @@ def chosen_printer(arguments: Arguments, *, empty_json: str = "") -> Printer | N
         case "jsonl":
             print_ads = partial(_print_each, _json_line)
         case "json":
-            print_ads = partial(_print_list, ClassAd.to_json, "[]", empty_json)
+            print_ads = partial(_print_list, _json, "[]", empty_json)
         case "new":
-            print_ads = partial(_print_list, str, "{}", "")
+            print_ads = partial(_print_list, _new_form, "{}", "")
         case form:
             raise KunturError(
                 f"-long:{form} is not supported", remedy="Use -long, -long:json or -long:new."
@@ -162,9 +162,22 @@ def _only(ad: ClassAd, wanted: set[str]) -> ClassAd:
     return ClassAd({name: ad[name] for name in ad if name.lower() in wanted})
 
 
+def _one_by_one(ad: ClassAd) -> list[ClassAd]:
+    """An ad prints its shortest names first, but the commands list them by alphabet."""
+    return [ClassAd({name: ad[name]}) for name in sorted(ad, key=str.lower)]
+
+
+def _new_form(ad: ClassAd) -> str:
+    return "[ " + "; ".join(str(one)[2:-2] for one in _one_by_one(ad)) + " ]"
+
+
+def _json(ad: ClassAd) -> str:
+    return "{" + ",".join(one.to_json()[1:-2] for one in _one_by_one(ad)) + "\n}"
+
+
 def _json_line(ad: ClassAd) -> str:
     # A line break inside a JSON string is escaped, so these are all layout.
-    return "".join(line.lstrip(" ") for line in ad.to_json().split("\n")) + "\n"
+    return "".join(line.lstrip(" ") for line in _json(ad).split("\n")) + "\n"
 
 
 def _print_each(show: Callable[[ClassAd], str], ads: Iterable[ClassAd]) -> None:

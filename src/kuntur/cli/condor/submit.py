@@ -1,6 +1,7 @@
 """`condor_submit`. The jobs of all its files are queued together, or none is."""
 
 import contextlib
+import io
 import itertools
 import os
 import re
@@ -51,25 +52,23 @@ def main(words: list[str]) -> int:
         _protect_submit_files(dry_run.value, files)
     style = arguments.last("terse", "verbose")
     terse = bool(style and style.name == "terse")
-    verbose = not terse and bool(style or _STANDARD_STREAM in files)
+    verbose = not (terse or dry_run) and bool(style or _STANDARD_STREAM in files)
     try:
         jobs = _Jobs(_read(files, macros, arguments), arguments, keep_ads=verbose)
-        sizes = _rehearse(jobs, dry_run, announce=not terse) if dry_run else _submit(jobs)
+        if dry_run:
+            _rehearse(jobs, dry_run, terse=terse)
+        else:
+            sizes = _submit(jobs)
+            if verbose:
+                _print_ads(jobs.ads, "" if _STANDARD_STREAM in files else "Submitting job(s)")
+            elif terse:
+                sys.stdout.write(_ranges(sizes))
+            else:
+                print("Submitting job(s)" + jobs.dots(sizes))
+                sys.stdout.write(_counts(sizes, "submitted"))
     except SubmitError as error:
-        remedy = f"No jobs were submitted. {error.remedy or ''}".rstrip()
-        raise Failure(
-            f"\nERROR: {SubmitError(error.cause, where=error.where, remedy=remedy)}"
-        ) from None
-
-    if terse:
-        sys.stdout.writelines(f"{key}.0 - {key}.{size - 1}\n" for key, size in sizes.items())
-    elif verbose and not dry_run:
-        _print_ads(jobs.ads, heading="" if _STANDARD_STREAM in files else "Submitting job(s)")
-    else:
-        dots = "." * sum(size for key, size in sizes.items() if key not in jobs.factories)
-        print(dots if dry_run else f"Submitting job(s){dots}")
-        for key, size in sizes.items():
-            print(f"{size} job(s) {'dry-run' if dry_run else 'submitted'} to cluster {key}.")
+        error.remedy = f"No jobs were submitted. {error.remedy or ''}".rstrip()
+        raise Failure(f"\nERROR: {error}") from None
     _warn(jobs.warnings)
     return 0
 
@@ -85,7 +84,11 @@ class _Jobs:
         self._single_cluster = "single-cluster" in arguments
         self._keep_ads = keep_ads
         self.ads: list[ClassAd] = []
-        self.factories: set[int] = set()  # clusters that make their jobs later, so get no dots
+        self._factories: set[int] = set()
+
+    def dots(self, sizes: dict[int, int]) -> str:
+        """One for each job, except in clusters that make their jobs later."""
+        return "." * sum(size for key, size in sizes.items() if key not in self._factories)
 
     @property
     def warnings(self) -> list[str]:
@@ -99,7 +102,7 @@ class _Jobs:
                     "Number of submitted clusters would exceed 1 and -single-cluster was specified"
                 )
             if "JobMaterializeLimit" in plan.ad or "JobMaterializeMaxIdle" in plan.ad:
-                self.factories.add(plan.id)
+                self._factories.add(plan.id)
             if self._keep_ads:
                 self.ads += (ads := list(plan.procs))
                 yield ClusterPlan(plan.id, plan.ad, iter(ads))
@@ -194,7 +197,7 @@ def _protect_submit_files(output: str, files: list[str]) -> None:
         )
 
 
-def _rehearse(jobs: _Jobs, flag: Given, *, announce: bool) -> dict[int, int]:
+def _rehearse(jobs: _Jobs, flag: Given, *, terse: bool) -> None:
     full, first_cluster = False, 1
     for modifier in flag.modifiers.replace(",", " ").split():
         name, _, number = modifier.partition("=")
@@ -206,12 +209,30 @@ def _rehearse(jobs: _Jobs, flag: Given, *, announce: bool) -> dict[int, int]:
             raise SYNTAX.misuse(f"-dry-run:{modifier} is not supported")
     plans = jobs.clusters(itertools.count(first_cluster).__next__)
     if flag.value == _STANDARD_STREAM:
-        sys.stdout.write("Dry-Run job(s)\n" if announce else "")
-        return write_dry_run(plans, sys.stdout, full=full)
-    with open(flag.value, "w", encoding="utf-8", errors="surrogateescape") as out:
-        sizes = write_dry_run(plans, out, full=full)
-    sys.stdout.write("Dry-Run job(s)" if announce else "")
-    return sizes
+        buffer = io.StringIO()
+        sizes = write_dry_run(plans, buffer, full=full)
+        ads = buffer.getvalue()
+    else:
+        with open(flag.value, "w", encoding="utf-8", errors="surrogateescape") as out:
+            sizes, ads = write_dry_run(plans, out, full=full), ""
+
+    # On stdout, HTCondor puts short ads among the dots, and full ones after the summary.
+    ads = ads and f"\n{ads}"
+    short_ads, full_ads = ("", ads) if full else (ads, "")
+    if terse:
+        sys.stdout.write(short_ads + _ranges(sizes) + full_ads)
+    else:
+        dotted = short_ads and short_ads.replace("\n\n", "\n.\n") + "."
+        print("Dry-Run job(s)" + (dotted or jobs.dots(sizes)))
+        sys.stdout.write(_counts(sizes, "dry-run") + full_ads)
+
+
+def _ranges(sizes: dict[int, int]) -> str:
+    return "".join(f"{key}.0 - {key}.{size - 1}\n" for key, size in sizes.items())
+
+
+def _counts(sizes: dict[int, int], verb: str) -> str:
+    return "".join(f"{size} job(s) {verb} to cluster {key}.\n" for key, size in sizes.items())
 
 
 def _print_ads(ads: list[ClassAd], heading: str) -> None:

@@ -1,0 +1,58 @@
+"""A faulty command line is refused with its cause, before any pool is started."""
+
+import shlex
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("condor_q -global", "-global is not supported"),
+        ("condor_q --better", "-better-analyze (given as --better) is not supported"),
+        ("condor_history -since 3", "-since is not supported"),
+        ("condor_rm -forcex 3", "-forcex is not supported"),
+        ("condor_submit -spool job.sub", "-spool is not supported"),
+        ("condor_q -nobacth", "unrecognized argument -nobacth; did you mean -nobatch?"),
+        ("condor_q --", "unrecognized argument --"),
+        ("condor_q -constraint", "-constraint requires another argument"),
+        ("condor_q -af -long", "-af requires another argument"),
+        ("condor_q -format %d", "-format requires another argument"),
+        ("condor_q -json:x", "takes nothing after a colon"),
+        ("condor_q -af:z A", "no modifier 'z'"),
+        ("condor_q -long:xml", "-long:xml is not supported"),
+        ("condor_q -af 'A +'", 'Parse error in output expression "A +"'),
+        ("condor_history -constraint ''", "Parse error in constraint"),
+        ("condor_q -format '%d %d' A", "one conversion"),
+        ("condor_q -format %n A", "one conversion"),
+        ("condor_q -format %99999999999s A", "past the limit"),
+        ("condor_q -limit many", "needs a whole number"),
+        ("condor_q -limit ''", "needs a whole number"),
+        ("condor_q -limit 0", "1 or more"),
+        ("condor_q 1.2.3", "not a job id"),
+        ("condor_rm ''", "not a job id"),
+        ("condor_rm", "did not specify any jobs"),
+        ("condor_rm -all 3", "can't mix -all"),
+        ("condor_rm 3.0 -constraint true", "cannot be used with a job's full id"),
+        ("condor_hold 3 -subcode x", "needs a whole number"),
+        ("condor_release 3 -subcode 1", "unrecognized argument -subcode"),
+        ("condor_qedit", "no jobs specified"),
+        ("condor_qedit 3", "no attributes"),
+        ("condor_qedit -jobids '' A 1", "names no job"),
+        ("condor_qedit 3 A", "expression required after attribute A"),
+        ("condor_qedit 3 Note 'two words'", "illegal value for : Note"),
+        ("condor_wait", "no log"),
+        ("condor_wait log 1 2", "Extra argument: 2"),
+        ("condor_wait -num 0 log", "greater than zero"),
+        ("condor_wait -wait soon log", "number of seconds"),
+        ("condor_wait .", "Couldn't open .: Is a directory"),
+        ("condor_submit absent.sub", "ERROR: Failed to open command file (absent.sub)"),
+        ("condor_submit -dry-run job.sub", "no other submit file"),
+        ("condor_submit -dry-run job.sub ./job.sub", "no other submit file"),
+    ],
+)
+def test_faulty_command_line_is_refused(no_pool, folder, line, message):
+    result = no_pool.run(*shlex.split(line), check=False, input="")
+
+    assert (result.returncode, result.stdout) == (1, "")
+    assert message in result.stderr
