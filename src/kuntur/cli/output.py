@@ -35,10 +35,12 @@ def close_streams() -> None:
 
 
 def _encode_anyway(error: UnicodeError) -> tuple[str | bytes, int]:
+    if not isinstance(error, UnicodeEncodeError):
+        raise error
     try:
         return codecs.lookup_error("surrogateescape")(error)
     except UnicodeError:
-        return codecs.lookup_error("backslashreplace")(error)
+        return codecs.backslashreplace_errors(error)
 
 
 def printable(text: str) -> str:

@@ -5,10 +5,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from types import SimpleNamespace
-from typing import cast
 
 import click
 
@@ -16,7 +14,7 @@ from kuntur.cli import interrupts, options, output, watching, words
 from kuntur.client.pool import Pool, Submission, connect, submit_description
 from kuntur.errors import KunturError, SubmitError
 from kuntur.formats.config import load_config
-from kuntur.formats.submit import ClusterPlan, Description, SubmitText, read_submit
+from kuntur.formats.submit import Description, SubmitText, read_submit
 from kuntur.formats.text import read_stream
 from kuntur.host.home import Home
 
@@ -69,14 +67,7 @@ def submitted(pool: Pool, file: str, definitions: Sequence[str]) -> Iterator[Sub
                 sending = True
 
             description = _read(file, definitions)
-
-            def clusters(new_cluster: Callable[[], int]) -> Iterator[ClusterPlan]:
-                yield from description.clusters(new_cluster)
-                watched.warnings = description.warnings
-                before_sending()
-
-            watched = SimpleNamespace(clusters=clusters)
-            submission = submit_description(pool, cast(Description, watched))
+            submission = submit_description(pool, description, before_sending=before_sending)
             output.warn(submission.warnings)
         yield submission
     except KeyboardInterrupt as interrupt:
