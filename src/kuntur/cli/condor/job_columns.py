@@ -62,7 +62,8 @@ def _command(ad: ClassAd) -> str:
 
 
 def _hold_codes(ad: ClassAd) -> str:
-    return f"{ad.integer('HoldReasonCode', 0):4d}/{ad.integer('HoldReasonSubCode', 0)}"
+    subcode = ad.integer("HoldReasonSubCode", None)
+    return f"{ad.integer('HoldReasonCode', 0):4d}" + ("" if subcode is None else f"/{subcode}")
 
 
 _ID = JobColumn(Column(" ID", 8), padded_id, "ClusterId ProcId")

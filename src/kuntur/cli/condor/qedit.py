@@ -26,11 +26,6 @@ SYNTAX = Syntax(
 
 _EDIT = "edit"
 _NOTHING_SET = "failed.  No attributes were set."
-# The pool has the last word. These are refused here because scripts know the sentence.
-_FIXED = {
-    **dict.fromkeys(("owner", "user", "clusterid", "procid", "mytype", "targettype"), "immutable"),
-    "totalsubmitprocs": "secure",
-}
 
 
 def main(words: list[str]) -> int:
@@ -54,7 +49,9 @@ def main(words: list[str]) -> int:
     try:
         count = pool.edit(selection.jobs, changes, constraint=selection.constraint).changed
     except PoolError as error:
-        raise Failure(f"{error.cause}\nTransaction failed.", remedy=error.remedy) from None
+        if not error.cause.startswith("Update of"):
+            raise  # it may be a lost connection, after which the edit may have been made
+        raise _aborted(error.cause, error.remedy or "Submit the job again instead.") from None
     if not count:
         chosen = [f"ClusterId == {target.cluster}" for target in selection.targets]
         raise _not_set(names[0], f"by constraint: {' || '.join(chosen) or selection.constraint}")
@@ -90,11 +87,6 @@ def _changes(arguments: Arguments) -> ClassAd:
             raise _aborted(
                 f'Update aborted, illegal attribute-name specified for attribute "{name}".',
                 "A name has only letters, digits and underscores, and starts with no digit.",
-            )
-        if kind := _FIXED.get(name.lower()):
-            raise _aborted(
-                f'Update of {kind} attribute "{name}" is not allowed.',
-                "To change it, remove the job and submit it again.",
             )
         try:
             changes[name] = parse(text, old=True)

@@ -135,6 +135,7 @@ def _wait(log: BinaryIO, tally: _Tally, enough: float | None, seconds: float | N
             return 0
         if now >= deadline:
             return _give_up(tally)
+        _check_not_lost(log)
         sys.stdout.flush()
         time.sleep(min(max((now - last_news) * _PAUSE_SHARE, _SHORTEST_PAUSE), _LONGEST_PAUSE))
 
@@ -142,6 +143,9 @@ def _wait(log: BinaryIO, tally: _Tally, enough: float | None, seconds: float | N
 def _new_entries(log: BinaryIO, reader: LogReader) -> Iterator[LogEntry]:
     while data := log.read(_READ_BYTES):
         yield from reader.feed(data)
+
+
+def _check_not_lost(log: BinaryIO) -> None:
     status = os.fstat(log.fileno())
     if log.seekable() and (status.st_size < log.tell() or not status.st_nlink):
         raise Failure(
