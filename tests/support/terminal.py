@@ -34,7 +34,7 @@ class Terminal:
     def expect(self, text):
         deadline = time.monotonic() + 60
         while text not in self.text:
-            assert self._read() and time.monotonic() < deadline, self.text  # noqa: PT018
+            assert self._read() and time.monotonic() < deadline, self.text
 
     def finish(self):
         """Return the exit status."""

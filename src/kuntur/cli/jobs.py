@@ -90,7 +90,7 @@ def why_absent(pool: Pool, target: str) -> str:
     """For an id that names nothing in the queue."""
     name = f"{'job' if '.' in target else 'cluster'} {target}"
     if next(pool.history(target, attributes=ID, limit=1), None) is None:
-        return f"there is no {name}"
+        return f"there is no {name}: see `kuntur q`"
     return f"{name} has left the queue: see `kuntur history {target}`"
 
 

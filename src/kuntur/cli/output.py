@@ -76,6 +76,23 @@ def tell(text: str = "", style: Style | None = None) -> None:
     write(sys.stderr, text, style)
 
 
+def wrapped(stream: TextIO, line: str, indent: str) -> str:
+    """Indented prose, which a terminal gets broken between words and a pipe on one line."""
+    if not is_terminal(stream):
+        return indent + line
+    import shutil
+    import textwrap
+
+    return textwrap.fill(
+        printable(line),
+        shutil.get_terminal_size().columns,
+        initial_indent=indent,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
         _write_labelled("WARNING:", "yellow", warning)

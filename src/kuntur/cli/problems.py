@@ -1,10 +1,9 @@
 """Group the jobs that did not succeed by cause, and say what can be done about each group."""
 
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Literal, TextIO
 
 from msgspec import Struct
 
@@ -23,6 +22,10 @@ _STDERRS_READ = 100
 _STDERRS_SHOWN = 3
 _IDS_IN_A_COMMAND = 6
 _ASKED_FOR = (HoldCode.UserRequest, HoldCode.SubmittedOnHold)
+_HINTS = {
+    "exit code 127": "That often means a command was not found. `getenv = PATH` passes on yours.",
+    "killed by signal 9 (SIGKILL)": "That often means the machine ran out of memory.",
+}
 _NUMBER = re.compile(r"\d+")
 
 
@@ -63,12 +66,17 @@ def diagnose(ads: Iterable[ClassAd]) -> list[Problem]:
 
 
 def unmatchable(ids: Sequence[JobId], obstacles: Sequence[str]) -> Problem:
-    remedy = (
-        "See what the machines have with `kuntur status`. Remove "
-        f"{_them(ids)} with `{_command('rm', ids, 'JobStatus == 1')}`,\n"
-        "then ask for less, or give the pool more with `kuntur up KNOB=VALUE`."
+    remedy = _choices(
+        ("To see what there is", "kuntur status"),
+        ("To give the pool more", "kuntur up KNOB=VALUE"),
+        ("To withdraw the request", _command("rm", ids, "JobStatus == 1")),
     )
     return Problem("unmatchable", sorted(ids), "\n".join(obstacles), remedy)
+
+
+def _choices(*choices: tuple[str, str]) -> str:
+    width = max(len(purpose) for purpose, _ in choices) + len(":  ")
+    return "\n".join(f"{purpose}:".ljust(width) + command for purpose, command in choices)
 
 
 def _pattern(text: str) -> str:
@@ -85,10 +93,12 @@ def _ending(ad: ClassAd) -> str:
 
 def _failed(ads: Sequence[ClassAd]) -> Problem:
     ids = list(map(jobs.job_id, ads))
-    remedy = "Fix the cause, then submit again."
+    cause = _ending(ads[0])
+    remedy = _HINTS.get(cause, "Fix the cause, then submit again.")
     if job_files.stream(ads[0], "Err") is None:
-        remedy = "To see why, keep stderr: add `error = $(Cluster).$(Process).err` to the file."
-    return Problem("failed", ids, _ending(ads[0]), remedy, _distinct_stderrs(ads))
+        keep = "To see why, keep stderr: add `error = $(Cluster).$(Process).err` to the file."
+        remedy = f"{remedy}\n{keep}" if cause in _HINTS else keep
+    return Problem("failed", ids, cause, remedy, _distinct_stderrs(ads))
 
 
 def _held(ads: Sequence[ClassAd]) -> Problem:
@@ -96,8 +106,8 @@ def _held(ads: Sequence[ClassAd]) -> Problem:
     code = ads[0].integer("HoldReasonCode", 0)
     chosen = f"HoldReasonCode == {code}"
     release, remove = _command("release", ids, chosen), _command("rm", ids, chosen)
-    advice = f"To let {_them(ids)} run:" if code in _ASKED_FOR else "Once that is fixed:"
-    remedy = f"{advice:<20} {release}\n{'To give up:':<20} {remove}"
+    advice = f"To let {_them(ids)} run" if code in _ASKED_FOR else "Once that is fixed"
+    remedy = _choices((advice, release), (f"To remove {_them(ids)}", remove))
     # A policy's hold often follows a run that went wrong. Otherwise the file may be an old one.
     stderr = _distinct_stderrs(ads) if code == HoldCode.JobPolicy else []
     cause, vary = _reason(ads, "HoldReason")
@@ -152,13 +162,12 @@ def as_data(problem: Problem) -> dict[str, object]:
     }
 
 
-def show(problems: Sequence[Problem], *, to_stderr: bool) -> None:
-    stream = sys.stderr if to_stderr else sys.stdout
+def show(problems: Sequence[Problem], stream: TextIO) -> None:
     for kind in ("failed", "held", "unmatchable", "removed"):
         groups = [problem for problem in problems if problem.kind == kind]
         for problem in groups[:_GROUPS_SHOWN]:
             output.write(stream, f"\n{_headline(problem)}", "red" if kind == "failed" else "yellow")
-            output.write(stream, "\n".join(f"  {line}" for line in _details(problem)))
+            output.write(stream, "\n".join(_details(problem, stream)))
         if rest := [job for problem in groups[_GROUPS_SHOWN:] for job in problem.jobs]:
             listing = "q -a ClusterId,ProcId,HoldReason" if kind == "held" else "history"
             output.write(
@@ -179,12 +188,13 @@ def _headline(problem: Problem) -> str:
     return f"{words.count(number)} {what}: {words.job_ranges(problem.jobs)}"
 
 
-def _details(problem: Problem) -> list[str]:
-    lines = [] if problem.kind == "failed" else problem.cause.split("\n")
+def _details(problem: Problem, stream: TextIO) -> list[str]:
+    causes = [] if problem.kind == "failed" else problem.cause.split("\n")
     if problem.causes_vary:
-        lines[0] = f"For example, {problem.jobs[0]}: {lines[0]}"
+        causes[0] = f"For example, {problem.jobs[0]}: {causes[0]}"
+    lines = [output.wrapped(stream, cause, "  ") for cause in causes]
     for stderr in problem.stderr:
         name = f"stderr of {stderr.job} ({output.printable(words.short_path(stderr.path))})"
-        lines.append(f"The {name} ends:" if stderr.tail else f"The {name} is empty.")
-        lines += [f"  | {line}" for line in stderr.tail]
-    return lines + problem.remedy.splitlines()
+        lines.append(f"  The {name} ends:" if stderr.tail else f"  The {name} is empty.")
+        lines += [f"    | {line}" for line in stderr.tail]
+    return lines + [f"  {line}" for line in problem.remedy.splitlines()]

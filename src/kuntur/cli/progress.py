@@ -63,12 +63,14 @@ def _bar() -> Iterator[Show]:
         bar = ProgressBar(
             total=progress.total,
             completed=progress.ended,
-            width=max(min(live.console.width - 60, 40), 10),
             complete_style="yellow" if trouble else "green",
         )
-        words_beside = f"{progress.ended:,}/{progress.total:,}  {words.duration(seconds)}  "
-        row = Table.grid(padding=(0, 1))
-        row.add_row(bar, Text(words_beside + counts(progress)))
+        figures = f"{progress.ended:,}/{progress.total:,}  {words.duration(seconds)}"
+        row = Table.grid(padding=(0, 1), expand=True)
+        row.width = live.console.width - len("^C ")  # which must not wrap, or the bar would stay
+        row.add_column(width=max(min(live.console.width - 66, 40), 8))
+        row.add_column(no_wrap=True, overflow="crop", ratio=1)
+        row.add_row(bar, Text(f"{figures}  {counts(progress)}"))
         live.update(row, refresh=True)
 
     with live:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import click
+import msgspec
 
 from kuntur.classad import ClassAd
 from kuntur.cli import jobs, listing, options, output, problems, progress, words
@@ -177,11 +178,12 @@ def _job_rows(ads: Iterable[ClassAd], tally: _Tally) -> Iterator[list[str]]:
 
 
 def _show_footer(tally: _Tally, verdict: Progress | None, limited: bool = False) -> None:
-    counts = progress.counts(Progress(**tally.states))  # type: ignore[arg-type]
+    counts = progress.counts(msgspec.convert(dict(tally.states), Progress))
     where = "shown" if limited else "in the queue"
     output.say(f"\n{words.count(tally.states.total())} {where}: {counts}.")
     if verdict and (stuck := verdict.unmatchable):
         fit = words.agree(stuck, "fits", "fit")
         output.say(f"\n{words.count(stuck, 'idle job')} {fit} no machine:", "yellow")
-        output.say("\n".join(f"  {obstacle}" for obstacle in verdict.obstacles))
-    problems.show(problems.diagnose(tally.held), to_stderr=False)
+        for obstacle in verdict.obstacles:
+            output.say(output.wrapped(sys.stdout, obstacle, "  "))
+    problems.show(problems.diagnose(tally.held), sys.stdout)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 import click
+from msgspec import structs
 
 from kuntur.classad import ClassAd, is_true, parse
 from kuntur.cli import listing, options, output, progress, words
@@ -52,9 +53,9 @@ def command(
     busy = Counter(slot.string("Machine", "") for slot in slots if _is_dynamic(slot))
     if not print_table(_COLUMNS, (_row(slot, busy) for slot in chosen[:limit])):
         output.say("No slot meets the constraint." if slots else "No machine is connected.")
-    queue = pool.wait(timeout=0)
+    unfinished = structs.replace(pool.wait(timeout=0), succeeded=0, failed=0, removed=0)
     output.say(f"\nPool: {Home().path}")
-    output.say(f"Jobs: {progress.counts(queue) or 'none in the queue'}")
+    output.say(f"Jobs: {progress.counts(unfinished) or 'none'}")
 
 
 def _is_dynamic(slot: ClassAd) -> bool:

@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import os
+import sys
 import time
 from collections.abc import Sequence
 
@@ -120,17 +121,18 @@ def _as_data(summary: Summary) -> dict[str, object]:
 def _show(summary: Summary, ids: Sequence[str]) -> None:
     state, seconds = summary.progress, summary.seconds
     took = f"{seconds:.1f}s" if seconds < 10 else words.duration(seconds)
+    timing = f" ({took})" if seconds >= 0.1 else ""
     if not state.total:
         output.say("There are no jobs to wait for.")
     elif not state.settled:
         output.say(f"Timed out after {took}. {_still_queued(state, ids)}")
     elif summary.status == 0:
-        output.say(f"{words.count(state.total)} succeeded ({took}).", "green")
+        output.say(f"{words.count(state.total)} succeeded{timing}.", "green")
     else:
-        output.say(f"{words.count(state.total)}: {progress.counts(state)} ({took}).", "bold")
+        output.say(f"{words.count(state.total)}: {progress.counts(state)}{timing}.", "bold")
     if summary.completed:
         output.say(_where_output_went(summary.completed))
-    problems.show(summary.problems, to_stderr=True)
+    problems.show(summary.problems, sys.stderr)
 
 
 def _where_output_went(completed: Sequence[ClassAd]) -> str:
