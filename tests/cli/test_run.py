@@ -27,9 +27,8 @@ def cluster_of(result):
 def test_run_starts_a_pool_and_says_where_the_output_went(own_pool):
     result = own_pool.run("kuntur", "run", EXAMPLES / "hello.sub", "name=Ada")
     assert Path("hello.out").read_text() == "Hello, Ada!\n"
-    assert re.fullmatch(
-        r"Submitted 1 job as cluster 1\.\n1 job succeeded( \(.+s\))?\.\nOutput is in hello\.out\.\n",
-        result.stdout,
+    assert re.sub(r" \(.+s\)", "", result.stdout) == (
+        "Submitted 1 job as cluster 1.\n1 job succeeded.\nOutput is in hello.out.\n"
     )
 
 

@@ -113,7 +113,7 @@ def _show_batches(pool: Pool, limit: int | None) -> None:
         Column("TOTAL", right=True),
     ]
     print_table(columns, (_batch_row(pool, batch) for batch in list(batches.values())[:limit]))
-    _show_footer(tally, pool.wait(timeout=0) if tally.states["idle"] else None)
+    _show_footer(tally, "in the queue", pool.wait(timeout=0) if tally.states["idle"] else None)
 
 
 def _batch_row(pool: Pool, batch: _Batch) -> list[str]:
@@ -150,9 +150,9 @@ def _show_jobs(pool: Pool, ids: list[str], constraint: str | None, limit: int | 
         Column("HOLD REASON", optional=True),
     ]
     if shown := print_table(columns, _job_rows(ads, tally)):
-        is_all = constraint is None and shown != limit
-        ask = is_all and tally.states["idle"]
-        _show_footer(tally, pool.wait(ids or None, timeout=0) if ask else None, shown == limit)
+        # The pool's verdict is on whole ids, so it would not be true of a part of them.
+        wanted = tally.states["idle"] and constraint is None and shown != limit
+        _show_footer(tally, "shown", pool.wait(ids or None, timeout=0) if wanted else None)
     elif constraint or not ids:
         output.say("No queued job meets the constraint." if constraint else "The queue is empty.")
     output.warn(jobs.why_absent(pool, target) for target in jobs.absent(pool, ids))
@@ -177,9 +177,8 @@ def _job_rows(ads: Iterable[ClassAd], tally: _Tally) -> Iterator[list[str]]:
         ]
 
 
-def _show_footer(tally: _Tally, verdict: Progress | None, limited: bool = False) -> None:
+def _show_footer(tally: _Tally, where: str, verdict: Progress | None) -> None:
     counts = progress.counts(msgspec.convert(dict(tally.states), Progress))
-    where = "shown" if limited else "in the queue"
     output.say(f"\n{words.count(tally.states.total())} {where}: {counts}.")
     if verdict and (stuck := verdict.unmatchable):
         fit = words.agree(stuck, "fits", "fit")

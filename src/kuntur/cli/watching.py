@@ -74,11 +74,14 @@ def _wait(pool: Pool, ids: Sequence[str], timeout: float) -> Summary:
                 show(state, waited)
                 state = pool.wait(ids, timeout=min(_REFRESH_SECONDS, timeout - waited))
     seconds = time.monotonic() - start
-    completed = f"JobStatus == {Status.COMPLETED:d}"
-    sample = jobs.anywhere(
-        pool, ids, job_files.ATTRIBUTES, constraint=completed, limit=_JOBS_SAMPLED
-    )
-    return Summary(state, seconds, _problems(pool, ids, state), sorted(sample, key=jobs.job_id))
+    completed = _completed(pool, ids) if state.succeeded or state.failed else []
+    return Summary(state, seconds, _problems(pool, ids, state), completed)
+
+
+def _completed(pool: Pool, ids: Sequence[str]) -> list[ClassAd]:
+    chosen = f"JobStatus == {Status.COMPLETED:d}"
+    ads = jobs.anywhere(pool, ids, job_files.ATTRIBUTES, constraint=chosen, limit=_JOBS_SAMPLED)
+    return sorted(ads, key=jobs.job_id)
 
 
 def _problems(pool: Pool, ids: Sequence[str], state: Progress) -> list[problems.Problem]:
