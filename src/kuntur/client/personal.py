@@ -27,25 +27,24 @@ def is_running(home: Home) -> bool:
 def start(home: Home, is_ready: Callable[[], bool]) -> list[Role]:
     """Start the processes that are not running, wait until `is_ready`, and name them."""
     home.create()
-    with start_lock(home):
-        missing = [role for role in ROLES if home.pid(role) is None]
+    with start_lock(home) as lock:
+        assert lock is not None
+        missing = [role for role in ROLES if _local_pid(home, role) is None]
         if missing:
             _check_configuration(home)
-        processes = {role: spawn(home, role) for role in missing}
-        deadline = time.monotonic() + (_START_SECONDS if missing else _EXIT_SECONDS)
+        processes = {role: spawn(home, role, lock) for role in missing}
+        deadline = time.monotonic() + _START_SECONDS
         while not (is_running(home) and is_ready()):
             for role in ROLES:
                 if role in processes and processes[role].poll() is not None:
                     _stop_started(processes)
                     raise _failed_to_start(home, role)
                 if role not in processes and home.pid(role) is None:
-                    processes[role] = spawn(home, role)  # it was on its way out
-                    deadline = time.monotonic() + _START_SECONDS
+                    processes[role] = spawn(home, role, lock)  # it was on its way out
             if time.monotonic() > deadline:
                 raise PoolError(
                     f"the pool in {home.path} is running but does not answer",
-                    remedy="If it runs on another host, use it there. Otherwise read its logs, "
-                    "or restart it with `kuntur down` and `kuntur up`.",
+                    remedy="Read its logs, or restart it with `kuntur down` and `kuntur up`.",
                 )
             time.sleep(_POLL_SECONDS)
         return list(processes)
@@ -75,6 +74,16 @@ def stop(home: Home) -> list[Role]:
         return running
 
 
+def _local_pid(home: Home, role: Role) -> int | None:
+    pid = home.pid(role)
+    if pid is not None and pid <= 0:
+        raise PoolError(
+            f"the pool in {home.path} runs on another host or in another container",
+            remedy="Use it there, or set KUNTUR_HOME to another folder.",
+        )
+    return pid
+
+
 def _check_configuration(home: Home) -> None:
     from kuntur.formats.config import load_config
 
@@ -94,13 +103,8 @@ def _failed_to_start(home: Home, role: Role) -> PoolError:
 
 def _signal_and_wait(home: Home, role: Role, number: int, seconds: float) -> bool:
     """Is the process gone within `seconds` of the signal?"""
-    if (pid := home.pid(role)) is None:
+    if (pid := _local_pid(home, role)) is None:
         return True
-    if pid <= 0:
-        raise PoolError(
-            f"the pool in {home.path} runs on another host or in another container",
-            remedy="Run `kuntur down` there.",
-        )
     with contextlib.suppress(ProcessLookupError):
         os.kill(pid, number)
     deadline = time.monotonic() + seconds

@@ -65,7 +65,9 @@ class Daemon:
 def run_daemon(role: Role, serve: Callable[[Daemon], None]) -> None:
     """The `main` of a pool's process. Whoever started it shows the user what it wrote to stderr."""
     try:
-        daemon = Daemon(Home(sys.argv[1]), role)
+        home, start_lock = sys.argv[1:]
+        daemon = Daemon(Home(home), role)
+        os.close(int(start_lock))
         serve(daemon)
     except (KunturError, OSError) as error:
         sys.exit(str(error))

@@ -14,19 +14,20 @@ if TYPE_CHECKING:
 
 
 @contextlib.contextmanager
-def start_lock(home: Home, *, wait: bool = True) -> Iterator[bool]:
-    """Whoever starts or stops a process of the pool holds this. Gives whether it was free."""
+def start_lock(home: Home, *, wait: bool = True) -> Iterator[int | None]:
+    """Whoever starts or stops a process of the pool holds this. None if it was not free."""
     with home.start_lock.open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         except BlockingIOError:
-            held = False
+            descriptor = None
         else:
-            held = True
-        yield held
+            descriptor = lock.fileno()
+        yield descriptor
 
 
-def spawn(home: Home, role: Role) -> "Popen[bytes]":
+def spawn(home: Home, role: Role, lock: int) -> "Popen[bytes]":
+    """The process shares the start lock until it has its pid file, even if the caller dies."""
     import subprocess
     import threading
 
@@ -35,13 +36,14 @@ def spawn(home: Home, role: Role) -> "Popen[bytes]":
         environment["KUNTUR_CONFIG"] = os.path.abspath(config)
     with home.stderr_file(role).open("wb") as stderr:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"kuntur.{role}", home.path],
+            [sys.executable, "-P", "-m", f"kuntur.{role}", home.path, str(lock)],
             stdin=subprocess.DEVNULL,
             stdout=stderr,
             stderr=stderr,
             cwd="/",
             env=environment,
             start_new_session=True,
+            pass_fds=[lock],
         )
     # Or a long-lived caller would collect zombies.
     threading.Thread(target=process.wait, daemon=True).start()

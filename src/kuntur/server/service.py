@@ -150,8 +150,8 @@ class _Server:
     async def _retire(self, site: web.SockSite) -> None:
         """Stop the whole pool. A command that comes meanwhile waits for the lock, and starts it."""
         home = self._daemon.home
-        with start_lock(home, wait=False) as held:
-            if not held:
+        with start_lock(home, wait=False) as lock:
+            if lock is None:
                 return
             logging.info("stopping, as there has been nothing to do")
             await site.stop()

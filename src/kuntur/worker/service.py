@@ -156,23 +156,23 @@ class _Worker:
 
     async def _dial_starter(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         since = time.monotonic()
+        replace_at = since + 1
         while True:
             with contextlib.suppress(OSError):
                 return await asyncio.open_unix_connection(
                     sock=self._home.dial("starter"), limit=link.MAX_FRAME_BYTES
                 )
-            if time.monotonic() > since + 1:
-                await self._replace_starter()
+            if time.monotonic() > replace_at:
+                replace_at += _EAGER_SECONDS
+                self._replace_starter()
             await _pause(since)
 
-    async def _replace_starter(self) -> None:
+    def _replace_starter(self) -> None:
         """A dead starter's jobs run unwatched until another reads its journal."""
-        with contextlib.suppress(OSError), start_lock(self._home, wait=False) as held:
-            if held and self._home.pid("starter") is None:
+        with contextlib.suppress(OSError), start_lock(self._home, wait=False) as lock:
+            if lock is not None and self._home.pid("starter") is None:
                 logging.warning("the starter has died; starting another")
-                process = spawn(self._home, "starter")
-                while process.returncode is None and self._home.pid("starter") is None:
-                    await asyncio.sleep(0.02)
+                spawn(self._home, "starter", lock)
 
     async def _keep_server(self) -> None:
         since = time.monotonic()
