@@ -8,7 +8,7 @@ import signal
 from collections.abc import Iterable
 from typing import assert_never
 
-from kuntur.classad import ClassAd
+from kuntur.classad import ClassAd, EvaluationLimit
 from kuntur.errors import KunturError
 from kuntur.machine import launch
 from kuntur.machine.claims import Claim, Stage, Terms, claim_key
@@ -23,7 +23,7 @@ from kuntur.model.tickets import Blame, Cause, Evidence, Who
 from kuntur.model.transfers import Catalog, TransferFailure
 from kuntur.protocol import link, starter
 from kuntur.protocol.codec import Decoder
-from kuntur.scheduler.fit import Misfit, fit
+from kuntur.scheduler.fit import Misfit, fit, too_costly
 
 _SHUT_DOWN = Cause(Who.MACHINE, "The worker was shut down")
 _UNWANTED = Cause(Who.LEASE, "The server had given up on this attempt")
@@ -222,7 +222,10 @@ class Machine:
             self._refuse(offer, Misfit(f"{offer.slot} takes no more jobs", Evidence()))
             return
         free = self._ledger.free(slot)
-        answer = fit(job, slot.ad, slot.kind, free, custody.now)
+        try:
+            answer = fit(job, slot.ad, slot.kind, free, custody.now)
+        except EvaluationLimit as limit:
+            answer = too_costly(limit)
         if isinstance(answer, Misfit):
             self._refuse(offer, answer)
             return

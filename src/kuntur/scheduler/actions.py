@@ -120,8 +120,7 @@ class Actions:
 
     def _apply(self, jobs: list[Job], change: Callable[[Job], _Result]) -> Sliced[Outcome]:
         results: Counter[str] = Counter()
-        # Those with a slot go last, or the others would start in the slots that they free.
-        for job in sorted(jobs, key=lambda job: job.attempt is not None):
+        for job in sorted(jobs, key=_turn):
             if job.departure is None:
                 results[change(job)] += 1
             yield
@@ -159,3 +158,10 @@ class Actions:
         else:
             self._queue.changed(job)
         return "changed"
+
+
+def _turn(job: Job) -> tuple[bool, int]:
+    """Matching goes on during a long action. So jobs with a slot go last, or the others would
+    start in the slots that they free, and a release begins with the highest priority."""
+    priority = job.ad.get("JobPrio")
+    return job.attempt is not None, -priority if isinstance(priority, int) else 0

@@ -81,14 +81,20 @@ class Admission:
         waiting = sum(cluster.phases[phase] for phase in _NOT_RUNNING)
         return not (isinstance(max_idle, int) and 0 < max_idle <= waiting)
 
-    def step(self) -> None:
-        """Attend to one stirred cluster, which then goes to the back of the line."""
+    def step(self) -> bool:
+        """Attend to one stirred cluster, which then goes to the back of the line.
+
+        Returns whether matching should wait, as a job of higher priority may be yet to come.
+        """
         cluster = next(iter(self._queue.stirred))
         del self._queue.stirred[cluster]
         if self.can_admit(cluster):
+            mixed = cluster.has_mixed_priorities()
             self._admit(cluster)
-        elif not cluster.jobs:
+            return mixed and self.can_admit(cluster)
+        if not cluster.jobs:
             self._close(cluster)
+        return False
 
     def cancel(self, cluster: Cluster) -> None:
         """Drop the jobs that have not been admitted."""

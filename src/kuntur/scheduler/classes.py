@@ -11,7 +11,7 @@ from typing import NamedTuple
 from kuntur.classad import ClassAd, unparse
 from kuntur.model.jobs import Universe
 from kuntur.model.slots import SlotKind
-from kuntur.scheduler.fit import Demand, Misfit
+from kuntur.scheduler.fit import MATCH_ATTRIBUTES, Demand, Misfit
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.references import reads
 from kuntur.scheduler.roster import Slot
@@ -20,9 +20,7 @@ Entry = tuple[int, int, int, Job]  # minus the priority, cluster, proc
 _ClassEntry = tuple[Entry, int, "JobClass"]
 _Signature = tuple[tuple[str, str], ...]
 
-_ALWAYS_READ = frozenset(
-    {"jobuniverse", "requirements", "rank", "requestcpus", "requestmemory", "requestdisk"}
-)
+_ALWAYS_READ = frozenset({"jobuniverse", *MATCH_ATTRIBUTES})
 _KINDS = {
     Universe.VANILLA: SlotKind.PARTITIONABLE,
     Universe.LOCAL: SlotKind.LOCAL,

@@ -13,6 +13,8 @@ from kuntur.model.slots import Resources, SlotKind
 from kuntur.model.tickets import Evidence
 from kuntur.scheduler.references import reads
 
+MATCH_ATTRIBUTES = ("requirements", "rank", "requestcpus", "requestmemory", "requestdisk")
+
 _ONE_JOB = {"Jobs": 1}
 _LEAST = {"Cpus": 1, "Memory": 1}
 
@@ -40,19 +42,21 @@ class Misfit(NamedTuple):
 def fit(
     job: ClassAd, slot: ClassAd, kind: SlotKind, free: Resources, now: float
 ) -> Demand | Misfit:
+    """May raise EvaluationLimit; see `too_costly`."""
     slot = ClassAd(free, base=slot)
-    try:
-        for side, my, target in (("job", job, slot), ("machine", slot, job)):
-            if not is_true(my.evaluate("Requirements", target, now=now)):
-                return _failing_clause(side, my, target, now)
-        if kind is SlotKind.PARTITIONABLE:
-            return _demand(job, slot, free, now)
-    except EvaluationLimit as limit:
-        reason = f"The job's Requirements or requests cannot be evaluated: {limit.cause}"
-        return Misfit(reason, Evidence(), too_costly=True)
+    for side, my, target in (("job", job, slot), ("machine", slot, job)):
+        if not is_true(my.evaluate("Requirements", target, now=now)):
+            return _failing_clause(side, my, target, now)
+    if kind is SlotKind.PARTITIONABLE:
+        return _demand(job, slot, free, now)
     if free["Jobs"] < 1:
         return Misfit(f"the machine takes no more {kind.lower()} universe jobs", Evidence())
     return Demand(_ONE_JOB, _ONE_JOB)
+
+
+def too_costly(limit: EvaluationLimit) -> Misfit:
+    reason = f"The job's Requirements, Rank or requests cannot be evaluated: {limit.cause}"
+    return Misfit(reason, Evidence(), too_costly=True)
 
 
 def holds_for_any_room(job: ClassAd, slot: ClassAd, resources: Collection[str]) -> bool:

@@ -89,10 +89,16 @@ class Cluster:
         self.phases: Counter[Phase] = Counter()  # of all admitted jobs, those in the history too
         self.attempts = 0
         self.classes: Counter[JobClass] = Counter()
-        self.costly: dict[Expr, EvaluationLimit] = {}
+        self.costly: dict[Expr | tuple[Expr, ...], EvaluationLimit] = {}
+        self._mixed_priorities: bool | None = None
 
     def is_factory(self) -> bool:
         return "JobMaterializeLimit" in self.ad or "JobMaterializeMaxIdle" in self.ad
+
+    def has_mixed_priorities(self) -> bool:
+        if self._mixed_priorities is None:
+            self._mixed_priorities = any(b'"JobPrio":' in batch for batch in self.backlog)
+        return self._mixed_priorities
 
     def next_ad(self) -> WireAd:
         if not self.decoded:

@@ -7,10 +7,17 @@ the slots change, or, if the clock is to blame, until the next tick.
 
 from typing import NamedTuple
 
-from kuntur.classad import ClassAd, EvaluationLimit
+from kuntur.classad import ClassAd, EvaluationLimit, Expr
 from kuntur.model.slots import Resources, SlotKind
 from kuntur.scheduler.classes import IdleJobs, JobClass, Verdict
-from kuntur.scheduler.fit import Demand, Misfit, fit, holds_for_any_room
+from kuntur.scheduler.fit import (
+    MATCH_ATTRIBUTES,
+    Demand,
+    Misfit,
+    fit,
+    holds_for_any_room,
+    too_costly,
+)
 from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.roster import Roster, Slot
 
@@ -102,8 +109,7 @@ class Matchmaker:
         for slot in self._roster.with_room[kind]:
             answer, rank, reusable = self._verdict(job_class, slot, now)
             if isinstance(answer, Demand) and not reusable:
-                answer = fit(job.ad, slot.ad, kind, slot.free, now)
-                rank = _rank(job.ad, ClassAd(slot.free, base=slot.ad), now)
+                answer, rank = _judge(job, slot, slot.free, now)
             if isinstance(answer, Misfit):
                 if answer.too_costly:
                     self._idle.put_in_line(job_class)
@@ -122,20 +128,27 @@ class Matchmaker:
 
     def _verdict(self, job_class: JobClass, slot: Slot, now: float) -> Verdict:
         if slot not in job_class.verdicts:
-            ad = job_class.first()[3].ad
-            answer = fit(ad, slot.ad, slot.kind, slot.capacity, now)
-            job_class.verdicts[slot] = (
-                Verdict(answer)
-                if isinstance(answer, Misfit)
-                else Verdict(
-                    answer, _rank(ad, slot.ad, now), holds_for_any_room(ad, slot.ad, slot.capacity)
-                )
+            job = job_class.first()[3]
+            answer, rank = _judge(job, slot, slot.capacity, now)
+            reusable = isinstance(answer, Demand) and holds_for_any_room(
+                job.ad, slot.ad, slot.capacity
             )
+            job_class.verdicts[slot] = Verdict(answer, rank, reusable)
         return job_class.verdicts[slot]
 
 
-def _rank(job: ClassAd, slot: ClassAd, now: float) -> float:
+def _judge(job: Job, slot: Slot, free: Resources, now: float) -> tuple[Demand | Misfit, float]:
+    """The fit and the job's Rank. A cluster pays for runaway expressions only once."""
+    expressions = tuple(
+        value for name in MATCH_ATTRIBUTES if isinstance(value := job.ad.get(name), Expr)
+    )
+    if expressions in job.cluster.costly:
+        return too_costly(job.cluster.costly[expressions]), 0.0
     try:
-        return job.real("Rank", 0.0, slot, now=now)
-    except EvaluationLimit:
-        return 0.0
+        answer = fit(job.ad, slot.ad, slot.kind, free, now)
+        if isinstance(answer, Misfit):
+            return answer, 0.0
+        return answer, job.ad.real("Rank", 0.0, ClassAd(free, base=slot.ad), now=now)
+    except EvaluationLimit as limit:
+        job.cluster.costly[expressions] = limit
+        return too_costly(limit), 0.0

@@ -97,9 +97,8 @@ class Scheduler:
 
     def work(self) -> None:
         """A step of each kind of work, so that none of them can starve the others."""
-        if self.queue.stirred:
-            self.admission.step()
-        if self._matchmaker.has_work():
+        matching_waits = bool(self.queue.stirred) and self.admission.step()
+        if self._matchmaker.has_work() and not matching_waits:
             match self._matchmaker.step(self.queue.now):
                 case Match() as found:
                     self.attempts.offer(found)
