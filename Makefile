@@ -55,7 +55,7 @@ $(VENV)/installed-kuntur: pyproject.toml constraints.txt | $(BIN)/pip
 $(VENV)/installed-test: $(VENV)/installed-kuntur
 	@echo "Installing the test tools"
 	$(INSTALL) -e '.[test]'
-	$(INSTALL) --only-binary htcondor htcondor 2>/dev/null ||
+	$(INSTALL) --only-binary htcondor -e '.[oracle]' 2>/dev/null ||
 		echo "HTCondor's wheel cannot be installed here: the tests that compare with it will skip."
 	touch $@
 
