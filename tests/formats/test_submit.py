@@ -227,6 +227,15 @@ def test_sound_lines_get_no_warning(submitter, lines):
     assert submitter.warnings(f"{TRUE}{lines}\nqueue") == []
 
 
+@pytest.mark.parametrize(
+    "line", ['transfer_output_remaps = "a = b"', "transfer_input_files = /etc/passwd"]
+)
+def test_transfer_that_the_default_mode_would_skip_gets_a_warning(submitter, line):
+    [warning] = submitter.warnings(f"{TRUE}{line}\nqueue 2")
+    assert "Add `should_transfer_files = YES`" in warning
+    assert submitter.warnings(f"{TRUE}{line}\nshould_transfer_files = if_needed\nqueue") == []
+
+
 def test_line_below_the_last_statement_gets_a_warning(submitter):
     assert submitter.warnings(TRUE + "queue\nrequest_cpus = 2") == [
         "job.sub:3: `request_cpus` has no effect below the last queue statement."

@@ -18,7 +18,7 @@ from kuntur.protocol.api import Outcome, Progress
 from kuntur.protocol.codec import Decoder
 
 if TYPE_CHECKING:
-    from kuntur.formats.submit import Description
+    from kuntur.client.submitting import JobSource
     from kuntur.model.events import JobEvent
 
 # A long wait is made of short ones, between which a process of the pool that died is restarted.
@@ -210,7 +210,7 @@ class Pool:
 
 
 def submit_description(
-    pool: Pool, description: "Description", *, before_sending: Callable[[], None] | None = None
+    pool: Pool, description: "JobSource", *, before_sending: Callable[[], None] | None = None
 ) -> Submission:
     """For the commands, which read descriptions with options that the API does not offer.
 

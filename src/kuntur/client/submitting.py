@@ -4,11 +4,11 @@ import itertools
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO
+from typing import IO, Protocol
 
 from kuntur.classad import ClassAd
 from kuntur.client.transport import Transport
-from kuntur.formats.submit import Description
+from kuntur.formats.submit import ClusterPlan
 from kuntur.protocol import api
 from kuntur.protocol.codec import Decoder, encode
 
@@ -17,8 +17,17 @@ _LINE_BYTES = 2**20
 _IN_MEMORY_BYTES = 16 * 2**20
 
 
+class JobSource(Protocol):
+    """A submit description, or several that act as one."""
+
+    @property
+    def warnings(self) -> list[str]: ...
+
+    def clusters(self, new_cluster: Callable[[], int]) -> Iterator[ClusterPlan]: ...
+
+
 def send_jobs(
-    transport: Transport, description: Description, before_sending: Callable[[], None] | None
+    transport: Transport, description: JobSource, before_sending: Callable[[], None] | None
 ) -> dict[int, int]:
     """Return the number of jobs in each new cluster."""
 

@@ -8,7 +8,16 @@ import math
 from collections.abc import Collection
 from typing import NamedTuple
 
-from kuntur.classad import ClassAd, EvaluationLimit, Expr, clauses, is_true, parse, unparse
+from kuntur.classad import (
+    UNDEFINED,
+    ClassAd,
+    EvaluationLimit,
+    Expr,
+    clauses,
+    is_true,
+    parse,
+    unparse,
+)
 from kuntur.model.slots import Resources, SlotKind
 from kuntur.model.tickets import Evidence
 from kuntur.scheduler.references import reads
@@ -85,7 +94,8 @@ def _demand(job: ClassAd, slot: ClassAd, free: Resources, now: float) -> Demand 
     for name, available in free.items():
         attribute = f"Request{name}"
         least = _LEAST.get(name, 0)
-        amount = job.real(attribute, None, slot, now=now) if attribute in job else least
+        is_absent = job.get(attribute, UNDEFINED) is UNDEFINED
+        amount = least if is_absent else job.real(attribute, None, slot, now=now)
         if amount is None or not 0 <= amount <= available:
             return _misfit("job", parse(f"TARGET.{name} >= {attribute}"), job, slot, now)
         requested[name] = max(math.ceil(amount), least)

@@ -8,7 +8,6 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import cast
 
 from kuntur.classad import ClassAd, unparse
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Given, Syntax, whole_number
@@ -183,7 +182,7 @@ def _given_environment() -> dict[str, str]:
 def _submit(jobs: _Jobs) -> dict[int, int]:
     from kuntur.client.pool import connect, submit_description
 
-    return submit_description(connect(), cast(Description, jobs)).clusters
+    return submit_description(connect(), jobs).clusters
 
 
 def _protect_submit_files(output: str, files: list[str]) -> None:

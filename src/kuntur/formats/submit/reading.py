@@ -51,12 +51,12 @@ def read_submit(
     """
     is_file = not isinstance(source, SubmitText)
     name = source.name if isinstance(source, SubmitText) else os.fspath(source)
-    setting = Setting(config, os.fspath(cwd), environ, name if is_file else None)
+    setting = Setting(config, os.fspath(cwd), environ, name if is_file else None, dry_run)
     reading = _Reading(setting, name, append, queue)
     for macro, value in (macros or {}).items():
         reading.define(macro, value)
     reading.read(source)
-    description = reading.finish(dry_run=dry_run)
+    description = reading.finish()
     description.rehearse()
     return description
 
@@ -99,9 +99,9 @@ class _Reading:
                 raise SubmitError(cause, where=statement.where, remedy="Remove one of them.")
             self._add_batch(found[1] or "", statement.where, statement.lines)
 
-    def finish(self, *, dry_run: bool) -> Description:
+    def finish(self) -> Description:
         if not self._batches:
-            self._add_missing_statement(dry_run=dry_run)
+            self._add_missing_statement()
         warnings = self._reader.warnings
         queued = set(self._batches[-1].definitions)
         if late := next((each for each in self._table.definitions() if each not in queued), None):
@@ -113,13 +113,13 @@ class _Reading:
         used = set(filter(self._table.was_used, names))
         return Description(self._setting, self._batches, warnings, used)
 
-    def _add_missing_statement(self, *, dry_run: bool) -> None:
+    def _add_missing_statement(self) -> None:
         if self._queue is None:
             cause, remedy = (
                 "there is no queue statement",
                 "End the description with a line `queue`.",
             )
-            if not dry_run:
+            if not self._setting.dry_run:
                 raise SubmitError(cause, where=self._name, remedy=remedy)
             self._reader.warnings.append(f"{self._name}: {cause}. {remedy}")
         lines = Lines(self._queue or "", self._name, numbered=False)

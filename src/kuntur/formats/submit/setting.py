@@ -40,6 +40,7 @@ class Setting:
     cwd: str
     environ: Mapping[str, str]
     submit_file: str | None
+    dry_run: bool
     submit_time: int = field(default_factory=lambda: int(time.time()))
     files: FileChecks = field(default_factory=FileChecks)
 

@@ -26,7 +26,7 @@ OUTPUT_FILES = add(
     'What to bring back, in place of every new file. `""` brings back nothing.',
     aliases="TransferOutputFiles",
 )
-add(
+OUTPUT_REMAPS = add(
     "transfer_output_remaps",
     'New names for outputs: `"name = path; name = path"`.',
     "TransferOutputRemaps",
@@ -108,6 +108,27 @@ def set_output_files(job: JobDraft) -> None:
     if text := job.text(OUTPUT_FILES):
         _require_transfer(job, OUTPUT_FILES)
         job.set("TransferOutput", ",".join(split_file_list(values.unquoted(text))))
+
+
+def warn_of_needless_transfer(job: JobDraft) -> None:
+    """Files written for a pool with no shared folders often leave IF_NEEDED to the default."""
+    if (
+        job.setting.dry_run
+        or job.get("ShouldTransferFiles") != "IF_NEEDED"
+        or job.text(SHOULD_TRANSFER)
+    ):
+        return
+    advice = (
+        "on a machine that shares your files, such as this one, because nothing is transferred "
+        "there. Add `should_transfer_files = YES`."
+    )
+    if job.string("TransferOutputRemaps"):
+        job.warn(OUTPUT_REMAPS, f"`transfer_output_remaps` has no effect {advice}")
+    if job.get("PreserveRelativePaths") is not True:
+        for name in split_file_list(values.unquoted(job.text(INPUT_FILES) or "")):
+            if "/" in name.removeprefix("./") and url_scheme(name) is None:
+                job.warn(INPUT_FILES, f"{name} is not copied into the job's folder {advice}")
+                return
 
 
 def set_disk_usage(job: JobDraft) -> None:
