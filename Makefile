@@ -42,6 +42,7 @@ test: $(VENV)/installed-test
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
 
 lint: $(VENV)/installed-lint
+	@set -x
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy

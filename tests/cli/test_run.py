@@ -93,6 +93,17 @@ def test_held_jobs_end_the_wait_and_the_suggested_command_frees_just_them(pool):
     assert "8 jobs succeeded" in pool.run("kuntur", "wait", c).stdout
 
 
+def test_holds_that_differ_only_in_a_path_are_one_cause(pool):
+    text = (
+        "executable = /bin/true\nshould_transfer_files = YES\nskip_filechecks = true\n"
+        "transfer_input_files = $(city).dat\nqueue city in Lima Quito Cusco\n"
+    )
+    result = pool.run("kuntur", "run", "-", input=text, check=False)
+    c = cluster_of(result)
+    assert f"3 jobs are held: {c}.0-{c}.2\n  For example, {c}.0: " in result.stderr
+    assert "Lima.dat" in result.stderr
+
+
 def test_job_that_fits_no_machine_ends_the_wait(pool):
     result = pool.run("kuntur", "run", describe("true", "request_memory = 900GB"), check=False)
     assert result.returncode == 1

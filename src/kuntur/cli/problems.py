@@ -26,7 +26,7 @@ _HINTS = {
     "exit code 127": "That often means a command was not found. `getenv = PATH` passes on yours.",
     "killed by signal 9 (SIGKILL)": "That often means the machine ran out of memory.",
 }
-_NUMBER = re.compile(r"\d+")
+_PATH_OR_NUMBER = re.compile(r"/\S+|\d+")
 
 
 class Stderr(Struct, frozen=True):
@@ -36,7 +36,7 @@ class Stderr(Struct, frozen=True):
 
 
 class Problem(Struct, frozen=True):
-    """Jobs in one state for one cause. Reasons that differ only in their numbers are one cause."""
+    """Jobs in one state for one cause. Reasons that differ only in paths and numbers are one."""
 
     kind: Kind
     jobs: list[JobId]
@@ -80,7 +80,7 @@ def _choices(*choices: tuple[str, str]) -> str:
 
 
 def _pattern(text: str) -> str:
-    return _NUMBER.sub("#", text)
+    return _PATH_OR_NUMBER.sub("#", text)
 
 
 def _ending(ad: ClassAd) -> str:
@@ -140,11 +140,11 @@ def _distinct_stderrs(ads: Sequence[ClassAd]) -> list[Stderr]:
 
 
 def _them(ids: Sequence[JobId]) -> str:
-    return words.agree(len(ids), "it", "them")
+    return words.agree(len(ids), "it", "them" if len(ids) <= _IDS_IN_A_COMMAND else "all such jobs")
 
 
 def _command(action: str, ids: Sequence[JobId], constraint: str) -> str:
-    """A command that acts on these jobs, and spares those of their clusters that are well."""
+    """For a few jobs it names them. For many, it takes those of their clusters that are alike."""
     if len(ids) <= _IDS_IN_A_COMMAND:
         return " ".join(["kuntur", action, *map(str, ids)])
     clusters = map(str, sorted({job.cluster for job in ids}))
