@@ -7,8 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from kuntur.formats.config import load_config
 
+from kuntur.formats.config import load_config
 from kuntur.formats.submit import read_submit, write_dry_run
 
 # The description does not determine these.

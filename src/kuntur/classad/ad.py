@@ -257,12 +257,12 @@ def _to_wire(value: Stored) -> bool | float | str | dict[str, str]:
 
 
 def _from_wire(name: str, value: object) -> Stored:
-    if isinstance(value, int):
+    if isinstance(value, int) and INT_MIN <= value <= INT_MAX:
         return to_stored(value)
     if not isinstance(value, dict) or not isinstance(text := value.get("expr"), str):
         raise ParseError(
             f"{name[:60]} has no ClassAd value",
-            remedy='Send a number, a string, a boolean or {"expr": "..."}.',
+            remedy='Send a number of 64 bits, a string, a boolean or {"expr": "..."}.',
         )
     try:
         expr = parse_printed(text)

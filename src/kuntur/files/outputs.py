@@ -4,7 +4,8 @@ import contextlib
 import errno
 import os
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
+from pathlib import Path
 
 from kuntur.files.receiving import create_file
 from kuntur.files.stream import File, failure
@@ -14,13 +15,15 @@ from kuntur.model.transfers import Rename, TransferFailure
 class Staging:
     """A `Destination` that leaves the targets untouched.
 
-    The staged names depend only on `label`, so a repeated upload replaces what the last one left.
+    Until the upload is committed, a manifest in `manifests` names the staged files, so that the
+    next server can delete them if this one is killed.
     """
 
-    def __init__(self, targets: Callable[[str], str], label: str) -> None:
+    def __init__(self, targets: Callable[[str], str], manifests: Path) -> None:
         self.path_of = targets
         self.whole: list[Rename] = []
-        self._label = label
+        self._label = os.urandom(8).hex()
+        self._manifest = manifests / self._label
         self._begun: list[Rename] = []
         self._current: Rename | None = None
 
@@ -37,6 +40,8 @@ class Staging:
         name = f".kuntur-{self._label}-{len(self._begun)}"
         self._current = Rename(os.path.join(os.path.dirname(target), name), target)
         self._begun.append(self._current)
+        with contextlib.suppress(OSError), self._manifest.open("ab") as manifest:
+            manifest.write(os.fsencode(self._current.staged) + b"\0")
         return create_file(self._current.staged, entry.mode)
 
     def keep(self, descriptor: int, entry: File) -> None:
@@ -54,6 +59,20 @@ class Staging:
 
     def abandon(self) -> None:
         discard(self._begun)
+        self.forget()
+
+    def forget(self) -> None:
+        """The store knows the staged files now, or they are gone."""
+        self._manifest.unlink(missing_ok=True)
+
+
+def discard_abandoned(manifests: Iterable[Path], committed: Container[str]) -> None:
+    """Delete what a killed server had staged, unless it had also committed it."""
+    for manifest in manifests:
+        with contextlib.suppress(OSError):
+            staged = map(os.fsdecode, manifest.read_bytes().split(b"\0")[:-1])
+            discard(Rename(path, "") for path in staged if path not in committed)
+            manifest.unlink()
 
 
 def _open_in_place(target: str) -> int:
@@ -92,7 +111,7 @@ def _sync_folders(renames: list[Rename]) -> None:
 
 def sync(path: str) -> None:
     """Flush a file or folder to disk, where that is possible."""
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, ValueError):
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         try:
             os.fsync(descriptor)

@@ -41,7 +41,7 @@ def receive(items: Iterable[Item], destination: Destination, *, go_on: bool) -> 
                 if isinstance(item, File):
                     name = item.name
                     opened = destination.create(item), item
-                elif isinstance(item, Folder):
+                elif isinstance(item, Folder) and destination.path_of(item.name) != os.devnull:
                     name = item.name
                     os.makedirs(destination.path_of(name), item.mode | 0o700, exist_ok=True)
                 elif isinstance(item, Restored):

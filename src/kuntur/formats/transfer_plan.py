@@ -13,14 +13,12 @@ JOB_AD, MACHINE_AD = ".job.ad", ".machine.ad"
 _STREAMS = {"Out": STDOUT, "Err": STDERR}
 
 
-def shares_files(job: ClassAd, slot: ClassAd) -> bool:
-    domain = job.string("FileSystemDomain", None)
-    return domain is not None and domain.lower() == slot.string("FileSystemDomain", "").lower()
-
-
 def uses_transfer(job: ClassAd, slot: ClassAd) -> bool:
     wanted = job.string("ShouldTransferFiles", "IF_NEEDED").upper()
-    return wanted == "YES" or (wanted == "IF_NEEDED" and not shares_files(job, slot))
+    if wanted != "IF_NEEDED":
+        return wanted == "YES"
+    domain = job.string("FileSystemDomain", None)
+    return domain is None or domain.lower() != slot.string("FileSystemDomain", "").lower()
 
 
 def submit_path(job: ClassAd, attribute: str) -> str:
@@ -85,6 +83,12 @@ def output_rules(job: ClassAd, streams: list[str]) -> OutputRules:
     )
 
 
+def check_submit_side(job: ClassAd) -> None:
+    """Evaluate all that the server will, so that a runaway expression holds the job at once."""
+    for name in ("TransferInput", "TransferOutputRemaps", "MaxTransferInputMB"):
+        job.evaluate(name)
+
+
 def size_limit(job: ClassAd, attribute: str) -> int | None:
     megabytes = job.integer(attribute, -1)
     return None if megabytes < 0 else megabytes * 2**20
@@ -111,7 +115,7 @@ class OutputTargets:
         while head not in ("", "/"):
             for key in (head, f"{head}/"):
                 if key in self._remaps:
-                    return self._remaps[key] + tail
+                    return NO_FILE if self._remaps[key] == NO_FILE else self._remaps[key] + tail
             head, last = posixpath.split(head)
             tail = f"/{last}{tail}"
         return name

@@ -4,6 +4,7 @@ import fcntl
 import logging
 import logging.handlers
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -26,6 +27,7 @@ class Daemon:
     def __init__(self, home: Home, role: Role) -> None:
         self.home = home
         self.role = role
+        _shed_inheritance()
         home.create()
         self._pid_file = os.open(home.pid_file(role), os.O_RDWR | os.O_CREAT, 0o644)
         try:
@@ -60,6 +62,15 @@ class Daemon:
         if not self.is_abandoned():
             self.home.pid_file(self.role).unlink(missing_ok=True)
         logging.info("%s stopped", self.role)
+
+
+def _shed_inheritance() -> None:
+    """Jobs should not depend on the shell that happened to start the pool."""
+    os.umask(os.umask(0) | 0o022)  # HTCondor's, unless the owner's is stricter
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def run_daemon(role: Role, serve: Callable[[Daemon], None]) -> None:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from kuntur.model.ids import AttemptId
 from kuntur.model.slots import Resources
-from kuntur.model.tickets import Cause, Exit
+from kuntur.model.tickets import Cause, Exit, Who
 from kuntur.model.transfers import Catalog, OutputRules
 from kuntur.protocol import starter
 from kuntur.protocol.link import Cargo
@@ -77,12 +77,18 @@ class Claim:
     window: tuple[int, int] | None = None  # the first and last second of a deferred start
     transfers: list[Fetch | Send] = field(default_factory=list)  # the first is next, or under way
     transferring: bool = False
+    dropping: bool = False  # the transfer under way has been cancelled
     broken_transfers: int = 0
     announced: bool = False
     started_at: float | None = None
     stop: starter.Stop | None = None
     ended: starter.Ended | None = None
     cause: Cause | None = None
+
+    def is_returning_results(self) -> bool:
+        return (
+            self.stage is Stage.RETURNING and self.cause is not None and self.cause.who is Who.JOB
+        )
 
 
 def claim_key(pool: str, attempt: AttemptId) -> str:

@@ -7,6 +7,8 @@ Stages that do not apply are skipped. The sandbox stays until the server has ack
 ticket, so every report and upload can be repeated after a broken link or a restart.
 """
 
+from signal import SIGKILL
+
 from msgspec.structs import replace
 
 from kuntur.machine.claims import Cancel, Claim, Fetch, Send, Stage, Terms
@@ -76,25 +78,27 @@ class Custody:
             self.outbox.transfers.append(claim.transfers[0])
 
     def stop(self, claim: Claim, cause: Cause, signal: int, grace: float) -> None:
+        """End the program, or keep it from starting. One that has ended keeps its result."""
         first = claim.stop.cause if claim.stop else cause
         claim.stop = starter.Stop(claim.key, first, signal, grace)
         if claim.stage is Stage.LAUNCHED:
             self.outbox.to_starter.append(claim.stop)
-        elif claim.stage is Stage.FETCHING and claim.transferring:
-            self.outbox.transfers.append(Cancel(claim.key))
         elif claim.stage in _NOT_LAUNCHED:
-            self.end_unlaunched(claim, first)
+            self._drop_transfers(claim)
+
+    def abort(self, claim: Claim, cause: Cause, signal: int, grace: float) -> None:
+        """Stop, for a server that has no more use for the result, so waits for no long upload."""
+        self.stop(claim, cause, signal, grace)
+        if claim.stage is Stage.RETURNING and grace == 0:
+            claim.terms.rules = None  # not even stdout, which may be what is stuck
+            self._drop_transfers(claim)
+        elif claim.stage is Stage.CHECKPOINTING or claim.is_returning_results():
+            self._drop_transfers(claim)
 
     def disown(self, claim: Claim, cause: Cause) -> None:
-        """No server wants this attempt, or its files."""
+        """No server wants this attempt, or any of its files."""
         claim.terms.rules = claim.terms.checkpoint_exit = None
-        self.stop(claim, cause, 9, 0)
-        if claim.stage in (Stage.CHECKPOINTING, Stage.RETURNING):
-            del claim.transfers[claim.transferring :]
-            if claim.transferring:
-                self.outbox.transfers.append(Cancel(claim.key))
-            else:
-                self._after_transfers(claim)
+        self.abort(claim, cause, SIGKILL, 0)
 
     def started(self, claim: Claim, at: float) -> None:
         if claim.started_at is None:
@@ -123,7 +127,9 @@ class Custody:
     def transferred(self, claim: Claim, failure: TransferFailure | None, catalog: Catalog) -> None:
         cargo = self._take_transfer(claim)
         claim.terms.catalog |= catalog
-        if failure is None:
+        if claim.dropping:
+            self._drop_transfers(claim)
+        elif failure is None:
             self._transfer(claim, claim.transfers)
         else:
             self._transfer_failed(
@@ -134,8 +140,9 @@ class Custody:
         """The link failed, not a file. It is tried again at the next tick or on the next link."""
         claim.transferring = False
         claim.broken_transfers += self.pool is not None
-        unwanted = claim.terms.rules is None or (claim.stop and claim.stage is Stage.FETCHING)
-        if unwanted or claim.broken_transfers >= _TRANSFER_TRIES:
+        if claim.dropping:
+            self._drop_transfers(claim)
+        elif claim.broken_transfers >= _TRANSFER_TRIES:
             cargo = self._take_transfer(claim)
             reason = f"The transfer of the job's {cargo} kept breaking off: {reason}"
             self._transfer_failed(
@@ -146,6 +153,16 @@ class Custody:
         if claim.stage in (Stage.REPORTED, Stage.CLEANING):
             claim.stage = Stage.CLEANING
             self.outbox.to_starter.append(starter.Release(claim.key, claim.terms.sandbox))
+
+    def _drop_transfers(self, claim: Claim) -> None:
+        """One that is under way must first end, since it is using the sandbox."""
+        assert claim.stop is not None
+        claim.dropping = claim.transferring
+        if claim.transferring:
+            self.outbox.transfers.append(Cancel(claim.key))
+        else:
+            claim.ended = claim.ended or starter.Ended(claim.key, self.boot)
+            self._return(claim, claim.stop.cause)
 
     def _take_transfer(self, claim: Claim) -> Cargo:
         claim.transferring, claim.broken_transfers = False, 0
@@ -161,7 +178,7 @@ class Custody:
 
     def _transfer_failed(self, claim: Claim, cause: Cause) -> None:
         if claim.stage is Stage.FETCHING:
-            self.end_unlaunched(claim, claim.stop.cause if claim.stop else cause)
+            self.end_unlaunched(claim, cause)
         elif claim.stage is Stage.CHECKPOINTING:
             self._return(claim, cause)
         else:
@@ -173,7 +190,6 @@ class Custody:
         if claim.stage is Stage.RETURNING:
             self._report(claim)
         elif claim.stop is not None:
-            claim.ended = claim.ended or starter.Ended(claim.key, self.boot)
             self._return(claim, claim.stop.cause)
         elif claim.stage is Stage.CHECKPOINTING:
             claim.stage, claim.ended = Stage.LAUNCHED, None

@@ -30,9 +30,10 @@ def prepare(
     Raises a KunturError if the ad makes no sense.
     """
     transfers = slot.kind is SlotKind.PARTITIONABLE and plan.uses_transfer(job, slot.ad)
-    in_sandbox = _streams_in_sandbox(job, slot.ad) if transfers else {}
+    in_sandbox = _streams_in_sandbox(job) if transfers else {}
     _read_terms(terms, job, now)
     if transfers:
+        plan.check_submit_side(job)
         terms.rules = plan.output_rules(job, list(dict.fromkeys(in_sandbox.values())))
     folder = terms.sandbox if transfers else job.string("Iwd", "/")
 
@@ -69,12 +70,12 @@ def deferral_window(job: ClassAd, now: float) -> tuple[int, int] | None:
     return None if start is None else (start, start + job.integer("DeferralWindow", 0, now=now))
 
 
-def _streams_in_sandbox(job: ClassAd, slot: ClassAd) -> dict[str, str]:
-    """A streamed one is written straight to its place, where the machine can see that."""
+def _streams_in_sandbox(job: ClassAd) -> dict[str, str]:
+    """A streamed one is written straight to its place, as the worker is beside the server."""
     direct = {
         plan.submit_path(job, attribute)
         for attribute in ("Out", "Err")
-        if job.boolean(f"Stream{attribute}", False) and plan.shares_files(job, slot)
+        if job.boolean(f"Stream{attribute}", False)
     }
     return {
         attribute: plan.stream_name(job, attribute)

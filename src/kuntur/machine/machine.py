@@ -8,7 +8,7 @@ import signal
 from collections.abc import Iterable
 from typing import assert_never
 
-from kuntur.classad import ClassAd, EvaluationLimit
+from kuntur.classad import ClassAd, EvaluationLimit, Expr
 from kuntur.errors import KunturError
 from kuntur.machine import launch
 from kuntur.machine.claims import Claim, Stage, Terms, claim_key
@@ -35,12 +35,13 @@ _decode_terms = Decoder[Terms](Terms)
 class Machine:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.shutting_down = False
+        self.shutting_down = self._hurried = False
         self._ledger = Ledger()
         self._custody = Custody(self._ledger)
         self._claims = self._custody.claims
         self._awaiting_disk: list[Claim] = []
         self._clusters: dict[int, ClassAd] = {}
+        self._costly: dict[int, tuple[set[Expr], EvaluationLimit]] = {}
         self._asked_at = 0.0  # when the last renewal, or the hello, was sent
         self._slots_cut = 0
 
@@ -55,12 +56,10 @@ class Machine:
         return not self._claims
 
     def is_done(self) -> bool:
-        """Has a shutdown gone as far as it can? With no server, the starter keeps the tickets."""
-        if self._custody.pool is None:
-            return self.shutting_down and all(
-                c.stage is not Stage.LAUNCHED for c in self._claims.values()
-            )
-        return self.shutting_down and all(c.stage is Stage.CLEANING for c in self._claims.values())
+        """Has a shutdown gone as far as it can? The starter keeps the rest for the next worker."""
+        return self.shutting_down and not any(
+            map(self._is_worth_waiting_for, self._claims.values())
+        )
 
     def tick(self) -> None:
         """To be called at each whole second."""
@@ -76,7 +75,7 @@ class Machine:
         self._advertise()
 
     def shut_down(self, *, fast: bool) -> None:
-        self.shutting_down = True
+        self.shutting_down, self._hurried = True, fast or self._hurried
         self._advertise()
         for claim in list(self._claims.values()):
             grace = 0 if fast else claim.terms.vacate_seconds
@@ -95,6 +94,7 @@ class Machine:
     def server_lost(self) -> None:
         self._custody.pool = None
         self._clusters.clear()
+        self._costly.clear()
 
     def from_server(self, message: link.ToWorker) -> None:
         match message:
@@ -104,13 +104,14 @@ class Machine:
                 self._clusters[cluster] = ClassAd.from_wire(ad)
             case link.ForgetCluster(cluster=cluster):
                 self._clusters.pop(cluster, None)
+                self._costly.pop(cluster, None)
             case link.Offer():
                 self._consider(message)
             case link.Stop(attempt=attempt, grace=wanted):
                 if claim := self._claim(attempt):
                     limit = self.settings.max_vacate_seconds
                     grace = limit if wanted is None else min(wanted, limit)
-                    self._custody.stop(claim, message.cause, message.signal, grace)
+                    self._custody.abort(claim, message.cause, message.signal, grace)
             case link.Acknowledge(attempt=attempt):
                 if claim := self._claim(attempt):
                     self._custody.acknowledged(claim)
@@ -158,6 +159,12 @@ class Machine:
                 self._custody.outbox.to_starter.append(
                     starter.Release(name, f"{self.settings.execute}/{name}")
                 )
+
+    def _is_worth_waiting_for(self, claim: Claim) -> bool:
+        if self._custody.pool is None:
+            return claim.stage is Stage.LAUNCHED
+        uploading = claim.stage is Stage.CHECKPOINTING or claim.is_returning_results()
+        return claim.stage is not Stage.CLEANING and not (uploading and self._hurried)
 
     def _claim(self, attempt: AttemptId) -> Claim | None:
         return self._claims.get(claim_key(self._custody.pool or "", attempt))
@@ -244,16 +251,30 @@ class Machine:
         )
         claim = self._claims[key] = Claim(key, terms, Stage.AWAITING_DISK)
         self._ledger.take(terms)
-        try:
-            claim.window = launch.deferral_window(job, custody.now)
-            claim.launch = launch.prepare(key, terms, job, slot, self.settings, custody.now)
-        except KunturError as error:
-            reason = f"The job's ad cannot be used to start it: {error.cause}"
-            custody.end_unlaunched(
-                claim, Cause(Who.SETUP, reason, Blame.JOB, HoldCode.FailedToCreateProcess)
-            )
-        else:
+        if (problem := self._prepare(claim, job, slot)) is None:
             self._begin(claim)
+        else:
+            reason = f"The job's ad cannot be used to start it: {problem.cause}"
+            cause = Cause(Who.SETUP, reason, Blame.JOB, HoldCode.FailedToCreateProcess)
+            custody.end_unlaunched(claim, cause)
+
+    def _prepare(self, claim: Claim, job: ClassAd, slot: SlotSpec) -> KunturError | None:
+        """A cluster pays for runaway expressions only once."""
+        now, cluster = self._custody.now, claim.terms.attempt.cluster
+        if (known := self._costly.get(cluster)) and known[0] == _expressions(job):
+            return known[1]
+        try:
+            claim.window = launch.deferral_window(job, now)
+            own_view = job.copy()
+            claim.launch = launch.prepare(
+                claim.key, claim.terms, own_view, slot, self.settings, now
+            )
+        except EvaluationLimit as limit:
+            self._costly[cluster] = _expressions(job), limit
+            return limit
+        except KunturError as error:
+            return error
+        return None
 
     def _begin(self, claim: Claim) -> None:
         if claim.stage is not Stage.AWAITING_DISK:
@@ -276,3 +297,7 @@ class Machine:
             Who.REFUSAL, f"The worker refused the job: {misfit.reason}", evidence=misfit.evidence
         )
         self._custody.outbox.to_server.append(link.Refused(offer.attempt, cause))
+
+
+def _expressions(job: ClassAd) -> set[Expr]:
+    return {stored for stored in job.values() if isinstance(stored, Expr)}

@@ -4,7 +4,7 @@ File names and environments need not be UTF-8. Their odd bytes travel as lone su
 msgspec refuses, so such rare messages take the slower road through the standard library.
 """
 
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 import msgspec
 
@@ -46,7 +46,13 @@ class Decoder(Generic[T]):
         import json
 
         try:
-            message: T = msgspec.convert(json.loads(data), self._type, str_keys=True)
+            message: T = msgspec.convert(
+                json.loads(data, parse_constant=_refuse), self._type, str_keys=True
+            )
         except (ValueError, RecursionError) as error:
             raise MalformedMessage(str(error)) from None
         return message
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not JSON")

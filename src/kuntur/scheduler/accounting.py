@@ -31,7 +31,10 @@ def increase(ad: ClassAd, name: str, amount: float = 1) -> None:
 
 
 def _number(stored: Value | Expr | None) -> float:
-    return stored if isinstance(stored, int | float) else 0
+    """Users can set any attribute to anything."""
+    if isinstance(stored, bool) or not isinstance(stored, int | float):
+        return 0
+    return stored if abs(stored) < 2**62 else 0  # which also catches NaN
 
 
 def note_hold(ad: ClassAd, reason: str, code: int, subcode: int) -> None:
@@ -146,7 +149,7 @@ def run_usage(attempt: Attempt, ticket: Ticket) -> events.Usage:
 
 def total_usage(ad: ClassAd) -> events.Usage:
     names = ("CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu", "BytesSent", "BytesRecvd")
-    user, system, sent, received = (min(max(0, _number(ad.get(name))), 2**62) for name in names)
+    user, system, sent, received = (max(0, _number(ad.get(name))) for name in names)
     return events.Usage(user, system, int(sent), int(received))
 
 

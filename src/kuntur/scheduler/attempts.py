@@ -193,6 +193,7 @@ class Attempts:
     def note_outputs(self, attempt_id: AttemptId, outputs: list[Rename]) -> None:
         """These wait beside their targets, for the attempt's ticket."""
         if (job := self.current(attempt_id)) and job.attempt:
+            self._queue.changes.discard += job.attempt.outputs  # of an upload whose answer was lost
             job.attempt.outputs = outputs
             self._queue.changed(job)
         else:

@@ -166,10 +166,14 @@ def _write(backlogs: dict[str, _Backlog]) -> dict[str, Exception]:
 
 
 def _format(entries: _Entries) -> list[bytes]:
-    return [
-        format_event(event, Style(style)).encode(errors="surrogateescape")
-        for event, style in entries
-    ]
+    texts = []
+    for event, style in entries:
+        try:
+            texts.append(format_event(event, Style(style)).encode(errors="backslashreplace"))
+        except Exception:
+            # It is stored, so raising would stop this server and each one after it.
+            logging.exception("job %s: cannot write event %03d", event.job, event.number)
+    return texts
 
 
 def _sync_all(paths: Iterable[str]) -> None:

@@ -102,7 +102,7 @@ class _Server:
                 ).routes(),
                 *Searches(coordinator).routes(),
                 *JobRoutes(coordinator).routes(),
-                *Transfers(coordinator).routes(),
+                *Transfers(coordinator, self._config.at_start[knobs.SPOOL] / "staging").routes(),
                 *self._workers.routes(),
             ]
         )

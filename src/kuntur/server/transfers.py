@@ -7,16 +7,16 @@ anything but a job's present attempt gets 410.
 import asyncio
 import io
 import itertools
-import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, TypeVar
 
 from aiohttp import StreamReader, web
 from aiohttp.http import HttpProcessingError
 
 from kuntur.files import stream
-from kuntur.files.outputs import Staging
+from kuntur.files.outputs import Staging, discard_abandoned
 from kuntur.files.receiving import receive
 from kuntur.formats import transfer_plan
 from kuntur.model.events import TransferStage
@@ -35,13 +35,17 @@ _ATTEMPT = r"{attempt:\d{1,18}\.\d{1,18}\.\d{1,18}}"
 
 
 class Transfers:
-    def __init__(self, coordinator: Coordinator) -> None:
+    def __init__(self, coordinator: Coordinator, manifests: Path) -> None:
         self._coordinator = coordinator
         self._threads = ThreadPoolExecutor(_THREADS)
-        # A repeated upload uses the same staged names, so it waits for the broken one to end.
-        self._uploads: weakref.WeakValueDictionary[AttemptId, asyncio.Lock] = (
-            weakref.WeakValueDictionary()
-        )
+        self._manifests = manifests
+        manifests.mkdir(exist_ok=True)
+        if left_behind := list(manifests.iterdir()):
+            attempts = (
+                job.attempt for job in coordinator.scheduler.queue.select([]) if job.attempt
+            )
+            committed = {rename.staged for attempt in attempts for rename in attempt.outputs}
+            self._threads.submit(discard_abandoned, left_behind, committed)
 
     def routes(self) -> list[web.RouteDef]:
         prefix = f"{link.FILES_ROUTE}/{_ATTEMPT}"
@@ -70,26 +74,20 @@ class Transfers:
         return response
 
     async def _take_upload(self, request: web.Request) -> web.Response:
-        attempt, _ = self._find(request)
-        async with self._uploads.setdefault(attempt, asyncio.Lock()):
-            _, job = self._find(request)
-            self._note(attempt, TransferStage.OUTPUT_STARTED)
-            items = stream.from_stream(_blocking(request.content).read)
-            try:
-                if request.match_info["cargo"] == Cargo.OUTPUTS:
-                    result = await self._stage_outputs(attempt, job, items)
-                else:
-                    result = await self._save_checkpoint(attempt, items)
-            except stream.BrokenStream as error:
-                return refusal(400, f"the upload broke off: {error}")
-        await self._coordinator.committed()
-        return answer(result)
+        attempt, job = self._find(request)
+        self._note(attempt, TransferStage.OUTPUT_STARTED)
+        items = stream.from_stream(_blocking(request.content).read)
+        try:
+            if request.match_info["cargo"] == Cargo.OUTPUTS:
+                return answer(await self._stage_outputs(attempt, job, items))
+            return answer(await self._save_checkpoint(attempt, items))
+        except stream.BrokenStream as error:
+            return refusal(400, f"the upload broke off: {error}")
 
     async def _stage_outputs(
         self, attempt: AttemptId, job: Job, items: Iterator[stream.Item]
     ) -> TransferResult:
-        label = f"{self._coordinator.store.pool_id}-{attempt}"
-        staging = Staging(transfer_plan.OutputTargets(job.matched_ad()), label)
+        staging = Staging(transfer_plan.OutputTargets(job.matched_ad()), self._manifests)
 
         def stage() -> TransferResult:
             try:
@@ -100,24 +98,26 @@ class Transfers:
             staging.finish()
             return result
 
-        self._coordinator.scheduler.attempts.note_outputs(attempt, [])
         result = await self._on_thread(stage)
         self._note(attempt, TransferStage.OUTPUT_FINISHED, result.size)
         self._coordinator.scheduler.attempts.note_outputs(attempt, staging.whole)
+        self._coordinator.commit_now()
+        staging.forget()
         return result
 
     async def _save_checkpoint(
         self, attempt: AttemptId, items: Iterator[stream.Item]
     ) -> TransferResult:
         checkpoints = self._coordinator.checkpoints
-        result = await self._on_thread(lambda: checkpoints.stage(attempt, items))
+        staged, result = await self._on_thread(lambda: checkpoints.stage(items))
         self._note(attempt, TransferStage.OUTPUT_FINISHED, result.size)
         attempts = self._coordinator.scheduler.attempts
         if result.failure is None and attempts.current(attempt):
-            checkpoints.adopt(attempt)  # on the loop, so that the attempt cannot go stale meanwhile
+            checkpoints.adopt(staged, attempt.job)  # on the loop, so the attempt cannot go stale
             attempts.note_checkpoint(attempt)
+            self._coordinator.commit_now()
         else:
-            checkpoints.discard(attempt)
+            staged.unlink(missing_ok=True)
         return result
 
     def _find(self, request: web.Request) -> tuple[AttemptId, Job]:

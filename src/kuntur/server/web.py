@@ -17,6 +17,7 @@ from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 
 T = TypeVar("T")
 
+_SEE_DOCS = "docs/api.md describes the requests."
 _CREDENTIALS = struct.Struct("iII")  # pid, uid, gid
 
 
@@ -40,12 +41,14 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         problem = as_problem(error)
         return refusal(400, problem.cause, problem.remedy)
     except MalformedMessage as error:
-        return refusal(
-            400, f"the request is malformed: {error}", "docs/api.md describes the requests."
-        )
+        return refusal(400, f"the request is malformed: {error}", _SEE_DOCS)
     except web.HTTPRequestEntityTooLarge:
         limit = api.MAX_REQUEST_BYTES // 2**20
         return refusal(413, f"the request is larger than the limit of {limit} MiB", "Split it up.")
+    except (web.HTTPNotFound, web.HTTPMethodNotAllowed) as error:
+        return refusal(
+            error.status, f"there is no route {request.method} {request.path}", _SEE_DOCS
+        )
     except ConnectionError:
         return web.Response(status=499)  # the client has gone, which is its right
 

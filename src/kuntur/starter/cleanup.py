@@ -6,6 +6,8 @@ import os
 import subprocess
 from collections.abc import Iterable
 
+from kuntur.starter.processes import marking
+
 
 def remove_if_untouched(sandbox: str, furnished: Iterable[str]) -> bool:
     """The common case, cheap enough for the event loop: it holds only what we put there."""
@@ -48,4 +50,6 @@ def _remove_flat(sandbox: str) -> bool:
 def _run(*command: str) -> None:
     quiet = subprocess.DEVNULL
     search = {"PATH": f"{os.defpath}:{os.environ.get('PATH', '')}"}
-    subprocess.run(command, stdin=quiet, stdout=quiet, stderr=quiet, env=search, check=False)
+    with marking(None):
+        process = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, env=search)
+    process.wait()

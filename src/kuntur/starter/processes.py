@@ -1,10 +1,17 @@
-"""Find, measure and kill a job's processes. A job is the session that its program leads."""
+"""Find, measure and kill a job's processes.
+
+A job is the session that its program leads, and whatever else bears its mark. The mark is a huge
+value of RLIMIT_LOCKS, which Linux ignores but passes on through fork, exec, setsid and `env -i`.
+"""
 
 import contextlib
 import ctypes
 import os
+import resource
 import signal
-from collections.abc import Collection, Iterator
+import threading
+import zlib
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from kuntur.model.tickets import Usage
@@ -12,6 +19,9 @@ from kuntur.model.tickets import Usage
 _TICK = 1 / os.sysconf("SC_CLK_TCK")
 _PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024
 _PR_SET_CHILD_SUBREAPER = 36
+_RLIMIT_LOCKS = 10
+
+_marking = threading.Lock()  # a limit belongs to the whole process, and spawns run on threads
 
 
 class Process(NamedTuple):
@@ -29,19 +39,41 @@ def adopt_orphans() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def measure(sessions: Collection[int]) -> dict[int, Usage]:
-    """The present use of each of these sessions."""
+def mark_of(sandbox: str) -> int:
+    name = os.fsencode(sandbox)
+    return 1 << 62 | (zlib.crc32(name) << 30) ^ zlib.adler32(name)
+
+
+@contextlib.contextmanager
+def marking(mark: int | None) -> Iterator[None]:
+    """Processes that are spawned meanwhile, and all their descendants, bear this mark or none."""
+    with _marking:
+        soft, hard = resource.getrlimit(_RLIMIT_LOCKS)
+        if mark is None or hard != resource.RLIM_INFINITY:
+            yield
+            return
+        resource.setrlimit(_RLIMIT_LOCKS, (mark, hard))
+        try:
+            yield
+        finally:
+            resource.setrlimit(_RLIMIT_LOCKS, (soft, hard))
+
+
+def measure(marks: Mapping[int, int]) -> dict[int, Usage]:
+    """The present use of each job, given the mark of each job's leader."""
+    leaders = {mark: leader for leader, mark in marks.items()}
     members: dict[int, list[Process]] = {}
     for process in _processes():
-        if process.session in sessions:
-            members.setdefault(process.session, []).append(process)
+        leader = process.session if process.session in marks else leaders.get(_mark(process.pid))
+        if leader is not None:
+            members.setdefault(leader, []).append(process)
     return {
-        session: Usage(
+        leader: Usage(
             user_seconds=sum(process.user_seconds for process in family),
             system_seconds=sum(process.system_seconds for process in family),
             peak_memory_kib=sum(process.memory_kib for process in family),
         )
-        for session, family in members.items()
+        for leader, family in members.items()
     }
 
 
@@ -65,24 +97,28 @@ def children() -> set[int]:
         return {process.pid for process in _processes() if process.parent == os.getpid()}
 
 
-def kill_survivors(sandbox: str, leader: int | None, spawned_at: float | None) -> None:
+def kill_survivors(mark: int, leader: int | None, spawned_at: float | None) -> None:
     """Kill what is left of a job. With `spawned_at`, `leader` may be another's pid by now."""
     if leader is not None and spawned_at is not None:
         present = _read(leader)
         if present is not None and present.born > spawned_at:
             leader = None
-    for process in _processes():
-        if process.session == leader or _has_sandbox(process.pid, sandbox):
-            send_signal(process.pid, signal.SIGKILL)
+    killed: set[int] = set()
+    # Again and again, since a process may fork between the listing and its death.
+    while (
+        found := {p.pid for p in _processes() if p.session == leader or _mark(p.pid) == mark}
+        - killed
+    ):
+        for pid in found:
+            send_signal(pid, signal.SIGKILL)
+        killed |= found
 
 
-def _has_sandbox(pid: int, sandbox: str) -> bool:
-    """A process that left the session, as daemons do, usually keeps the job's environment."""
+def _mark(pid: int) -> int:
     try:
-        with open(f"/proc/{pid}/environ", "rb") as environment:
-            return os.fsencode(f"_CONDOR_SCRATCH_DIR={sandbox}") in environment.read().split(b"\0")
+        return 0 if pid == os.getpid() else resource.prlimit(pid, _RLIMIT_LOCKS)[0]
     except OSError:
-        return False
+        return 0
 
 
 def _processes() -> Iterator[Process]:

@@ -38,7 +38,6 @@ class _Service:
         journal = Journal(daemon.home.run / "starter.journal")
         self._supervisor = Supervisor(self._loop, journal, self._tell)
         self._loop.on_signal(signal.SIGCHLD, self._supervisor.reap)
-        # Handling these also keeps jobs from inheriting them as ignored, as under `nohup`.
         for number in (signal.SIGTERM, signal.SIGQUIT, signal.SIGINT, signal.SIGHUP):
             self._loop.on_signal(number, self._quit)
         self._listener = daemon.home.listen("starter")

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from kuntur.model.jobs import HoldCode
 from kuntur.model.tickets import Blame, Cause, Evidence, Who
 from kuntur.protocol.starter import Launch, Program
+from kuntur.starter.processes import mark_of, marking
 
 _TAIL_BYTES = 2048
 _MACHINE_FAULTS = {errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO, errno.ESTALE}
@@ -34,7 +35,7 @@ def spawn(launch: Launch, *, again: bool) -> int:
         stderr = stdout
         if program.stderr != program.stdout:
             stderr = stack.enter_context(_stream(program.stderr, "error", writing))
-        return _execute(program, stdin, stdout, stderr)
+        return _execute(program, mark_of(launch.sandbox), stdin, stdout, stderr)
 
 
 def stderr_tail(program: Program) -> str:
@@ -82,8 +83,8 @@ def _stream(path: str, role: str, flags: int) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _execute(program: Program, stdin: int, stdout: int, stderr: int) -> int:
-    # Older Pythons hold the interpreter's lock until exec returns, so meet a hung mount here.
+def _execute(program: Program, mark: int, stdin: int, stdout: int, stderr: int) -> int:
+    # Spawns take turns, so a hung mount should be met here and not in `exec`.
     os.access(program.executable, os.X_OK)
     try:
         os.stat(f"{program.folder}/.")
@@ -91,16 +92,17 @@ def _execute(program: Program, stdin: int, stdout: int, stderr: int) -> int:
         reason = f"Cannot access initial working directory {program.folder}: {_describe(error)}"
         raise _failure(reason, HoldCode.IwdError, "chdir", program.folder, error) from None
     try:
-        process = subprocess.Popen(
-            program.arguments,
-            executable=program.executable,
-            env=program.environment,
-            cwd=program.folder,
-            stdin=stdin,
-            stdout=stdout,
-            stderr=stderr,
-            start_new_session=True,
-        )
+        with marking(mark):
+            process = subprocess.Popen(
+                program.arguments,
+                executable=program.executable,
+                env=program.environment,
+                cwd=program.folder,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+            )
     except OSError as error:
         path = program.executable
         reason = f"Failed to execute '{path}': {_describe(error)}{_exec_advice(path, error)}"

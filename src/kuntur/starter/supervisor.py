@@ -23,6 +23,7 @@ from kuntur.protocol.starter import Ended, FromStarter, Launch
 from kuntur.starter import cleanup, processes
 from kuntur.starter.journal import Journal, Launched, Record, Released, Spawned
 from kuntur.starter.loop import Loop
+from kuntur.starter.processes import mark_of
 from kuntur.starter.spawn import SpawnFailed, spawn, stderr_tail
 
 _SPAWN_THREADS = 64  # made on demand; there are this many only while users' mounts hang
@@ -213,7 +214,7 @@ class Supervisor:
     def _kill_strays(self, run: _Run, leader: int) -> None:
         """Kill what left the program's process group, as `timeout` and daemons do."""
         if processes.children() - self._running.keys():
-            processes.kill_survivors(run.record.sandbox, leader, None)
+            processes.kill_survivors(mark_of(run.record.sandbox), leader, None)
 
     def _end(self, run: _Run, ended: Ended) -> None:
         run.ended = ended
@@ -221,7 +222,8 @@ class Supervisor:
         self._tell(ended)
 
     def _measure(self, now: float) -> None:
-        for pid, present in processes.measure(self._running).items():
+        marks = {pid: mark_of(run.record.sandbox) for pid, run in self._running.items()}
+        for pid, present in processes.measure(marks).items():
             run = self._running[pid]
             peak = max(run.usage.peak_memory_kib, present.peak_memory_kib)
             run.usage = replace(run.usage, peak_memory_kib=peak)
@@ -250,7 +252,7 @@ class Supervisor:
             if run.ended is None:
                 logging.info("attempt %s: killing it, as its starter died", key)
                 pid, at = (run.spawned.pid, run.spawned.at) if run.spawned else (None, None)
-                processes.kill_survivors(run.record.sandbox, pid, at)
+                processes.kill_survivors(mark_of(run.record.sandbox), pid, at)
                 run.ended = Ended(key, boot_clock(), _STARTER_DIED)
         self._journal.rewrite(self._records())
 

@@ -5,6 +5,7 @@ commits through while it iterates.
 """
 
 import heapq
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,12 +17,12 @@ from kuntur.model.events import JobEvent
 from kuntur.model.ids import JobId, Target
 from kuntur.model.tickets import Ticket
 from kuntur.protocol.api import WireAd
-from kuntur.protocol.codec import Decoder
+from kuntur.protocol.codec import Decoder, MalformedMessage
 from kuntur.scheduler.jobs import Phase
 from kuntur.server.store.schema import clusters, events, jobs, tickets
 
 decode_ad = Decoder[WireAd](WireAd)
-decode_event = Decoder[JobEvent](JobEvent)
+_decode_event = Decoder[JobEvent](JobEvent)
 decode_ticket = Decoder[Ticket](Ticket)
 
 _PAGE = 200
@@ -68,7 +69,7 @@ class Archive:
         rows = self._rows(query.order_by(events.c.seq).limit(_EVENT_PAGE))
         found = [
             event
-            for event in (decode_event(row.event) for row in rows)
+            for event in filter(None, map(read_event, rows))
             if not wanted
             or Target(*event.job) in wanted
             or Target(event.job.cluster, None) in wanted
@@ -93,6 +94,14 @@ class Archive:
     def _rows(self, query: Executable) -> Sequence[Any]:
         with self._connection.begin():
             return self._connection.execute(query).all()
+
+
+def read_event(row: Any) -> JobEvent | None:
+    try:
+        return _decode_event(row.event)
+    except MalformedMessage as error:
+        logging.warning("skipping stored event %d, which cannot be read: %s", row.seq, error)
+        return None
 
 
 def _departed(target: Target | None) -> list[ColumnElement[bool]]:

@@ -17,7 +17,7 @@ from kuntur.scheduler.changes import Changes, EventLog
 from kuntur.scheduler.jobs import Cluster, Job, JobState
 from kuntur.scheduler.scheduler import Stored
 from kuntur.server.store import schema
-from kuntur.server.store.archive import Archive, decode_ad, decode_event, decode_ticket
+from kuntur.server.store.archive import Archive, decode_ad, decode_ticket, read_event
 from kuntur.server.store.database import open_database
 
 _decode_state = Decoder[JobState](JobState)
@@ -158,9 +158,8 @@ class Store:
     def _read_events(self, query: Any) -> Iterator[Logged]:
         with self._connection.execute(query) as rows:
             for row in rows:
-                yield Logged(
-                    row.seq, decode_event(row.event), _decode_logs(row.logs) if row.logs else ()
-                )
+                if event := read_event(row):
+                    yield Logged(row.seq, event, _decode_logs(row.logs) if row.logs else ())
 
     def _load_cluster(self, row: Any) -> Cluster:
         cluster = Cluster(row.id, row.submission, ClassAd.from_wire(decode_ad(row.ad)), row.size)
