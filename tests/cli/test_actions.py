@@ -64,3 +64,14 @@ def test_misspelt_knob_gets_a_warning(own_pool, words):
     result = own_pool.run("kuntur", *words, input=WAITING)
     assert "WARNING" in result.stderr
     assert "NUM_CPSU" in result.stderr
+
+
+def test_only_force_removes_a_job_that_asks_to_stay_in_the_queue(pool):
+    job = pool.submit("executable = /bin/true\nleave_in_queue = true\nqueue")
+    pool.finish(job)
+
+    pool.run("kuntur", "rm", job)
+    assert [ad["JobStatus"] for ad in pool.api.query(job)] == [3]
+    pool.run("kuntur", "rm", "--force", job)
+
+    assert list(pool.api.query(job)) == []

@@ -107,3 +107,14 @@ def test_interrupt_does_not_hang_on_a_frozen_pool(pool):
     cluster = re.search(r"cluster (\d+)", process.stdout.readline())[1]
     with frozen(pool.home.pid("server")):
         assert f"kuntur wait {cluster}\n" in interrupt(process)
+
+
+def test_a_waiting_run_does_not_undo_kuntur_down(own_pool):
+    process = start(own_pool, SLEEPERS + "log = log\nqueue")
+    until(lambda: Path("log").exists() and "executing" in Path("log").read_text(), "the start")
+
+    own_pool.down()
+
+    assert "stopped with `kuntur down`" in last_words(process)
+    assert process.returncode == 1
+    assert own_pool.home.pid("server") is None

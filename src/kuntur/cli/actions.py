@@ -33,7 +33,12 @@ def _command(name: str, action: Action, description: str) -> click.Command:
     @click.option("--reason", metavar="TEXT", help="Say why, in the jobs' ads and event logs.")
     @options.as_json
     def command(
-        ids: list[str], constraint: str | None, everything: bool, reason: str | None, as_json: bool
+        ids: list[str],
+        constraint: str | None,
+        everything: bool,
+        reason: str | None,
+        as_json: bool,
+        force: bool = False,
     ) -> int:
         if everything and (ids or constraint):
             raise click.UsageError("--all cannot be combined with ids or --constraint.")
@@ -44,7 +49,7 @@ def _command(name: str, action: Action, description: str) -> click.Command:
             absent = {target: jobs.why_absent(pool, target) for target in jobs.absent(pool, ids)}
         with interrupts.explained("See what was changed with `kuntur q`."):
             chosen = "true" if everything else constraint
-            outcome = pool.act(action, ids or None, constraint=chosen, reason=reason)
+            outcome = pool.act(action, ids or None, constraint=chosen, reason=reason, force=force)
         if as_json:
             print(json.dumps(structs.asdict(outcome) | {"not_in_queue": list(absent)}))
         elif outcome != Outcome() or everything:
@@ -55,6 +60,9 @@ def _command(name: str, action: Action, description: str) -> click.Command:
             raise KunturError("no queued job meets the constraint", remedy="See `kuntur q --jobs`.")
         return 0 if everything or (not absent and (outcome.changed or outcome.already)) else 1
 
+    if action == "remove":
+        about = "Kill at once, and remove even jobs that `leave_in_queue` keeps."
+        return click.option("--force", is_flag=True, help=about)(command)
     return command
 
 

@@ -24,11 +24,17 @@ def is_running(home: Home) -> bool:
     return all(home.pid(role) is not None for role in ROLES)
 
 
-def start(home: Home, is_ready: Callable[[], bool]) -> list[Role]:
+def start(home: Home, is_ready: Callable[[], bool], unless_down_since: float | None) -> list[Role]:
     """Start the processes that are not running, wait until `is_ready`, and name them."""
     home.create()
     with start_lock(home) as lock:
         assert lock is not None
+        if unless_down_since is not None and _down_time(home) > unless_down_since:
+            raise PoolError(
+                "the pool was stopped with `kuntur down`",
+                remedy="Its jobs are still queued, and go on after `kuntur up`.",
+            )
+        home.down_marker.unlink(missing_ok=True)
         missing = [role for role in ROLES if _local_pid(home, role) is None]
         if missing:
             _check_configuration(home)
@@ -57,6 +63,8 @@ def stop(home: Home) -> list[Role]:
     home.create()  # to check that it is ours
     with start_lock(home):
         home.stay_marker.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # a full disk must not keep the pool up
+            home.down_marker.write_text(repr(time.time()))
         running = [role for role in ROLES if home.pid(role) is not None]
         # The worker goes first, so that the server can still record its jobs' evictions.
         if not _signal_and_wait(home, "worker", signal.SIGTERM, _VACATE_SECONDS):
@@ -72,6 +80,13 @@ def stop(home: Home) -> list[Role]:
                     remedy="It may be waiting for a file system that hangs. Try again later.",
                 )
         return running
+
+
+def _down_time(home: Home) -> float:
+    try:
+        return float(home.down_marker.read_text())
+    except (OSError, ValueError):
+        return 0.0
 
 
 def _local_pid(home: Home, role: Role) -> int | None:

@@ -46,6 +46,8 @@ class Pool:
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
+        # Waiting restarts a process that died, but must not undo a `kuntur down`.
+        self._waiting = Transport(transport.home, unless_down_since=time.time())
 
     def submit(
         self,
@@ -151,9 +153,9 @@ class Pool:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         decode = Decoder[Progress](Progress)
         while True:
-            self._transport.keep_pool_running()
+            self._waiting.keep_pool_running()
             seconds = min(max(deadline - time.monotonic(), 0), _POLL_SECONDS)
-            progress = self._transport.call("POST", "/jobs/wait", api.Wait(ids, seconds), decode)
+            progress = self._waiting.call("POST", "/jobs/wait", api.Wait(ids, seconds), decode)
             if progress.settled or time.monotonic() >= deadline:
                 return progress
 
@@ -170,9 +172,9 @@ class Pool:
         decode = Decoder[EventPage](EventPage)
         cursor = 0
         while True:
-            self._transport.keep_pool_running()
+            self._waiting.keep_pool_running()
             request = api.Follow(ids, cursor, _POLL_SECONDS if follow else 0)
-            page = self._transport.call("POST", "/events/search", request, decode)
+            page = self._waiting.call("POST", "/events/search", request, decode)
             yield from page.events
             cursor = page.cursor
             if page.caught_up and (page.settled or not follow):

@@ -21,11 +21,12 @@ _BROKEN = (OSError, http.client.HTTPException)
 class Transport:
     """Each request has a connection of its own, so threads and nested searches can share one."""
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, *, unless_down_since: float | None = None) -> None:
         self.home = home
+        self._unless_down_since = unless_down_since
 
     def start_pool(self) -> list[Role]:
-        return personal.start(self.home, self._is_ready)
+        return personal.start(self.home, self._is_ready, self._unless_down_since)
 
     def keep_pool_running(self) -> None:
         if not personal.is_running(self.home):
@@ -88,10 +89,8 @@ class Transport:
         with contextlib.closing(ServerConnection(self.home)) as connection:
             try:
                 connection.request("GET", f"{api.PREFIX}/pool")
-                return (
-                    Decoder[api.PoolStatus](api.PoolStatus)(connection.getresponse().read()).workers
-                    > 0
-                )
+                status = Decoder[api.PoolStatus](api.PoolStatus)(connection.getresponse().read())
+                return status.workers > 0
             except (*_BROKEN, MalformedMessage):
                 return False
 

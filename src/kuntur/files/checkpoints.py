@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from kuntur.files.outputs import sync
@@ -12,11 +13,13 @@ from kuntur.model.transfers import TransferFailure, TransferResult
 
 
 class Checkpoints:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, is_queued: Callable[[JobId], bool]) -> None:
         self._folder = folder
         folder.mkdir(mode=0o700, exist_ok=True)
-        for unfinished in folder.glob("*.new"):
-            unfinished.unlink()
+        for path in folder.iterdir():  # what a killed server was writing, or about to delete
+            job = re.fullmatch(r"(\d+)\.(\d+)", path.name)
+            if path.suffix == ".new" or (job and not is_queued(JobId(int(job[1]), int(job[2])))):
+                path.unlink()
 
     def stage(self, items: Iterable[Item]) -> tuple[Path, TransferResult]:
         """Write a new checkpoint beside the others, for the caller to adopt or delete."""

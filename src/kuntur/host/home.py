@@ -27,6 +27,7 @@ class Home:
         self.run = self.path / "run"
         self.start_lock = self.run / "start.lock"
         self.stay_marker = self.run / "stay"  # present if `kuntur up` asked for the pool
+        self.down_marker = self.run / "down"  # holds the time of a `kuntur down` still in force
 
     def create(self) -> None:
         try:

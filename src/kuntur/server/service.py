@@ -62,7 +62,10 @@ class _Server:
         scheduler = Scheduler(
             identity, store.load(), time.time(), settings[knobs.PERIODIC_EXPR_INTERVAL]
         )
-        self._coordinator = Coordinator(scheduler, store, Checkpoints(spool / "checkpoints"))
+        checkpoints = Checkpoints(
+            spool / "checkpoints", lambda job: bool(scheduler.queue.find(job))
+        )
+        self._coordinator = Coordinator(scheduler, store, checkpoints)
         self._workers = WorkerLinks(self._coordinator)
         self._stopping = asyncio.Event()
         self._needed_at = time.monotonic()

@@ -26,6 +26,7 @@ _marking = threading.Lock()  # a limit belongs to the whole process, and spawns 
 
 class Process(NamedTuple):
     pid: int
+    is_stopped: bool
     parent: int
     session: int
     born: float  # on the boot clock
@@ -80,6 +81,14 @@ def measure(marks: Mapping[int, int]) -> dict[int, Usage]:
 def kill_group(leader: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)
+
+
+def ask_to_stop(leader: int, number: int) -> None:
+    """As in HTCondor, only the program gets the signal. If it is stopped, it must be woken."""
+    send_signal(leader, number)
+    if number != signal.SIGSTOP and (process := _read(leader)) and process.is_stopped:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader, signal.SIGCONT)
 
 
 def send_signal(pid: int, number: int) -> None:
@@ -137,6 +146,7 @@ def _read(pid: int) -> Process | None:
     user, system, children_user, children_system = map(int, fields[11:15])
     return Process(
         pid=pid,
+        is_stopped=fields[0] == b"T",
         parent=int(fields[1]),
         session=int(fields[3]),
         born=int(fields[19]) * _TICK,

@@ -54,8 +54,7 @@ def stderr_tail(program: Program) -> str:
 def _furnish_sandbox(launch: Launch) -> None:
     path = launch.sandbox
     try:
-        with contextlib.suppress(FileExistsError):
-            os.mkdir(path, 0o700)
+        os.makedirs(path, 0o700, exist_ok=True)
         for name, text in launch.files.items():
             path = f"{launch.sandbox}/{name}"
             with open(path, "wb") as file:

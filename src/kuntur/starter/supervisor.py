@@ -107,7 +107,7 @@ class Supervisor:
         if run.stop is None:
             run.stop = order
             if run.pid is not None:
-                processes.send_signal(run.pid, order.signal)
+                processes.ask_to_stop(run.pid, order.signal)
 
     def kill_all(self, cause: Cause) -> None:
         for key in self._runs:
@@ -184,7 +184,7 @@ class Supervisor:
             if result in self._early_exits:
                 self._exited(result, *self._early_exits.pop(result))
             elif run.stop is not None:
-                processes.send_signal(result, run.stop.signal)
+                processes.ask_to_stop(result, run.stop.signal)
         self._spawning -= 1
         if not self._spawning:
             self._early_exits.clear()
