@@ -115,6 +115,6 @@ def test_a_waiting_run_does_not_undo_kuntur_down(own_pool):
 
     own_pool.down()
 
-    assert "stopped with `kuntur down`" in last_words(process)
+    assert "stopped with `kuntur down`" in process.communicate(timeout=60)[1]
     assert process.returncode == 1
     assert own_pool.home.pid("server") is None
