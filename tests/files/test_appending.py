@@ -19,9 +19,10 @@ entries = st.lists(
 @given(written=entries, doubtful=entries, before=st.sampled_from([b"", b"000 (9.0) old\n...\n"]))
 def test_a_log_cut_anywhere_is_completed_exactly(tmp_path, written, doubtful, before):
     log, certain, rest = tmp_path / "log", before + b"".join(written), b"".join(doubtful)
+    log.write_bytes(certain + rest)
 
-    for length in range(len(rest) + 1):
-        log.write_bytes(certain + rest[:length])
+    for length in range(len(rest), -1, -1):
+        os.truncate(log, len(certain) + length)
 
         assert still_missing(str(log), written, doubtful) == rest[length:]
 

@@ -97,11 +97,12 @@ def test_the_limit_is_on_all_the_files_together(tmp_path, limit, is_over):
 def test_only_whole_outputs_replace_their_targets_and_only_when_published(tmp_path):
     for name in ("torn", "whole"):
         (tmp_path / name).write_text("old")
-    staging = Staging(lambda name: f"{tmp_path}/{name}", "label")
+    staging = Staging(lambda name: f"{tmp_path}/{name}", manifests=tmp_path)
     sent = [File("torn", 0o644), b"ne", FAILURE, File("whole", 0o644), b"new", b""]
 
     assert receive(sent, staging, go_on=True).failure == FAILURE
     staging.finish()
+    staging.forget()
     assert (tmp_path / "whole").read_text() == "old"
     assert publish(staging.whole, replay=False) is None
     assert publish(staging.whole, replay=True) is None

@@ -11,7 +11,7 @@ from support.pools import program, until
 
 from kuntur.host.http import ServerConnection
 
-SUBMITTED, EXECUTING, EVICTED, TERMINATED, ABORTED, HELD, RELEASED = 0, 1, 4, 5, 9, 12, 13
+SUBMITTED, EXECUTING, EVICTED, TERMINATED, HELD, RELEASED = 0, 1, 4, 5, 12, 13
 TRANSFER = "should_transfer_files = YES"
 
 

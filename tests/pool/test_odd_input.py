@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from pool.probes import TRANSFER, Gate, request, still_runs_jobs, submit_script
+from pool.probes import TRANSFER, Gate, request, sandboxes, still_runs_jobs, submit_script
 from support.pools import KNOBS, PersonalPool, until
 
 from kuntur import KunturError
@@ -112,6 +112,14 @@ def test_odd_text_as_a_reason_or_an_attributes_name_is_taken_or_refused(pool, ki
     assert Path("log").read_bytes().count(b"\n...\n") == 2 + (held == 200)
 
 
+def test_bytes_that_are_not_utf_8_are_spelled_out_in_the_event_log(pool):
+    job = submit_script(pool, "", "requirements = false\nlog = log")
+
+    pool.api.act("hold", job, reason=ODD_VALUES["latin-1"])
+
+    assert r"caf\xe9" in Path("log").read_text()
+
+
 @pytest.mark.parametrize("command", ["requirements", "periodic_hold", "on_exit_remove"])
 def test_a_runaway_expression_holds_its_jobs_and_says_why(pool, command):
     script = "sleep 60" if command == "periodic_hold" else ""
@@ -171,6 +179,17 @@ def test_a_waiting_job_whose_event_log_cannot_be_written_is_held(pool):
 
     until(lambda: pool.ad(job).get("HoldReasonCode") == 22, "the hold")
     assert "logs/log: No such file" in pool.ad(job)["HoldReason"]
+
+
+def test_jobs_run_though_the_folder_for_sandboxes_was_deleted(pool):
+    until(lambda: not sandboxes(pool), "earlier sandboxes to be deleted")
+
+    (pool.home.path / "execute").rmdir()
+
+    try:
+        assert still_runs_jobs(pool)
+    finally:
+        (pool.home.path / "execute").mkdir(exist_ok=True)
 
 
 def lines(*messages):

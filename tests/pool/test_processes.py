@@ -44,6 +44,16 @@ def test_a_job_that_ignores_its_signal_is_killed_after_its_vacate_time(pool):
     assert (ticket["cause"]["reason"], ticket["exit"]) == ("enough", {"signal": signal.SIGKILL})
 
 
+def test_a_stopped_job_is_woken_to_take_its_signal(pool):
+    gate = Gate()
+    job = submit_script(pool, f"trap 'exit 0' TERM\n{gate.script}")
+    os.kill(*gate.wait_for(), signal.SIGSTOP)
+
+    pool.api.act("remove", job)
+
+    assert pool.api.wait(job, timeout=10).settled
+
+
 @pytest.mark.parametrize("ending", ["exit", "removal"])
 @pytest.mark.parametrize("launcher", ["", "nohup", "timeout 300", "setsid", "setsid env -i"])
 def test_no_process_outlives_its_job(pool, launcher, ending):

@@ -10,6 +10,8 @@ import pytest
 from pool.probes import (
     EVICTED,
     EXECUTING,
+    HELD,
+    RELEASED,
     SUBMITTED,
     TERMINATED,
     TRANSFER,
@@ -312,3 +314,29 @@ def test_a_checkpoint_survives_a_hold_and_a_restart(pool):
     assert Path("state").read_text() == "3\n"
     assert enders(pool, job) == ["user", "job"]
     until(lambda: not list(pool.home.path.glob("spool/checkpoints/*")), "the checkpoint to go")
+
+
+def test_checkpointing_jobs_lose_and_repeat_no_output_through_holds_and_kills(pool):
+    count, dice = 60, random.Random(1)
+    script = """
+        step=$(( $(cat state 2>/dev/null) + 1 ))
+        echo $step | tee state
+        sleep 0.1
+        [ $step -eq 3 ] || exit 85
+    """
+    settings = f"{TRANSFER}\nlog = log\noutput = out.$(Process)\ncheckpoint_exit_code = 85"
+    job = submit_script(pool, script, settings, count)
+
+    for role in ROLES:
+        for _ in range(5):
+            pool.api.wait(job, timeout=dice.uniform(0, 0.2))
+            pool.api.act("hold", job, constraint=f"ProcId % 3 == {dice.randrange(3)}")
+            pool.api.act("release", job)
+        pool.kill(role)
+
+    assert pool.api.wait(job, timeout=120).succeeded == count
+    events = logged("log")
+    for proc in range(count):
+        assert Path(f"out.{proc}").read_text() == "1\n2\n3\n", pool.story(f"{job}.{proc}")
+        assert events[proc].count(HELD) == events[proc].count(RELEASED)
+        assert events[proc].index(TERMINATED) == len(events[proc]) - 1

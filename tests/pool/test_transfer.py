@@ -71,6 +71,7 @@ def test_inputs_land_where_htcondor_puts_them(pool, folder, listed, preserve, fo
         ("d", 'transfer_output_remaps = "d/f=ff"', {"ff": "d/f", "d/e/g": "d/e/g"}),
         ("d/e/g", 'transfer_output_remaps = "g=a/b/h; unused=x"', {"a/b/h": "d/e/g"}),
         ("top, d/f", 'transfer_output_remaps = "top=/dev/null"', {"f": "d/f"}),
+        ("d, top", 'transfer_output_remaps = "d=/dev/null"', {"top": "top"}),
     ],
 )
 def test_outputs_land_where_htcondor_puts_them(pool, listed, more, expected):
