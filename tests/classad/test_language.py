@@ -1,6 +1,7 @@
 """What expressions mean, without needing HTCondor at hand."""
 
 import logging
+import pwd
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -173,3 +174,12 @@ def test_threads_share_expressions_and_ads_without_seeing_each_others_cycles():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(evaluate, range(24))) == [number << 11 for number in range(24)]
+
+
+def test_user_home_is_the_accounts_or_else_the_default():
+    account = pwd.getpwall()[0]
+    home = parse('userHome(Name, "/default")')
+    assert home.evaluate(ClassAd({"Name": account.pw_name})) == account.pw_dir
+    for name in ("no such user", "", "a\0b", "\ud800", "x" * 100_000):
+        assert home.evaluate(ClassAd({"Name": name})) == "/default"
+    assert parse('userHome("no such user")').evaluate() is UNDEFINED

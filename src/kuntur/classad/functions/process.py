@@ -3,7 +3,9 @@
 Version 1 of arguments is split at white space. In version 2, single quotes group.
 """
 
+import pwd
 import re
+from functools import lru_cache
 
 from kuntur.classad.functions.registry import builtin, undefined_or_error
 from kuntur.classad.scope import Result, Scope
@@ -15,6 +17,9 @@ _QUOTED = re.compile(r"'((?:[^']|'')*)'")
 _NEEDS_QUOTES = re.compile(r"[ \t\n\r']+")
 # An old environment that begins with one of these is separated by it.
 _ENVIRONMENT_DELIMITERS = tuple("!#$%&*+,-/:;<>?@^`|~\x1f")
+_LONGEST_USER_NAME = 256
+# A look-up may ask a directory server, so one evaluation gets only a few.
+_ACCOUNT_LOOKUP_STEPS = 5_000
 
 
 def _split(scope: Scope, text: str) -> list[str] | None:
@@ -88,9 +93,20 @@ def merge_environments(scope: Scope, *texts: Result) -> Result:
     return _environment(scope, settings)
 
 
+@lru_cache(maxsize=1024)
+def _home_of(user: str) -> str | None:
+    try:
+        return pwd.getpwnam(user).pw_dir
+    except (KeyError, ValueError):
+        return None
+
+
 @builtin("userHome")
 def user_home(scope: Scope, user: Result, default: Result = "") -> Result:
-    """As in HTCondor unless it is told otherwise, no account is looked up: that can hang."""
+    if isinstance(user, str) and len(user) <= _LONGEST_USER_NAME:
+        scope.budget.spend(_ACCOUNT_LOOKUP_STEPS)
+        if (home := _home_of(user)) is not None:
+            return home
     if isinstance(default, str) and default:
         return default
     return UNDEFINED if isinstance(user, str) else undefined_or_error(user)
