@@ -312,3 +312,20 @@ def test_manual_lists_the_declared_commands():
     manual = (Path(__file__).parents[2] / "docs" / "submit.md").read_text()
     remedy = "run: python -m kuntur.formats.submit.reference docs/submit.md"
     assert manual == with_command_tables(manual), remedy
+
+
+def test_only_listed_templates_can_be_used(submitter):
+    submitter.configure(
+        SUBMIT_TEMPLATE_NAMES="Big",
+        SUBMIT_TEMPLATE_Big="request_cpus = $(1)",
+        SUBMIT_TEMPLATE_Unlisted="request_cpus = 2",
+    )
+    [job] = submitter.jobs(TRUE + "use template : big(4)\nqueue")
+    assert job["RequestCpus"] == 4
+    with pytest.raises(SubmitError, match=r"job\.sub:2: there is no template template:Unlisted"):
+        submitter.jobs(TRUE + "use template : Unlisted\nqueue")
+
+
+def test_macros_given_from_python_need_not_be_text(submitter):
+    jobs = submitter.jobs(TRUE + "input = $(data)\nqueue $(n)", macros={"n": 2, "data": Path("a")})
+    assert [job["In"] for job in jobs] == ["a", "a"]

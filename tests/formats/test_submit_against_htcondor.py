@@ -299,3 +299,25 @@ def test_comparison_notices_a_different_expression(submitter):
     theirs = submitter.real_dry_run(description("rank = (a + b)"))
     ours = submitter.dry_run(description("rank = a + b"))
     assert attribute_lines(ours) - attribute_lines(theirs) == {(0, "Rank = a + b")}
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "use template : Big(Blue Book)",
+        "use TEMPLATE : big(a, 4) ;; queue 2",
+        "Site = mine ;; Later = before ;; use template : Big(a) ;; Later = after",
+        "use template : Big(a), Twice",
+    ],
+)
+def test_templates_come_from_the_configuration(submitter, lines):
+    submitter.configure(
+        SITE="Quito",
+        SUBMIT_TEMPLATE_NAMES="Big, Twice",
+        SUBMIT_TEMPLATE_Big=(
+            "if ! $(1?)\nerror : name a project\nendif\nrequest_cpus = $(2:8)\n"
+            '+Project = "$(1) $(SITE) $(Later:none) $(Process) $(DOLLAR)"\n'
+        ),
+        SUBMIT_TEMPLATE_Twice="priority = 2",
+    )
+    submitter.assert_agrees(description(lines))

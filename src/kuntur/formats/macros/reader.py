@@ -228,11 +228,10 @@ class Reader:
             name = self.table.expand(name, where)
             template = self._templates(category, name) if name else None
             if template is None:
-                raise self._error(
-                    f"there is no template {category}:{name}",
-                    where,
-                    "Check its spelling, or write out the settings that it stands for.",
-                )
+                remedy = "Check its spelling, or write out the settings that it stands for."
+                if self._submit:
+                    remedy += " SUBMIT_TEMPLATE_NAMES, in the configuration, lists the templates."
+                raise self._error(f"there is no template {category}:{name}", where, remedy)
             # Its definitions belong to the line that the user wrote, however deep they lie.
             place = where if where.endswith(")") else f"{where} (use {category}:{name})"
             text = fill_parameters(template, arguments)

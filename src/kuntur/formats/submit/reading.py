@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from kuntur.errors import SubmitError
@@ -15,6 +16,7 @@ from kuntur.formats.submit.description import Description
 from kuntur.formats.submit.queue_statement import Batch, QueueReader
 from kuntur.formats.submit.setting import Setting
 from kuntur.formats.submit.spelling import closest
+from kuntur.formats.submit.templates import find_template
 from kuntur.formats.text import MAX_FILE_BYTES, describe_size
 
 MAX_STATEMENTS_TIMES_MACROS = 10_000_000
@@ -38,7 +40,7 @@ def read_submit(
     *,
     cwd: str | os.PathLike[str],
     environ: Mapping[str, str],
-    macros: Mapping[str, str] | None = None,
+    macros: Mapping[str, object] | None = None,
     append: Iterable[str] = (),
     queue: str | None = None,
     dry_run: bool = False,
@@ -54,7 +56,7 @@ def read_submit(
     setting = Setting(config, os.fspath(cwd), environ, name if is_file else None, dry_run)
     reading = _Reading(setting, name, append, queue)
     for macro, value in (macros or {}).items():
-        reading.define(macro, value)
+        reading.define(macro, str(value))
     reading.read(source)
     description = reading.finish()
     description.rehearse()
@@ -68,7 +70,9 @@ class _Reading:
         self._setting = setting
         self._name = name
         self._table = setting.new_table()
-        self._reader = Reader(self._table, submit=True)
+        self._reader = Reader(
+            self._table, submit=True, templates=partial(find_template, setting.config)
+        )
         self._batches: list[Batch] = []
         self._jobs = self._macros_kept = 0
         self._appended: list[str] = []
