@@ -51,6 +51,8 @@ lint: $(VENV)/installed-lint
 $(VENV)/installed-kuntur: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Kuntur in $(VENV)"
 	$(INSTALL) -e .
+	# pip compiles what it copies, but not this, and PYTHONDONTWRITEBYTECODE would keep it so.
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 $(VENV)/installed-test: $(VENV)/installed-kuntur
