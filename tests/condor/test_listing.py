@@ -6,9 +6,14 @@ import re
 import shlex
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
+
+from kuntur.classad import ClassAd
+from kuntur.cli.condor import job_columns, q
+from kuntur.cli.condor.batches import batch_table
 
 JOBS = r"""
 executable = /bin/sleep
@@ -63,6 +68,28 @@ def test_tables_have_htcondors_columns(pool, htcondor):
     for words in ([], ["-nobatch"], ["-hold"]):
         theirs = htcondor("condor_q", "-jobads", "ads", *words)
         assert table(pool.run("condor_q", *words)) == table(theirs) != []
+
+
+def test_a_suspended_job_counts_as_idle_but_its_clock_runs(tmp_path, htcondor, capsys):
+    start = int(time.time()) - 7200
+    job = ClassAd({"ClusterId": 1, "ProcId": 0, "JobStatus": 7, "TotalSubmitProcs": 1})
+    job.update(MyType="Job", Owner="ada", Cmd="/bin/sleep", JobUniverse=5, ImageSize=0, JobPrio=0)
+    job.update(QDate=start, JobCurrentStartDate=start, ShadowBday=start, ServerTime=start + 7200)
+    job.update(RemoteWallClockTime=0.0, RemoteUserCpu=0.0)
+    (tmp_path / "ads").write_text(job.to_old())
+    arguments = q.SYNTAX.parse([])
+    tables = {
+        "-batch": batch_table(arguments, whole_clusters=True),
+        "-nobatch": job_columns.job_table(job_columns.QUEUED, arguments),
+    }
+
+    def row(printed):
+        return re.sub(r"(\+\d\d:\d\d):\d\d", r"\1", re.findall(r".*ada.*", printed)[0]).split()
+
+    for flag, table in tables.items():
+        table.print([job])
+        theirs = htcondor("condor_q", "-jobads", tmp_path / "ads", flag).stdout
+        assert row(capsys.readouterr().out) == row(theirs)
 
 
 def test_nobatch_rows_follow_the_heading_and_end_at_a_blank_line(pool):

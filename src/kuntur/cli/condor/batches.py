@@ -43,7 +43,8 @@ class _Batch:
 
     def cells(self, whole_clusters: bool) -> list[str]:
         done = sum(self.made.values()) - self.statuses.total() if whole_clusters else 0
-        queued = [self.statuses[status] for status in (Status.RUNNING, Status.IDLE, Status.HELD)]
+        idle = self.statuses[Status.IDLE] + self.statuses[Status.SUSPENDED]  # as HTCondor counts
+        queued = [self.statuses[Status.RUNNING], idle, self.statuses[Status.HELD]]
         counts = [done, *queued, sum(self.sizes.values())]
         return [date(self.submitted), *(str(n) if n > 0 else "_" for n in counts), self._span()]
 

@@ -12,6 +12,8 @@ from kuntur.cli.condor.output import Printer, padded_id, plain_id, print_table
 from kuntur.cli.condor.tables import Column
 from kuntur.model.jobs import Status, Universe
 
+ON_A_MACHINE = (Status.RUNNING, Status.SUSPENDED)
+
 _LETTERS = dict(enumerate("IRXCH>S", start=1))
 _UNIVERSES = {universe.value: universe.name.title() for universe in Universe}
 
@@ -44,7 +46,7 @@ def _date(heading: str, name: str) -> JobColumn:
 
 def _run_time(ad: ClassAd) -> str:
     seconds = ad.integer("RemoteWallClockTime", 0)
-    if ad.integer("JobStatus", 0) == Status.RUNNING:
+    if ad.integer("JobStatus", 0) in ON_A_MACHINE:
         now = int(time.time())
         seconds += now - ad.integer("JobCurrentStartDate", now)
     return duration(seconds)

@@ -24,7 +24,7 @@ SYNTAX = Syntax(
         CONSTRAINT,
         Flag("allusers", 2, "", "everyone's jobs", aliases=(("all-users", 2),)),
         Flag("hold", 2, "", "only held jobs, and why", aliases=(("held", 3),)),
-        Flag("run", 1, "", "only running jobs, and where"),
+        Flag("run", 1, "", "only running and suspended jobs, and where"),
         Flag("idle", 3, "", "only idle jobs"),
         Flag("limit", 3, "N", "at most N jobs"),
         Flag("batch", 2, "", "a line for each batch of jobs (the default)"),
@@ -42,9 +42,9 @@ SYNTAX = Syntax(
 )
 
 _BY_STATUS = {
-    "hold": (Status.HELD, job_columns.HELD),
-    "run": (Status.RUNNING, job_columns.RUNNING),
-    "idle": (Status.IDLE, job_columns.IDLE),
+    "hold": ([Status.HELD], job_columns.HELD),
+    "run": (job_columns.ON_A_MACHINE, job_columns.RUNNING),
+    "idle": ([Status.IDLE], job_columns.IDLE),
 }
 _TOTALLED = {4: "completed", 3: "removed", 1: "idle", 2: "running", 5: "held", 7: "suspended"}
 
@@ -52,7 +52,7 @@ _TOTALLED = {4: "completed", 3: "removed", 1: "idle", 2: "running", 5: "held", 7
 def main(words: list[str]) -> int:
     arguments = SYNTAX.parse(words)
     selection = Selection.given(arguments)
-    if statuses := [_BY_STATUS[given.name][0] for given in arguments.each(*_BY_STATUS)]:
+    if statuses := [s for given in arguments.each(*_BY_STATUS) for s in _BY_STATUS[given.name][0]]:
         selection.constraints.append(any_of(*(parse(f"JobStatus == {s:d}") for s in statuses)))
     limit = arguments.integer("limit")
     if limit is not None and limit < 1:
