@@ -51,7 +51,7 @@ def test_a_subsystem_prefix_wins_whatever_the_order(tmp_path):
 def test_templates_take_arguments(tmp_path):
     config = load(tmp_path, "use role:Submit, Execute\nuse POLICY : HOLD_IF_RUNTIME_EXCEEDS(90)")
     assert config.text("DAEMON_LIST") == "MASTER SCHEDD STARTD"
-    assert "JobCurrentStartDate > 90" in config.text("WANT_HOLD")
+    assert "JobStart) > 90" in config.text("WANT_HOLD")
     assert config.origin("WANT_HOLD").endswith("site:2 (use POLICY:HOLD_IF_RUNTIME_EXCEEDS)")
 
 
@@ -79,7 +79,13 @@ def test_a_fault_is_refused_with_its_line(tmp_path, line, cause):
         ("NUM_CPU = 4", "Did you mean NUM_CPUS?"),
         ("STARTD.MEMROY = 4", "Did you mean MEMORY?"),
         ("JOB_TRANSFORM_NAMES = a", "does not apply JOB_TRANSFORM_NAMES"),
-        ("use POLICY : DESKTOP", "does not apply this template"),
+        ("use FEATURE : OAuth", "does not apply this template"),
+        ("SLOT_TYPE_1_BACKFILL = true", "does not apply SLOT_TYPE_1_BACKFILL"),
+        ("SLOT1_Colour = 1", "does not apply SLOT1_Colour"),
+        ("SLOT_TYPE_2 = 50%", "NUM_SLOTS_TYPE_2 is not set"),
+        ("NUM_SLOT_TYPE_2 = 1", "Did you mean NUM_SLOTS_TYPE_2?"),
+        ("NUM_SLOTS = 4\nNUM_SLOTS_TYPE_1 = 1", "NUM_SLOTS has no effect"),
+        ("use FEATURE : GPUs(-repeat 2)", "does not apply -repeat"),
         ("A : 1", "obsolete"),
     ],
 )
@@ -90,9 +96,10 @@ def test_a_setting_that_would_mislead_gets_a_warning(tmp_path, text, warning):
 
 
 def test_harmless_settings_pass_in_silence(tmp_path):
-    text = "NEGOTIATOR_INTERVAL = 1\nPREEMPT = False\nuse FEATURE : PartitionableSlot\n"
+    text = "NEGOTIATOR_INTERVAL = 1\nuse POLICY : Desktop\nuse FEATURE : PartitionableSlot\n"
+    text += "SLOT_TYPE_1_START = false\nSLOT1_OPSYS2 = 2\nMACHINE_RESOURCE_Cogs = 2\n"
     text += "NUM_CPU = 4\nNUM_CPUS = $(NUM_CPU)\nOPSYS2 = 1\nSTARTD_ATTRS = OPSYS2"
-    assert [w for w in load(tmp_path, text).warnings() if "STARTD_ATTRS" not in w] == []
+    assert load(tmp_path, text).warnings() == []
 
 
 def test_changes_are_of_value_and_not_of_spelling(tmp_path):

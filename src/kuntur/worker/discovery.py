@@ -7,16 +7,26 @@ import shutil
 import time
 from pathlib import Path
 
-from kuntur.classad import ClassAd, Expr, parse
+from kuntur.classad import ClassAd, parse
 from kuntur.errors import ConfigError, KunturError
 from kuntur.formats.config import Config, knobs
+from kuntur.formats.config.slots.layout import standard_totals
+from kuntur.formats.config.slots.resources import (
+    GPUS,
+    Resource,
+    device_variables,
+    inventory_command,
+)
 from kuntur.formats.environment import parse_environment
 from kuntur.formats.version import CONDOR_VERSION, condor_platform
 from kuntur.host.home import Home
 from kuntur.host.reloading import LiveConfig
 from kuntur.machine.settings import Settings, SlotSpec
-from kuntur.model.slots import SlotKind
+from kuntur.model.slots import Resources, SlotKind
 from kuntur.protocol.link import LOCAL_ADDRESS
+from kuntur.worker.inventory import Inventory
+from kuntur.worker.runtimes import find_runtimes, runtime_attributes, runtime_requirements
+from kuntur.worker.slot_specs import DEFAULT_VACATE_SECONDS, vanilla_slots
 
 _ADVERTISED_FLAGS = (
     "ssse3",
@@ -49,6 +59,7 @@ class Hardware:
         self.execute = execute.resolve()
         self.disk_kib = shutil.disk_usage(execute).free // 1024
         self.flags = _processor_flags()
+        self.inventory = Inventory()
         self.found_at = int(time.time())
 
     def disk_has_changed(self) -> bool:
@@ -62,63 +73,68 @@ class Hardware:
 
 
 def describe_machine(live: LiveConfig, hardware: Hardware, home: Home) -> Settings:
+    """Raises a ConfigError if the configuration asks for what the machine does not have."""
     config, host = live.current, live.at_start[knobs.FULL_HOSTNAME]
-    capacity = {
-        "Cpus": config[knobs.NUM_CPUS],
-        "Memory": max(config[knobs.MEMORY] - config[knobs.RESERVED_MEMORY], 0),
-        "Disk": max(
-            (config[knobs.DISK] or hardware.disk_kib) - 1024 * config[knobs.RESERVED_DISK], 0
-        ),
-    }
+    standard = standard_totals(config, hardware.disk_kib)
+    resources = hardware.inventory.resources(config)
+    runtimes = find_runtimes(config, home)
     common = _common_ad(config, hardware, host)
-    common.update(capacity)
-    common.update(
-        {f"Total{kind}{name}": amount for name, amount in capacity.items() for kind in ("", "Slot")}
-    )
-    common["UidDomain"] = live.at_start[knobs.UID_DOMAIN]
+    common.update(_totals(standard, resources))
+    common.update(runtime_attributes(runtimes), UidDomain=live.at_start[knobs.UID_DOMAIN])
+    slots = vanilla_slots(config, common, standard, resources, runtime_requirements(runtimes))
 
-    def slot(
-        name: str, kind: SlotKind, resources: dict[str, int], **attributes: Expr | bool
-    ) -> SlotSpec:
-        ad = common.copy()
-        ad.update(attributes, Name=f"{name}@{host}", SlotType=kind.value)
-        return SlotSpec(f"{name}@{host}", kind, ad, resources)
-
-    slots = (
-        slot(
-            "slot1",
-            SlotKind.PARTITIONABLE,
-            capacity,
-            PartitionableSlot=True,
-            Start=config[knobs.START],
-            # There is no container runtime, and a job that asks for one must not run without.
-            Requirements=parse("Start && TARGET.SingularityImage =?= undefined"),
-            ConsumptionCpus=config[knobs.MODIFY_REQUEST_EXPR_REQUESTCPUS],
-            ConsumptionMemory=config[knobs.MODIFY_REQUEST_EXPR_REQUESTMEMORY],
-            ConsumptionDisk=config[knobs.MODIFY_REQUEST_EXPR_REQUESTDISK],
-        ),
-        slot(
-            "local",
-            SlotKind.LOCAL,
-            {"Jobs": config[knobs.MAX_RUNNING_LOCAL_JOBS]},
-            Requirements=True,
-        ),
-        slot(
-            "scheduler",
-            SlotKind.SCHEDULER,
-            {"Jobs": config[knobs.MAX_RUNNING_SCHEDULER_JOBS]},
-            Requirements=True,
-        ),
+    common.update(standard)
+    for name, _ in config.listed(knobs.STARTD_ATTRS.name):
+        if (value := config.expression(name)) is not None:
+            common[name] = value
+    slots.append(_counting_slot(common, SlotKind.LOCAL, config[knobs.MAX_RUNNING_LOCAL_JOBS]))
+    slots.append(
+        _counting_slot(common, SlotKind.SCHEDULER, config[knobs.MAX_RUNNING_SCHEDULER_JOBS])
     )
+
+    # GPUs that a site has withheld must be hidden from jobs, even if none is left to offer.
+    variables = {
+        resource.name: device_variables(config, resource)
+        for resource in resources
+        if resource.devices or (resource.name == GPUS and not inventory_command(config, GPUS))
+    }
+    vacate_seconds = config[knobs.MACHINE_MAX_VACATE_TIME].evaluate(common)
     return Settings(
         name=host,
         address=LOCAL_ADDRESS,
-        slots=slots,
+        slots=tuple(slots),
         execute=str(hardware.execute),
-        max_vacate_seconds=config[knobs.MACHINE_MAX_VACATE_TIME],
+        max_vacate_seconds=(
+            max(vacate_seconds, 0)
+            if isinstance(vacate_seconds, int | float)
+            else DEFAULT_VACATE_SECONDS
+        ),
         environment=_job_environment(config, home),
         thread_variables=config[knobs.STARTER_NUM_THREADS_ENV_VARS],
+        polling_seconds=config[knobs.POLLING_INTERVAL],
+        device_variables={name: tuple(spellings) for name, spellings in variables.items()},
+        runtimes=runtimes,
     )
+
+
+def _counting_slot(common: ClassAd, kind: SlotKind, jobs: int) -> SlotSpec:
+    name = f"{kind.lower()}@{common['Machine']}"
+    ad = common.copy()
+    ad.update(Name=name, SlotType=kind.value, Requirements=True)
+    return SlotSpec(name, kind, ad, {"Jobs": jobs})
+
+
+def _totals(standard: Resources, resources: list[Resource]) -> ClassAd:
+    ad = ClassAd({GPUS: 0, f"Total{GPUS}": 0})
+    ad.update({f"Total{name}": amount for name, amount in standard.items()})
+    ad["MachineResources"] = " ".join([*standard, *(resource.name for resource in resources)])
+    for resource in resources:
+        ad.update(resource.attributes)
+        ad[f"Total{resource.name}"] = resource.amount
+        ad[f"Detected{resource.name}"] = ", ".join(resource.devices) or resource.count
+        if offline := [device for device in resource.devices if device in resource.offline]:
+            ad[f"Offline{resource.name}"] = ",".join(offline)
+    return ad
 
 
 def _common_ad(config: Config, hardware: Hardware, host: str) -> ClassAd:
@@ -146,16 +162,12 @@ def _common_ad(config: Config, hardware: Hardware, host: str) -> ClassAd:
             "DetectedCpus": int(config.text("DETECTED_CPUS") or 0),
             "DetectedMemory": int(config.text("DETECTED_MEMORY") or 0),
             "FileSystemDomain": config[knobs.FILESYSTEM_DOMAIN],
-            "MachineResources": "Cpus Memory Disk",
-            "GPUs": 0,
-            "TotalGPUs": 0,
             "SlotID": 1,
             "SlotWeight": parse("Cpus"),
             "State": "Unclaimed",
             "Activity": "Idle",
             "EnteredCurrentState": hardware.found_at,
             "EnteredCurrentActivity": hardware.found_at,
-            "MachineMaxVacateTime": config[knobs.MACHINE_MAX_VACATE_TIME],
             "HasFileTransfer": True,
             "HasFileTransferPluginMethods": "",
             "HasJobDeferral": True,
@@ -170,9 +182,6 @@ def _common_ad(config: Config, hardware: Hardware, host: str) -> ClassAd:
             level for level, needed in enumerate(_X86_LEVELS, 1) if not needed <= hardware.flags
         )
         ad["Microarch"] = f"x86_64-v{next(unmet, len(_X86_LEVELS) + 1)}"
-    for name, text in config.listed(knobs.STARTD_ATTRS.name):
-        if text:
-            ad[name] = parse(text, old=True)
     return ad
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from kuntur.errors import KunturError
+from kuntur.formats.config import knobs
 from kuntur.formats.config.defaults import STOCK_MACROS
 from kuntur.formats.config.knob import REGISTRY
 from kuntur.formats.macros import Definition, MacroTable, values
@@ -16,13 +17,11 @@ ATTRIBUTE_LISTS = ("STARTD_ATTRS", "SUBMIT_ATTRS")
 _OFF = ("false", "0")
 _WOULD_AFFECT_JOBS: dict[str, tuple[str, ...]] = {
     "START_(LOCAL|SCHEDULER|VANILLA)_UNIVERSE": ("true",),
-    "RANK|PREEMPT|SUSPEND|KILL|WANT_HOLD|IS_OWNER|PREEMPTION_REQUIREMENTS": _OFF,
+    "PREEMPTION_REQUIREMENTS|STARTD_(LATCH_EXPRS|SLOT_ATTRS)|CONSUMPTION_.*": _OFF,
     "USER_JOB_WRAPPER|JOB_RENICE_INCREMENT|CLASSAD_ENABLE_USER_HOME|CLASSAD_USER_MAP.*": _OFF,
     "MOUNT_UNDER_SCRATCH|ASSIGN_CPU_AFFINITY|USE_PID_NAMESPACES|SINGULARITY_JOB|.*_HOOK_.*": _OFF,
-    r"NUM_SLOTS|NUM_SLOTS_TYPE_\d+": ("1",),
-    r"SLOT_TYPE_\d+": ("100%", "auto", "cpus=100%"),
-    r"SLOT_TYPE_\d+_PARTITIONABLE": ("true",),
-    r"SLOT\d+_.*|MACHINE_RESOURCE_.*|MODIFY_REQUEST_EXPR_.*": _OFF,
+    r"SLOT(_TYPE_)?\d+_.*|SHARED_MACHINE_RESOURCE_.*|MODIFY_REQUEST_EXPR_.*": _OFF,
+    "ENVIRONMENT_VALUE_FOR_UNASSIGNED.*": ("10000",),
     "CGROUP_MEMORY_LIMIT_POLICY": ("none",),
     "SYSTEM_(PERIODIC|ON_EXIT)_(HOLD|RELEASE|REMOVE|VACATE)(_NAMES)?": _OFF,
     "(JOB_TRANSFORM|SUBMIT_REQUIREMENT|GROUP)_NAMES|(STARTD|SCHEDD)_CRON_JOBLIST": (),
@@ -46,7 +45,9 @@ def advise(table: MacroTable) -> Iterator[str]:
     in_use = _names_in_use(table)
     for definition in definitions:
         key = _PREFIX.sub("", definition.name.lower(), count=1)
-        if key in REGISTRY or key in STOCK_MACROS:
+        if futile := _futile_slot_setting(table, key, definition):
+            yield f"{definition.where}: {futile}"
+        if key in REGISTRY or key in STOCK_MACROS or _is_applied_to_slots(key, in_use):
             continue
         if _would_affect_jobs(table, key, definition, key in in_use):
             yield (
@@ -58,6 +59,32 @@ def advise(table: MacroTable) -> Iterator[str]:
                 f"{definition.where}: {definition.name} is not a knob, and nothing uses it. "
                 f"Did you mean {meant}?"
             )
+
+
+def _is_applied_to_slots(key: str, in_use: set[str]) -> bool:
+    overrides = (knobs.SLOT_TYPE_OVERRIDE, knobs.SLOT_OVERRIDE)
+    if any(family.match(key) for family in knobs.families() if family not in overrides):
+        return True
+    allowed = in_use | {knob.name.lower() for knob in (*knobs.PER_SLOT, knobs.STARTD_ATTRS)}
+    return any((match := family.match(key)) and match[2] in allowed for family in overrides)
+
+
+def _futile_slot_setting(table: MacroTable, key: str, definition: Definition) -> str | None:
+    if not definition.value or not ("slot" in key or "gpu" in key):
+        return None
+    if "gpu" in key and (sharing := re.search(r"-(repeat|divide)\b", definition.value)):
+        return f"Kuntur does not apply {sharing[0]}: each GPU goes to one job at a time."
+    counts = {
+        match[1]: values.as_integer(_expanded(table, other)) or 0
+        for other in table.definitions()
+        if (match := knobs.NUM_SLOTS_TYPE.match(other.name.rpartition(".")[2]))
+    }
+    if (match := knobs.SLOT_TYPE.match(key)) and match[1] not in counts:
+        return f"{definition.name} makes no slot, since NUM_SLOTS_TYPE_{match[1]} is not set."
+    typed = sum(counts.values())
+    if key == "num_slots" and typed and typed != values.as_integer(_expanded(table, definition)):
+        return "NUM_SLOTS has no effect, since a NUM_SLOTS_TYPE_<N> is set."
+    return None
 
 
 def _expanded(table: MacroTable, definition: Definition) -> str:
@@ -93,9 +120,15 @@ def _near_miss(key: str) -> str | None:
 
     if _NOT_TYPOS.fullmatch(key):
         return None
-    for known in difflib.get_close_matches(key, REGISTRY, cutoff=0.75):
+    number = re.search(r"\d+", key)
+    names = {
+        name.lower(): name
+        for knob in REGISTRY.values()
+        if "<" not in (name := knob.name.replace("<N>", number[0] if number else "1"))
+    }
+    for known in difflib.get_close_matches(key, names, cutoff=0.75):
         blocks = difflib.SequenceMatcher(None, key, known).get_matching_blocks()
         wrong_letters = max(len(key), len(known)) - sum(block.size for block in blocks)
         if wrong_letters <= (1 if len(known) < 8 else 2):
-            return REGISTRY[known].name
+            return names[known]
     return None

@@ -1,14 +1,17 @@
 """A loaded configuration. It never changes: to see new settings, load another."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from kuntur.errors import ConfigError, KunturError
 from kuntur.formats.config import knobs
 from kuntur.formats.config.advice import ATTRIBUTE_LISTS, advise
-from kuntur.formats.config.knob import Knob, parse_expression
+from kuntur.formats.config.knob import REGISTRY, Knob, parse_expression
 from kuntur.formats.macros import Definition, MacroTable, values
 from kuntur.formats.macros.table import BUILT_IN
+
+if TYPE_CHECKING:
+    from kuntur.classad import Expr
 
 T = TypeVar("T")
 
@@ -60,29 +63,64 @@ class Config:
         """All that the sources set, unexpanded."""
         return self._table.definitions()
 
-    def check(self) -> None:
-        """Raise a ConfigError for the first unusable knob, or attribute that a knob lists."""
+    def members(self, family: Knob[Any]) -> list[str]:
+        """What stands for the first placeholder in each name of the family that has a value."""
+        found = {
+            match[1].lower(): match[1]
+            for definition in self.settings()
+            if (match := family.match(definition.name.rpartition(".")[2])) and self.text(match[0])
+        }
+        return list(found.values())
+
+    def expression(self, name: str) -> "Expr | None":
+        """The value of any name as a ClassAd expression; None if it is unset or empty."""
+        text = self.text(name)
+        try:
+            return parse_expression(text) if text else None
+        except KunturError as problem:
+            raise self.unusable(name, problem) from None
+
+    def unusable(self, name: str, problem: KunturError) -> ConfigError:
+        """An error that shows the setting and its place, and goes on with the problem's cause."""
+        return _unusable(self._table, name, self.text(name) or "", problem)
+
+    def check(self, *, slots: bool = True) -> None:
+        """Raise a ConfigError for the first unusable knob, or attribute that a knob lists.
+
+        The slots are checked only in the worker's reading, since they must fit its machine.
+        """
         for knob in knobs.declared():
             self[knob]
         for listing in ATTRIBUTE_LISTS:
-            for name, text in self.listed(listing):
-                try:
-                    if text:
-                        parse_expression(text)
-                except KunturError as problem:
-                    raise _unusable(self._table, name, text or "", problem) from None
+            for name, _ in self.listed(listing):
+                self.expression(name)
+        if slots and self.text("IsStartd") == "true":
+            from kuntur.formats.config.slots.checking import check_slots
+
+            check_slots(self)
 
     def warnings(self) -> list[str]:
         """Settings that will not do what their author meant, each with its place."""
         return [*self._reading_warnings, *advise(self._table)]
 
     def changed(self, other: "Config") -> list[Knob[Any]]:
-        return [
-            knob
-            for knob in knobs.declared()
-            if self[knob] != other[knob]
-            or (knob.name in ATTRIBUTE_LISTS and self.listed(knob.name) != other.listed(knob.name))
-        ]
+        changed = [knob for knob in knobs.declared() if self._differs(other, knob)]
+        settings = (*other.settings(), *self.settings())
+        names = {name.lower(): name for name in (s.name.rpartition(".")[2] for s in settings)}
+        families = knobs.families()
+        for key, name in names.items():
+            family = next((family for family in families if family.match(name)), None)
+            if family and key not in REGISTRY and self._written(name) != other._written(name):
+                changed.append(family.named(name))
+        return changed
+
+    def _differs(self, other: "Config", knob: Knob[Any]) -> bool:
+        return self[knob] != other[knob] or (
+            knob.name in ATTRIBUTE_LISTS and self.listed(knob.name) != other.listed(knob.name)
+        )
+
+    def _written(self, name: str) -> object:
+        return self.listed(name) if name.upper().endswith(ATTRIBUTE_LISTS) else self.text(name)
 
     def listed(self, listing: str) -> list[tuple[str, str | None]]:
         """Each name in a knob such as STARTD_ATTRS, with that macro's text."""

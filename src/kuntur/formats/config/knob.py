@@ -5,8 +5,12 @@
 
 A default is text, and may refer to other macros. A knob that is set to nothing has its default,
 except that text and word lists are then empty, and an optional knob is None.
+
+A name with `<N>` or `<name>` in it declares a family: `config[NUM_SLOTS_TYPE.member(2)]`.
 """
 
+import copy
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -48,6 +52,20 @@ class Knob(Generic[T]):
         self.restart = restart
         self.may_be_empty = may_be_empty
         REGISTRY[name.lower()] = self
+
+    def named(self, name: str) -> "Knob[T]":
+        """The same knob under another name, which is not declared."""
+        alias = copy.copy(self)
+        alias.name = name
+        return alias
+
+    def member(self, part: str | int) -> "Knob[T]":
+        return self.named(re.sub(r"<\w+>", str(part), self.name, count=1))
+
+    def match(self, name: str) -> re.Match[str] | None:
+        """Whether the name is of this family. The groups are what stands for each placeholder."""
+        pattern = self.name.replace("<N>", r"(0|[1-9]\d{0,8})").replace("<name>", r"(\w+)")
+        return re.fullmatch(pattern, name, re.IGNORECASE | re.ASCII)
 
     def __repr__(self) -> str:
         return f"<Knob {self.name}>"

@@ -13,7 +13,7 @@ from kuntur.formats.macros.template import is_name
 from kuntur.formats.text import normalize_newlines, read_text
 
 _HEADER = "# Written by `kuntur up KNOB=VALUE`, and read after the other files here.\n"
-_READERS = (("SCHEDD",), ("STARTD", "STARTER"), ("TOOL",))
+_READERS = (("SCHEDD",), ("STARTER", "STARTD"), ("TOOL",))
 _NOTHING = "$()"  # expands to no text, and so shields a line's ends from the reader
 _ENTRY = re.compile(
     r"[ \t]*(?P<block>[\w./]+)[ \t]*@=[ \t]*(?P<tag>\S*)[ \t]*\n(?:.*\n)*?[ \t]*@(?P=tag)[ \t]*\n"
@@ -103,7 +103,11 @@ def _check(
         sources.read_text("".join(entry.text for entry in entries[:kept]), str(path))
         added = "".join(entry.text for entry in entries[kept:])
         sources.read_text(added, "the command line", numbered=False)
-        sources.config().check()
+        sources.config().check(slots=False)
+        if "STARTD" in subsystem:
+            # Whether the slots fit depends on NUM_CPUS and the like as the worker will see them.
+            sources.read_environment()
+            sources.config().check()
 
 
 def _replace(path: Path, text: str) -> None:

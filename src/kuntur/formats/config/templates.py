@@ -14,9 +14,8 @@ _UNNEEDED = """
     experimental:collectornode policy:startd_publish_cpususage
 """
 _NOT_APPLIED = """
-    policy:desktop policy:desktop_idle policy:desktop_hours policy:uwcs_desktop
     policy:onlyregisteredcheckpointdestinations feature:uwcs_desktop_policy_values
-    feature:policy_hours_to_start feature:assignaccountinggroup feature:assignprojectname
+    feature:assignaccountinggroup feature:assignprojectname
     feature:setjobattrfromusermap feature:scheddusermapfile feature:oneshotcronhook
     feature:periodiccronhook feature:continuouscronhook feature:startdcrononeshot
     feature:startdcronperiodic feature:startdcroncontinuous feature:scheddcrononeshot
@@ -25,6 +24,16 @@ _NOT_APPLIED = """
     feature:jobshaveinstanceids feature:pelicanretrypolicy feature:defaultcheckpointdestination
     experimental:had experimental:hadsharedport experimental:hadfixedport
     experimental:hadreplication
+"""
+
+_NEVER_SUSPEND = """
+        IS_OWNER = START is false
+        WANT_SUSPEND = False
+        SUSPEND = False
+        CONTINUE = True
+        WANT_VACATE = True
+        KILL = False
+        MaxJobRetirementTime = 0
 """
 
 _TEMPLATES = {
@@ -38,7 +47,9 @@ _TEMPLATES = {
     "role:get_htcondor_submit": "use ROLE : Submit",
     "role:get_htcondor_execute": "use ROLE : Execute",
     "role:get_htcondor_central_manager": "use ROLE : CentralManager",
-    "feature:gpus": "MACHINE_RESOURCE_INVENTORY_GPUs = condor_gpu_discovery -properties $(0)",
+    "feature:gpus": """
+        MACHINE_RESOURCE_INVENTORY_GPUs = condor_gpu_discovery $(0) $(GPU_DISCOVERY_EXTRA)
+    """,
     "feature:partitionableslot": """
         SLOT_TYPE_$(1:1) = $(2+:100%)
         SLOT_TYPE_$(1:1)_PARTITIONABLE = true
@@ -49,17 +60,55 @@ _TEMPLATES = {
         SLOT_TYPE_$(1:1)_PARTITIONABLE = false
         NUM_SLOTS_TYPE_$(1:1) = $(2:$(NUM_CPUS))
     """,
-    "feature:policy_expr_fragments": """
-        PolicyExprFragments = 1
-        NonCondorLoadAvg = (LoadAvg - CondorLoadAvg)
-        CpuIdle = ($(NonCondorLoadAvg) <= $(BackgroundLoad))
-        CpuBusy = ($(NonCondorLoadAvg) >= $(HighLoad))
-        ConsoleBusy = (ConsoleIdle < $(MINUTE))
-        KeyboardBusy = (KeyboardIdle < $(MINUTE))
-        KeyboardNotBusy = (!$(KeyboardBusy))
-        JustCPU = ($(CpuBusy) && $(KeyboardNotBusy))
-        MachineBusy = ($(CpuBusy) || $(KeyboardBusy))
-        ActivationTimer = (JobStart is undefined ? 0 : time() - JobStart)
+    "feature:policy_expr_fragments": "PolicyExprFragments = 1",  # they are all stock macros
+    "feature:policy_hours_to_start": """
+        WorkdayBeginHour = $(1:8)
+        WorkdayEndHour = $(2:17)
+        WorkweekFirstDay = $(3:0)
+        if $(3?)
+            WorkweekLastDay = $(4:5)
+        else
+            WorkweekLastDay = 6
+        endif
+        IsWorkday = (ClockDay >= $(WorkweekFirstDay) && ClockDay <= $(WorkweekLastDay))
+        IsWeekend = (!$(IsWorkday))
+        RunJobsHours = ($(IsWeekend) || ClockMin < ($(WorkdayBeginHour)) * 60 - 30 \\
+            || ClockMin > ($(WorkdayEndHour)) * 60)
+        NoJobsHours = ($(IsWorkday) && ClockMin > ($(WorkdayBeginHour)) * 60 - 10 \\
+            && ClockMin < ($(WorkdayEndHour)) * 60)
+    """,
+    "policy:desktop": """
+        START = KeyboardIdle > $(StartIdleTime) \\
+            && ($(CpuIdle) || State != "Unclaimed" && State != "Owner")
+        IS_OWNER = START is false
+        SUSPEND = $(KeyboardBusy) || $(CpuBusy) && $(ActivationTimer) > 90
+        WANT_SUSPEND = ($(IsVanilla) || $(SmallJob) || $(KeyboardNotBusy)) && ($(SUSPEND))
+        CONTINUE = $(CpuIdle) && KeyboardIdle > $(ContinueIdleTime) && $(ActivityTimer) > 10
+        PREEMPT = Activity == "Suspended" && $(ActivityTimer) > $(MaxSuspendTime) \\
+            || SUSPEND && !WANT_SUSPEND
+        WANT_VACATE = $(IsVanilla) || $(ActivationTimer) > 10 * $(MINUTE)
+        KILL = False
+        MaxJobRetirementTime = 0
+    """,
+    "policy:uwcs_desktop": "use POLICY : DESKTOP",
+    "policy:desktop_idle": f"""
+        {_NEVER_SUSPEND}
+        PreemptKeyboardIdleTime = 60
+        START = KeyboardIdle > $(StartIdleTime) && $(CpuIdle)
+        PREEMPT = KeyboardIdle < $(PreemptKeyboardIdleTime) || $(CpuBusy)
+        if $(1?)
+            use FEATURE : POLICY_HOURS_TO_START($(1+))
+        endif
+        if defined RunJobsHours
+            START = $(RunJobsHours) || $(START)
+            PREEMPT = $(NoJobsHours) && ($(PREEMPT))
+        endif
+    """,
+    "policy:desktop_hours": f"""
+        {_NEVER_SUSPEND}
+        use FEATURE : POLICY_HOURS_TO_START($(1+))
+        START = $(RunJobsHours)
+        PREEMPT = $(NoJobsHours)
     """,
     "policy:always_run_jobs": """
         START = True
@@ -82,7 +131,7 @@ _TEMPLATES = {
         endif
         PREEMPT = ($($(1))) || ($(PREEMPT:false))
         WANT_SUSPEND = ($($(1))) isnt true && ($(WANT_SUSPEND:true))
-        MaxJobRetirementTime = ifThenElse($($(1)), -1, $(MaxJobRetirementTime:0))
+        MaxJobRetirementTime = ifThenElse(($($(1))) is true, -1, $(MaxJobRetirementTime:0))
     """,
     "policy:want_hold_if": """
         if ! $(3?)
@@ -90,20 +139,16 @@ _TEMPLATES = {
         endif
         use POLICY : PREEMPT_IF($(1))
         WANT_HOLD = ($($(1))) || ($(WANT_HOLD:false))
-        WANT_HOLD_SUBCODE = ifThenElse($($(1)), $(2), $(WANT_HOLD_SUBCODE:undefined))
-        WANT_HOLD_REASON = ifThenElse($($(1)), "$(3+)", $(WANT_HOLD_REASON:undefined))
+        WANT_HOLD_SUBCODE = ifThenElse(($($(1))) is true, $(2), $(WANT_HOLD_SUBCODE:undefined))
+        WANT_HOLD_REASON = ifThenElse(($($(1))) is true, "$(3+)", $(WANT_HOLD_REASON:undefined))
     """,
 }
 
 # Each gives a PREEMPT_IF_ and a HOLD_IF_ template: the condition's macro, its text, the subcode.
 _EXCESSES = {
-    "cpus_exceeded": ("CPU_EXCEEDED", "CpusUsage > Cpus + 0.8", 101),
+    "cpus_exceeded": ("CPU_EXCEEDED", "(CpusUsage ?: 0) > Cpus + 0.8", 101),
     "memory_exceeded": ("MEMORY_EXCEEDED", "(MemoryUsage ?: 0) > Memory", 102),
-    "runtime_exceeds": (
-        "RUNTIME_EXCEEDS",
-        "time() - JobCurrentStartDate > $(MAX_JOB_RUNTIME)",
-        103,
-    ),
+    "runtime_exceeds": ("RUNTIME_EXCEEDS", "$(ActivationTimer) > $(MAX_JOB_RUNTIME)", 103),
     "disk_exceeded": ("DISK_EXCEEDED", "(DiskUsage ?: 0) > Disk", 104),
 }
 
@@ -127,12 +172,13 @@ def find_template(category: str, name: str) -> str | None:
 def _excess_policy(excess: str, *, hold: bool) -> str:
     macro, condition, subcode = _EXCESSES[excess]
     lines = [f"{macro} = ({condition})"]
+    complaint = f"the job used more {excess.partition('_')[0]} than it was given"
     if excess == "runtime_exceeds":
         lines.append("MAX_JOB_RUNTIME = $(1:24 * $(HOUR))")
+        complaint = "the job ran for longer than this machine's limit of $(MAX_JOB_RUNTIME) seconds"
     if hold:
-        resource = excess.partition("_")[0]
         code, reason = f"$(HOLD_SUBCODE_{macro}:{subcode})", f"HOLD_REASON_{macro}"
-        lines.append(f"{reason} = the job used more {resource} than it was given")
+        lines.append(f"{reason} = {complaint}")
         lines.append(f"use POLICY : WANT_HOLD_IF({macro}, {code}, $({reason}))")
     else:
         lines.append(f"use POLICY : PREEMPT_IF({macro})")

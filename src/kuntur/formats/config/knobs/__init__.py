@@ -3,11 +3,19 @@
 from typing import Any
 
 from kuntur.formats.config.knob import REGISTRY, Knob
+from kuntur.formats.config.knobs.containers import *  # noqa: F403
 from kuntur.formats.config.knobs.host import *  # noqa: F403
+from kuntur.formats.config.knobs.logs import *  # noqa: F403
 from kuntur.formats.config.knobs.pool import *  # noqa: F403
+from kuntur.formats.config.knobs.slots import *  # noqa: F403
 from kuntur.formats.config.knobs.submit import *  # noqa: F403
 
 
 def declared() -> list[Knob[Any]]:
     """All knobs, by name."""
     return [REGISTRY[key] for key in sorted(REGISTRY)]
+
+
+def families() -> list[Knob[Any]]:
+    """The knobs whose names have a placeholder."""
+    return [knob for knob in REGISTRY.values() if "<" in knob.name]

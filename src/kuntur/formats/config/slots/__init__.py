@@ -1,0 +1,1 @@
+"""What the configuration says of resources and slots. Nothing here asks the hardware."""
