@@ -2,7 +2,6 @@
 
 import fcntl
 import logging
-import logging.handlers
 import os
 import signal
 import sys
@@ -11,9 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from kuntur.errors import KunturError, PoolError
+from kuntur.host import logs
 from kuntur.host.home import Home, Role
-
-_LOG_BYTES = 10 * 2**20
 
 
 def boot_clock() -> float:
@@ -27,6 +25,7 @@ class Daemon:
     def __init__(self, home: Home, role: Role) -> None:
         self.home = home
         self.role = role
+        self._has_log = False
         _shed_inheritance()
         home.create()
         self._pid_file = os.open(home.pid_file(role), os.O_RDWR | os.O_CREAT, 0o644)
@@ -41,18 +40,17 @@ class Daemon:
         os.write(self._pid_file, f"{os.getpid()}\n".encode())
 
     def log_to(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        handler = logging.handlers.RotatingFileHandler(
-            folder / f"{self.role}.log",
-            maxBytes=_LOG_BYTES,
-            backupCount=1,
-            encoding="utf-8",
-            errors="backslashreplace",
-        )
-        logging.basicConfig(
-            level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=[handler]
-        )
-        logging.info("%s started as process %d", self.role, os.getpid())
+        """Until the configuration is known."""
+        self.configure_logging(folder, logging.INFO, logs.DEFAULT_MAX_BYTES, 1)
+
+    def configure_logging(
+        self, folder: str | Path, level: int, max_bytes: int, backups: int
+    ) -> None:
+        """May be called again at any time. If it raises OSError, the earlier log stays in use."""
+        logs.direct_to(Path(folder, f"{self.role}.log"), level, max_bytes, backups)
+        if not self._has_log:
+            self._has_log = True
+            logging.info("%s started as process %d", self.role, os.getpid())
 
     def is_abandoned(self) -> bool:
         """Was the home deleted? No command could reach or stop this process any more."""

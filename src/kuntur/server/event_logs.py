@@ -132,12 +132,11 @@ class EventLogs:
             if path not in self._stuck:
                 logging.warning("cannot write the event log %r: %s; will keep trying", path, why)
             return True
-        logging.info("cannot write the event log %r: %s", path, why)
-        for entry in events:
-            if any(log.path == path for log in entry.logs):
-                self._on_unwritable(
-                    entry.event.job, f"Failed to initialize user log to {path}: {why}"
-                )
+        jobs = dict.fromkeys(e.event.job for e in events if any(log.path == path for log in e.logs))
+        if jobs:
+            logging.info([f"job {job}: cannot write the event log {path}: {why}" for job in jobs])
+        for job in jobs:
+            self._on_unwritable(job, f"Failed to initialize user log to {path}: {why}")
         return False
 
 

@@ -1,0 +1,42 @@
+"""What the event loops of the server and the worker both keep going in the background."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+from kuntur.protocol.codec import encode
+
+T = TypeVar("T")
+
+
+class Background:
+    """Keeps tasks from being collected, and lets none of them fail unnoticed."""
+
+    def __init__(self, on_failure: Callable[[BaseException], None]) -> None:
+        self._on_failure = on_failure
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._ended)
+        return task
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self._on_failure(error)
+
+
+async def keep_sending(frames: asyncio.Queue[T], send: Callable[[bytes], Awaitable[None]]) -> None:
+    """Until the link breaks, which whoever reads from it will notice."""
+    with contextlib.suppress(ConnectionError):
+        while True:
+            await send(encode(await frames.get()))
+
+
+async def next_second() -> None:
+    """Sleep until `time()` in expressions changes, which is also when deferred jobs start."""
+    await asyncio.sleep(1.001 - time.time() % 1)
