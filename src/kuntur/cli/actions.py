@@ -1,4 +1,4 @@
-"""`kuntur hold`, `kuntur release` and `kuntur rm`."""
+"""The commands that act on queued jobs: hold, release, rm, suspend, continue and vacate."""
 
 import json
 from typing import NamedTuple
@@ -16,12 +16,26 @@ class _Wording(NamedTuple):
     done: str
     already: str
     wrong_status: str
+    sequel: str = ""  # what now becomes of the jobs that were changed
 
 
 _WORDING: dict[Action, _Wording] = {
     "hold": _Wording("Held", "already held", "already over"),
     "release": _Wording("Released", "not held", "not held"),
     "remove": _Wording("Removed", "already being removed", "already over"),
+    "suspend": _Wording(
+        "Suspended", "already suspended", "not running", "`kuntur continue` undoes that."
+    ),
+    "continue": _Wording("Continued", "already running", "not suspended by a user"),
+    "vacate": _Wording(
+        "Vacating", "already leaving", "not on a machine", "A vacated job waits to run again."
+    ),
+}
+
+# The option that kills without warning, where there is one.
+_FORCE: dict[Action, tuple[str, str]] = {
+    "remove": ("--force", "Kill at once, and remove even jobs that `leave_in_queue` keeps."),
+    "vacate": ("--fast", "Kill at once, with no time to save anything."),
 }
 
 
@@ -60,9 +74,9 @@ def _command(name: str, action: Action, description: str) -> click.Command:
             raise KunturError("no queued job meets the constraint", remedy="See `kuntur q --jobs`.")
         return 0 if everything or (not absent and (outcome.changed or outcome.already)) else 1
 
-    if action == "remove":
-        about = "Kill at once, and remove even jobs that `leave_in_queue` keeps."
-        return click.option("--force", is_flag=True, help=about)(command)
+    if action in _FORCE:
+        flag, about = _FORCE[action]
+        return click.option(flag, "force", is_flag=True, help=about)(command)
     return command
 
 
@@ -76,6 +90,8 @@ def _describe(outcome: Outcome, wording: _Wording) -> str:
         for number, state in others
         if number
     ]
+    if outcome.changed and wording.sequel:
+        sentences.append(wording.sequel)
     return " ".join(sentences)
 
 
@@ -122,5 +138,51 @@ remove = _command(
       kuntur rm 12
       kuntur rm 12 -c 'JobStatus == 5'    only the held jobs of cluster 12
       kuntur rm --all
+    """,
+)
+
+suspend = _command(
+    "suspend",
+    "suspend",
+    """Freeze running jobs where they are, until `kuntur continue`.
+
+    An ID is a cluster (12) or one job (12.3). A suspended job uses no CPU, but keeps its slot and
+    its memory. To free those, use `kuntur hold`.
+
+    \b
+    Examples:
+      kuntur suspend 12.3
+      kuntur suspend --all --reason 'I need the machine for a while'
+    """,
+)
+
+resume = _command(
+    "continue",
+    "continue",
+    """Let jobs that `kuntur suspend` froze go on.
+
+    An ID is a cluster (12) or one job (12.3). A job that its machine's policy suspended goes on
+    only when that policy allows it.
+
+    \b
+    Examples:
+      kuntur continue 12.3
+      kuntur continue --all
+    """,
+)
+
+vacate = _command(
+    "vacate",
+    "vacate",
+    """Take jobs off their machines, and put them back in the queue.
+
+    An ID is a cluster (12) or one job (12.3). Each job gets its kill_sig and time to exit, and
+    then runs again from the beginning, or from what it saved. If there is room, that is at once:
+    to keep it from running, use `kuntur hold`.
+
+    \b
+    Examples:
+      kuntur vacate 12.3
+      kuntur vacate --fast 12
     """,
 )

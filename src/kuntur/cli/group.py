@@ -13,11 +13,17 @@ _COMMANDS = {
     "submit": "submit:command",
     "wait": "wait:command",
     "q": "q:command",
+    "why": "why:command",
+    "tail": "tail:command",
     "history": "history:command",
     "status": "status:command",
     "hold": "actions:hold",
     "release": "actions:release",
     "rm": "actions:remove",
+    "suspend": "actions:suspend",
+    "continue": "actions:resume",
+    "vacate": "actions:vacate",
+    "drain": "drain:command",
     "up": "lifecycle:up",
     "down": "lifecycle:down",
     "eval": "eval:command",
@@ -34,6 +40,14 @@ _SYNONYMS = {
     "cancel": "rm",
     "delete": "rm",
     "kill": "rm",
+    "analyze": "why",
+    "explain": "why",
+    "logs": "tail",
+    "peek": "tail",
+    "pause": "suspend",
+    "resume": "continue",
+    "evict": "vacate",
+    "vacate_job": "vacate",
     "start": "up",
     "stop": "down",
     "help": "--help",
@@ -93,6 +107,7 @@ def _kuntur() -> None:
       kuntur run sweep.sub       run the jobs, and wait for them
       kuntur submit sweep.sub    or queue them, and come back later
       kuntur q                   see how they are doing
+      kuntur why 12.3            ask why a job waits, or how it ended
       kuntur run --help          read about one command
     """
 

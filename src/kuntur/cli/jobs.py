@@ -19,6 +19,7 @@ RUN_TIME = ("JobStatus", "RemoteWallClockTime", "JobCurrentStartDate")
 STYLES: dict[str, Style] = {
     "running": "green",
     "succeeded": "green",
+    "suspended": "yellow",
     "held": "yellow",
     "failed": "red",
     "removed": "dim",
@@ -36,6 +37,8 @@ def state(ad: ClassAd) -> str:
             return "starting" if "RemoteHost" in ad else "idle"
         case Status.HELD:
             return "held"
+        case Status.SUSPENDED:
+            return "suspended"
         case Status.REMOVED:
             return "removed"
         case Status.COMPLETED:
@@ -62,9 +65,9 @@ def command_line(ad: ClassAd) -> str:
 
 
 def run_time(ad: ClassAd, now: float) -> float:
-    """Seconds, over all its attempts."""
+    """Seconds, over all its attempts. As in HTCondor, time spent suspended counts."""
     earlier = ad.real("RemoteWallClockTime", 0.0)
-    if ad.integer("JobStatus", None) != Status.RUNNING:
+    if ad.integer("JobStatus", None) not in (Status.RUNNING, Status.SUSPENDED):
         return earlier
     return earlier + now - ad.real("JobCurrentStartDate", now)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 from kuntur.cli import output, words
@@ -10,18 +11,30 @@ from kuntur.protocol.api import Progress
 Show = Callable[[Progress, float], None]
 """Takes the counts, and the seconds waited so far."""
 
-STATES = ("succeeded", "failed", "removed", "held", "running", "starting", "idle")
+STATES = ("succeeded", "failed", "removed", "held", "suspended", "running", "starting", "idle")
 
 _FIRST_LINE_SECONDS = 5
 _LONGEST_SILENCE_SECONDS = 600
 
 
+def by_state(progress: Progress) -> Counter[str]:
+    """Each job once, whereas `Progress.running` includes the suspended ones."""
+    numbers = Counter({state: getattr(progress, state) for state in STATES})
+    numbers["running"] -= progress.suspended
+    return numbers
+
+
 def counts(progress: Progress) -> str:
     """Such as `3 succeeded, 1 held, 20 idle`."""
-    numbers = {state: getattr(progress, state) for state in STATES}
+    numbers = by_state(progress)
     numbers["idle"] -= progress.unmatchable
     numbers[words.agree(progress.unmatchable, "fits", "fit") + " no machine"] = progress.unmatchable
-    return ", ".join(f"{number:,} {state}" for state, number in numbers.items() if number)
+    return listed(numbers)
+
+
+def listed(numbers: Counter[str]) -> str:
+    states = dict.fromkeys([*STATES, *numbers])
+    return ", ".join(f"{numbers[state]:,} {state}" for state in states if numbers[state])
 
 
 def display() -> contextlib.AbstractContextManager[Show]:

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import click
-import msgspec
 
 from kuntur.classad import ClassAd
 from kuntur.cli import jobs, listing, options, output, problems, progress, words
@@ -29,7 +28,7 @@ _JOB_ATTRIBUTES = (
     *("RequestCpus", "RequestMemory"),
 )
 # Those that every table has, and those that appear when a batch has jobs in them.
-_COUNTED = ("idle", "starting", "running", "held", "succeeded", "failed", "removed")
+_COUNTED = ("idle", "starting", "running", "suspended", "held", "succeeded", "failed", "removed")
 _ALWAYS_COUNTED = ("idle", "running", "succeeded")
 
 
@@ -119,8 +118,7 @@ def _show_batches(pool: Pool, limit: int | None) -> None:
 def _batch_row(pool: Pool, batch: _Batch) -> list[str]:
     states = batch.states
     if states.total() != sum(batch.sizes.values()):  # some have left, or are yet to be made
-        whole = pool.wait(list(batch.sizes), timeout=0)
-        states = Counter({state: getattr(whole, state) for state in _COUNTED})
+        states = progress.by_state(pool.wait(list(batch.sizes), timeout=0))
     first, *others = batch.sizes
     return [
         f"{first}"
@@ -178,11 +176,15 @@ def _job_rows(ads: Iterable[ClassAd], tally: _Tally) -> Iterator[list[str]]:
 
 
 def _show_footer(tally: _Tally, where: str, verdict: Progress | None) -> None:
-    counts = progress.counts(msgspec.convert(dict(tally.states), Progress))
+    counts = progress.listed(tally.states)
     output.say(f"\n{words.count(tally.states.total())} {where}: {counts}.")
     if verdict and (stuck := verdict.unmatchable):
         fit = words.agree(stuck, "fits", "fit")
         output.say(f"\n{words.count(stuck, 'idle job')} {fit} no machine:", "yellow")
         for obstacle in verdict.obstacles:
             output.say(output.wrapped(sys.stdout, obstacle, "  "))
+    if verdict and verdict.delays:
+        output.say("\nMachines that idle jobs would fit take none for now:", "yellow")
+        for delay in verdict.delays:
+            output.say(output.wrapped(sys.stdout, delay, "  "))
     problems.show(problems.diagnose(tally.held), sys.stdout)

@@ -1,7 +1,8 @@
 """`kuntur status`."""
 
-from collections import Counter
-from collections.abc import Callable
+import sys
+import time
+from collections.abc import Iterator, Sequence
 
 import click
 from msgspec import structs
@@ -12,13 +13,18 @@ from kuntur.cli.tables import Column, print_table
 from kuntur.client.pool import connect
 from kuntur.host.home import Home
 
-_COLUMNS = (
-    Column("SLOT", elastic=True),
-    Column("JOBS", right=True),
-    Column("CPUS IN USE", right=True),
-    Column("MEMORY IN USE", right=True),
-    Column("DISK IN USE", right=True),
-)
+_STANDARD = ("Cpus", "Memory", "Disk")
+_EVERYDAY = ("Unclaimed/Idle", "Claimed/Idle", "Claimed/Busy")
+_STYLES: dict[str, output.Style] = {
+    "Claimed/Busy": "green",
+    "Claimed/Suspended": "yellow",
+    "Owner/Idle": "yellow",
+    "Drained/Idle": "yellow",
+    "Drained/Retiring": "yellow",
+    "set": "red",
+}
+_RUNTIMES = {"HasSingularity": "SingularityVersion", "HasDocker": "DockerVersion"}
+_NAMES_SHOWN = 3
 
 
 @click.command("status")
@@ -29,14 +35,16 @@ _COLUMNS = (
 def command(
     constraint: str | None, attributes: list[str] | None, limit: int | None, as_json: bool
 ) -> None:
-    """Show the pool's machines, and how much of them jobs have taken.
+    """Show the machines' slots, what each is doing, and why.
 
-    Each machine has one slot, from which a slot is cut for each job. The table shows those only
-    if a constraint asks for them. --json prints the whole ads of both kinds.
+    By default a machine has one slot, from which a slot is cut for each job, and its row says how
+    much jobs have taken of it. Beneath the table is why any slot takes no jobs, what enforces
+    jobs' limits, and which container runtimes work. --json prints the whole ads.
 
     \b
     Examples:
       kuntur status
+      kuntur status -c PartitionableSlot    leave out the jobs' own slots
       kuntur status -a Name,Cpus,Memory
       kuntur status -c 'SlotType == "Dynamic"' --json
     """
@@ -45,35 +53,114 @@ def command(
     chosen = slots
     if constraint is not None:
         chosen = [slot for slot in slots if is_true(parse(constraint).evaluate(slot))]
+    chosen = chosen[:limit]
     if as_json or attributes:
-        listing.print_ads(chosen[:limit], attributes, as_json=as_json)
+        listing.print_ads(chosen, attributes, as_json=as_json)
         return
-    if constraint is None:
-        chosen = [slot for slot in slots if not _is_dynamic(slot)]
-    busy = Counter(slot.string("Machine", "") for slot in slots if _is_dynamic(slot))
-    if not print_table(_COLUMNS, (_row(slot, busy) for slot in chosen[:limit])):
+    if chosen:
+        _print_slots(chosen)
+        _print_reasons(chosen)
+    else:
         output.say("No slot meets the constraint." if slots else "No machine is connected.")
     unfinished = structs.replace(pool.wait(timeout=0), succeeded=0, failed=0, removed=0)
     output.say(f"\nPool: {Home().path}")
     output.say(f"Jobs: {progress.counts(unfinished) or 'none'}")
+    for line in _abilities(chosen):
+        output.say(output.printable(line))
 
 
-def _is_dynamic(slot: ClassAd) -> bool:
-    return slot.boolean("DynamicSlot", False)
-
-
-def _row(slot: ClassAd, busy: Counter[str]) -> list[str]:
-    def in_use(resource: str, show: Callable[[float], str]) -> str:
-        own = slot.real(resource, 0.0)  # what a machine's slot has left, or a job's slot was given
-        if _is_dynamic(slot):
-            return show(own)
-        total = slot.real(f"TotalSlot{resource}", own)
-        return f"{show(total - own) if total > own else 0} of {show(total)}"
-
-    return [
-        slot.string("Name", ""),
-        str(1 if _is_dynamic(slot) else busy[slot.string("Machine", "")]),
-        in_use("Cpus", "{:g}".format),
-        in_use("Memory", words.size),
-        in_use("Disk", lambda kibibytes: words.size(kibibytes / 1024)),
+def _print_slots(slots: Sequence[ClassAd]) -> None:
+    resources = list(dict.fromkeys([*_STANDARD, *(r for slot in slots for r in _resources(slot))]))
+    columns = [
+        Column("SLOT", elastic=True),
+        Column("STATE", styles=_STYLES),
+        Column("JOB", optional=True),
+        *(Column(resource.upper(), right=True, optional=True) for resource in resources),
     ]
+    rows = (
+        [
+            slot.string("Name", ""),
+            "set aside" if _is_set_aside(slot) else _state(slot),
+            _occupant(slot),
+            *(_amount(slot, resource) for resource in resources),
+        ]
+        for slot in slots
+    )
+    print_table(columns, rows)
+
+
+def _resources(slot: ClassAd) -> list[str]:
+    return [name for name in slot.string("MachineResources", "").split() if name != "Swap"]
+
+
+def _state(slot: ClassAd) -> str:
+    return f"{slot.string('State', '')}/{slot.string('Activity', '')}"
+
+
+def _is_set_aside(slot: ClassAd) -> bool:
+    return "SetAsideReason" in slot and not slot.string("JobId", "")
+
+
+def _occupant(slot: ClassAd) -> str:
+    if not slot.boolean("PartitionableSlot", False):
+        return slot.string("JobId", "")
+    number = slot.integer("NumDynamicSlots", 0)
+    return words.count(number) if number else ""
+
+
+def _amount(slot: ClassAd, resource: str) -> str:
+    """What jobs have taken of a partitionable slot; what any other slot has."""
+
+    def show(amount: float) -> str:
+        if resource in ("Memory", "Disk") and amount:
+            return words.size(amount / 1024 if resource == "Disk" else amount)
+        return f"{amount:,.0f}"
+
+    own = slot.real(resource, 0.0)
+    if not slot.boolean("PartitionableSlot", False):
+        return show(own) if own else ""
+    total = slot.real(f"TotalSlot{resource}", own)
+    is_offered = total or resource in _STANDARD
+    return f"{show(max(total - own, 0))} of {show(total)}" if is_offered else ""
+
+
+def _print_reasons(slots: Sequence[ClassAd]) -> None:
+    """Once for all the slots that share one."""
+    named: dict[tuple[str, str], list[str]] = {}
+    for slot in slots:
+        for why in _reasons(slot):
+            named.setdefault(why, []).append(slot.string("Name", ""))
+    for (what, reason), names in named.items():
+        more = [f"{len(names) - _NAMES_SHOWN:,} more"] if len(names) > _NAMES_SHOWN else []
+        subject = output.printable(words.series(names[:_NAMES_SHOWN] + more))
+        output.say(f"\n{subject} {words.agree(len(names), 'is', 'are')} {what}:", "yellow")
+        for line in reason.split("\n"):
+            output.say(output.wrapped(sys.stdout, line, "  "))
+
+
+def _reasons(slot: ClassAd) -> Iterator[tuple[str, str]]:
+    if _is_set_aside(slot):
+        left = words.duration(slot.real("SetAsideUntil", 0.0) - time.time() + 1)
+        reason = output.printable(slot.string("SetAsideReason", ""))
+        yield f"set aside for another {left}", f"{reason}\nOnce that is fixed:  kuntur up"
+    if _state(slot) not in _EVERYDAY and (reason := slot.string("StateReason", "")):
+        is_drained = slot.string("State", "") == "Drained"
+        remedy = "\nTo take jobs again:  kuntur drain --cancel" if is_drained else ""
+        yield _state(slot), output.printable(reason) + remedy
+
+
+def _abilities(slots: Sequence[ClassAd]) -> Iterator[str]:
+    machines = {slot.string("Machine", ""): slot for slot in slots}
+    for name, slot in machines.items():
+        where = f" on {name}" if len(machines) > 1 else ""
+        if mechanism := slot.string("LimitsEnforcedBy", ""):
+            yield f"Limits{where}: enforced by {mechanism}"
+        found = [
+            slot.string(version, has.removeprefix("Has"))
+            for has, version in _RUNTIMES.items()
+            if slot.boolean(has, False)
+        ]
+        problem = slot.string("ContainerProblem", "")
+        yield f"Containers{where}: {words.series(found) or 'none'}" + (
+            f" ({problem})" if problem else ""
+        )

@@ -24,14 +24,14 @@ def up(home: Home, settings: Sequence[str]) -> UpReport:
     home.create()
     if settings:
         save_settings(home.path, settings)
-    config = load_config(home.path)
-    config.check()
+    personal.check_configuration(home)
+    warnings = load_config(home.path).warnings()
     home.stay_marker.touch()
     transport = Transport(home)
     started = transport.start_pool()
     decode = Decoder[api.Reconfigured](api.Reconfigured)
     changes = transport.call("POST", "/pool/reconfigure", None, decode)
-    return UpReport(started, changes.applied, changes.need_restart, list(config.warnings()))
+    return UpReport(started, changes.applied, changes.need_restart, warnings)
 
 
 def down(home: Home) -> list[Role]:

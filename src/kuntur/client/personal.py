@@ -37,7 +37,7 @@ def start(home: Home, is_ready: Callable[[], bool], unless_down_since: float | N
         home.down_marker.unlink(missing_ok=True)
         missing = [role for role in ROLES if _local_pid(home, role) is None]
         if missing:
-            _check_configuration(home)
+            check_configuration(home)
         processes = {role: spawn(home, role, lock) for role in missing}
         deadline = time.monotonic() + _START_SECONDS
         while not (is_running(home) and is_ready()):
@@ -99,10 +99,11 @@ def _local_pid(home: Home, role: Role) -> int | None:
     return pid
 
 
-def _check_configuration(home: Home) -> None:
+def check_configuration(home: Home) -> None:
     from kuntur.formats.config import load_config
 
     load_config(home.path).check()
+    load_config(home.path, subsystem=("STARTER", "STARTD")).check()  # only this reads the slots
 
 
 def _stop_started(processes: "dict[Role, Popen[bytes]]") -> None:

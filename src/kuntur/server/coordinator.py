@@ -7,15 +7,17 @@ commit, so a busier server pays less for each job.
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from sqlalchemy.exc import DBAPIError
 
 from kuntur.errors import PoolError
 from kuntur.files import outputs
 from kuntur.files.checkpoints import Checkpoints
+from kuntur.host import logs
+from kuntur.host.tasks import Background
 from kuntur.model.ids import AttemptId, JobId
 from kuntur.model.transfers import Rename
 from kuntur.protocol.link import ToWorker
@@ -23,6 +25,7 @@ from kuntur.scheduler.changes import Changes
 from kuntur.scheduler.roster import Worker
 from kuntur.scheduler.scheduler import Scheduler
 from kuntur.server.event_logs import EventLogs
+from kuntur.server.job_log import log_changes
 from kuntur.server.store import Store
 
 T = TypeVar("T")
@@ -38,13 +41,13 @@ class Coordinator:
         self.logs = EventLogs(store, self._cannot_log)
         self.senders: dict[Worker, Callable[[list[ToWorker]], None]] = {}
         self.crashed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.background = Background(self.crash)
         self._scheduler = scheduler
         self._file_threads = ThreadPoolExecutor(_FILE_THREADS)
         self._started = time.monotonic()
         self._turn_is_due = False
         self._turned = asyncio.Event()
         self._commit_failure: str | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
         self._is_first_turn = True
 
     @property
@@ -55,13 +58,8 @@ class Coordinator:
 
     def start(self) -> None:
         self._turn()
-        self.in_background(self.logs.keep_writing())
-        self.in_background(self.logs.keep_syncing())
-
-    def in_background(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._task_ended)
+        self.background.start(self.logs.keep_writing())
+        self.background.start(self.logs.keep_syncing())
 
     def wake(self) -> None:
         if not self._turn_is_due:
@@ -155,8 +153,10 @@ class Coordinator:
         for worker, messages in by_worker.items():
             if send := self.senders.get(worker):
                 send(messages)
+                logs.trace("to the worker", messages)
+        log_changes(changes)
         for attempt, renames in changes.publish:
-            self.in_background(self._publish(attempt, renames, replay=self._is_first_turn))
+            self.background.start(self._publish(attempt, renames, replay=self._is_first_turn))
         if changes.discard:
             self._file_threads.submit(outputs.discard, changes.discard)
         if changes.stale_checkpoints:
@@ -173,11 +173,6 @@ class Coordinator:
     def _cannot_log(self, job: JobId, reason: str) -> None:
         self.scheduler.cannot_log(job, reason)
         self.wake()
-
-    def _task_ended(self, task: asyncio.Task[None]) -> None:
-        self._tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()):
-            self.crash(error)
 
     def crash(self, error: BaseException) -> None:
         """The state may be half changed. The store's is whole, and the next server starts there."""

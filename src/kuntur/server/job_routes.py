@@ -12,10 +12,16 @@ from kuntur.model.ids import JobId, Target, parse_target
 from kuntur.protocol import api
 from kuntur.protocol.feed import EventPage
 from kuntur.server.coordinator import Coordinator
-from kuntur.server.web import answer, constraint_of, owner_name, read_body, targets_of
+from kuntur.server.web import (
+    LONGEST_REASON,
+    answer,
+    constraint_of,
+    owner_name,
+    read_body,
+    targets_of,
+)
 
 _LONGEST_WAIT_SECONDS = 60.0
-_LONGEST_REASON = 4096
 
 
 class JobRoutes:
@@ -33,10 +39,8 @@ class JobRoutes:
 
     async def _act(self, request: web.Request) -> web.Response:
         act = await read_body(request, api.Act)
-        if len(act.reason or "") > _LONGEST_REASON or abs(act.subcode) >= 2**31:
-            raise PoolError(
-                f"a reason may have {_LONGEST_REASON} characters, and a subcode 32 bits"
-            )
+        if len(act.reason or "") > LONGEST_REASON or abs(act.subcode) >= 2**31:
+            raise PoolError(f"a reason may have {LONGEST_REASON} characters, and a subcode 32 bits")
         self._coordinator.check_database()
         steps = self._coordinator.scheduler.actions.act(*_chosen(act), act, owner_name())
         return await self._answer(await self._coordinator.drive(steps))

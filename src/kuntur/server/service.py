@@ -15,18 +15,23 @@ from kuntur.errors import ConfigError, PoolError
 from kuntur.files.checkpoints import Checkpoints
 from kuntur.formats.config import knobs, load_config
 from kuntur.host.daemon import Daemon
+from kuntur.host.log_settings import apply_log_settings
 from kuntur.host.reloading import LiveConfig
 from kuntur.host.spawning import start_lock
+from kuntur.host.tasks import next_second
 from kuntur.protocol import api, link
 from kuntur.scheduler.admission import Identity
 from kuntur.scheduler.scheduler import Scheduler
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.job_routes import JobRoutes
+from kuntur.server.machine_routes import MachineRoutes
 from kuntur.server.searches import Searches
 from kuntur.server.store import Store
 from kuntur.server.submissions import Submissions
+from kuntur.server.tailing import Tailing
 from kuntur.server.transfers import Transfers
 from kuntur.server.web import answer, guard
+from kuntur.server.why import WhyRoutes
 from kuntur.server.worker_links import WorkerLinks
 
 _PARTING_SECONDS = 5.0
@@ -34,7 +39,7 @@ _PARTING_SECONDS = 5.0
 
 def serve(daemon: Daemon) -> None:
     config = LiveConfig(lambda: load_config(daemon.home.path, subsystem="SCHEDD"))
-    daemon.log_to(config.at_start[knobs.LOG])
+    apply_log_settings(daemon, config)
     # Not `uvloop.run`, whose clean-up waits for tasks that may be stuck on a hung mount.
     uvloop.new_event_loop().run_until_complete(_run(daemon, config))
 
@@ -80,7 +85,7 @@ class _Server:
         await runner.setup()
         site = web.SockSite(runner, self._daemon.home.listen("server"), backlog=1024)
         await site.start()
-        coordinator.in_background(self._keep_time(site))
+        coordinator.background.start(self._keep_time(site))
         await self._stopping.wait()
         if coordinator.crashed.done():
             logging.critical("stopping after a fault", exc_info=coordinator.crashed.exception())
@@ -99,12 +104,14 @@ class _Server:
             [
                 web.get(f"{api.PREFIX}/pool", self._status),
                 web.post(f"{api.PREFIX}/pool/reconfigure", self._reconfigure),
-                web.get(f"{api.PREFIX}/slots", self._slots),
+                *MachineRoutes(coordinator).routes(),
                 *Submissions(
                     coordinator, lambda: self._config.current[knobs.MAX_JOBS_PER_SUBMISSION]
                 ).routes(),
                 *Searches(coordinator).routes(),
                 *JobRoutes(coordinator).routes(),
+                *WhyRoutes(coordinator).routes(),
+                *Tailing(coordinator, self._workers).routes(),
                 *Transfers(coordinator, self._config.at_start[knobs.SPOOL] / "staging").routes(),
                 *self._workers.routes(),
             ]
@@ -119,13 +126,9 @@ class _Server:
         workers = sum(bool(worker.slots) for worker in scheduler.roster.workers.values())
         return answer(api.PoolStatus(kuntur.__version__, workers, scheduler.queue.size))
 
-    async def _slots(self, request: web.Request) -> web.Response:
-        ads = [ad.to_wire() for ad in self._coordinator.scheduler.slot_ads()]
-        await self._coordinator.committed()
-        return answer(ads)
-
     async def _reconfigure(self, request: web.Request) -> web.Response:
         applied, need_restart = self._config.reload()
+        apply_log_settings(self._daemon, self._config)
         self._coordinator.scheduler.periodic_interval = self._config.current[
             knobs.PERIODIC_EXPR_INTERVAL
         ]
@@ -138,7 +141,7 @@ class _Server:
 
     async def _keep_time(self, site: web.SockSite) -> None:
         while True:
-            await asyncio.sleep(1.001 - time.time() % 1)  # time() in expressions changes then
+            await next_second()
             scheduler = self._coordinator.scheduler
             scheduler.tick()
             self._coordinator.wake()

@@ -17,6 +17,8 @@ from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 
 T = TypeVar("T")
 
+LONGEST_REASON = 4096
+
 _SEE_DOCS = "docs/api.md describes the requests."
 _CREDENTIALS = struct.Struct("iII")  # pid, uid, gid
 

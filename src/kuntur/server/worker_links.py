@@ -1,14 +1,18 @@
 """The WebSocket of each worker."""
 
 import asyncio
-import contextlib
+import itertools
 import logging
 
 from aiohttp import WSMsgType, web
 
 from kuntur.errors import KunturError, PoolError
+from kuntur.host import logs
+from kuntur.host.tasks import keep_sending
+from kuntur.model.ids import AttemptId
 from kuntur.protocol import link
-from kuntur.protocol.codec import Decoder, MalformedMessage, encode
+from kuntur.protocol.codec import Decoder, MalformedMessage
+from kuntur.protocol.tailing import ReadOutput
 from kuntur.scheduler.roster import Worker
 from kuntur.server.coordinator import Coordinator
 
@@ -23,28 +27,29 @@ class _Link:
         self.socket = socket
         self.outgoing: asyncio.Queue[list[link.ToWorker]] = asyncio.Queue()
         self.answers: asyncio.Queue[link.Reconfigured] = asyncio.Queue()
+        self.peeks: dict[int, asyncio.Future[link.Peeked | None]] = {}
 
-    async def keep_sending(self) -> None:
-        with contextlib.suppress(ConnectionError):
-            while True:
-                await self.socket.send_bytes(encode(await self.outgoing.get()))
+    def answer_peek(self, request: int, peeked: link.Peeked | None) -> None:
+        if (waiting := self.peeks.get(request)) and not waiting.done():
+            waiting.set_result(peeked)
 
 
 class WorkerLinks:
     def __init__(self, coordinator: Coordinator) -> None:
         self._coordinator = coordinator
-        self._links: set[_Link] = set()
+        self._links: dict[Worker, _Link] = {}
+        self._requests = itertools.count()
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get(link.ROUTE, self._serve)]
 
     def retire(self) -> None:
-        for connection in self._links:
+        for connection in self._links.values():
             connection.outgoing.put_nowait([link.Retire()])
 
     async def reconfigure(self) -> list[link.Reconfigured]:
         answers = []
-        for connection in list(self._links):
+        for connection in list(self._links.values()):
             connection.outgoing.put_nowait([link.Reconfigure()])
             try:
                 answers.append(await asyncio.wait_for(connection.answers.get(), _ANSWER_SECONDS))
@@ -55,6 +60,21 @@ class WorkerLinks:
                 ) from None
         return answers
 
+    async def peek(self, name: str, attempt: AttemptId, wanted: ReadOutput) -> link.Peeked | None:
+        """None if the worker is not connected, or goes away before it answers."""
+        worker = self._coordinator.scheduler.roster.workers.get(name)
+        if worker is None:
+            return None
+        connection, request = self._links[worker], next(self._requests)
+        connection.peeks[request] = asyncio.get_running_loop().create_future()
+        connection.outgoing.put_nowait(
+            [link.Peek(request, attempt, wanted.stream, wanted.offset, wanted.max_bytes)]
+        )
+        try:
+            return await connection.peeks[request]
+        finally:
+            del connection.peeks[request]
+
     async def _serve(self, request: web.Request) -> web.WebSocketResponse:
         socket = web.WebSocketResponse(
             max_msg_size=link.MAX_FRAME_BYTES,
@@ -64,7 +84,7 @@ class WorkerLinks:
         )
         await socket.prepare(request)
         connection = _Link(socket)
-        sender = asyncio.create_task(connection.keep_sending())
+        sender = asyncio.create_task(keep_sending(connection.outgoing, socket.send_bytes))
         try:
             await self._converse(connection)
         except TimeoutError:
@@ -80,19 +100,24 @@ class WorkerLinks:
         worker: Worker | None = None
         try:
             async for frame in connection.socket:
-                for message in _decode(frame.data) if frame.type is WSMsgType.BINARY else ():
+                messages = _decode(frame.data) if frame.type is WSMsgType.BINARY else []
+                logs.trace("from the worker", messages)
+                for message in messages:
                     if worker is None:
                         worker = self._greet(connection, message)
                     elif isinstance(message, link.Reconfigured):
                         connection.answers.put_nowait(message)
+                    elif isinstance(message, link.Peeked):
+                        connection.answer_peek(message.request, message)
                     else:
                         self._receive(worker, message)
                 coordinator.wake()
         finally:
-            self._links.discard(connection)
+            for request in connection.peeks:
+                connection.answer_peek(request, None)
             if worker is not None:
                 logging.info("worker %s disconnected", worker.name)
-                del coordinator.senders[worker]
+                del coordinator.senders[worker], self._links[worker]
                 coordinator.scheduler.disconnect(worker)
 
     def _greet(self, connection: _Link, hello: link.FromWorker) -> Worker:
@@ -102,7 +127,7 @@ class WorkerLinks:
             )
         worker = self._coordinator.scheduler.connect(hello)
         self._coordinator.senders[worker] = connection.outgoing.put_nowait
-        self._links.add(connection)
+        self._links[worker] = connection
         logging.info("worker %s connected", worker.name)
         return worker
 

@@ -6,27 +6,28 @@ import logging
 import os
 import signal
 import time
-from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import aiohttp
 import uvloop
 
 from kuntur.errors import KunturError, PoolError
 from kuntur.formats.config import knobs, load_config
+from kuntur.host import logs
 from kuntur.host.daemon import Daemon, boot_clock
+from kuntur.host.log_settings import apply_log_settings, log_settings
 from kuntur.host.reloading import LiveConfig
-from kuntur.host.spawning import spawn, start_lock
-from kuntur.machine.claims import Cancel
+from kuntur.host.tasks import Background, keep_sending, next_second
+from kuntur.machine.claims import Cancel, Terms
 from kuntur.machine.machine import Machine
 from kuntur.protocol import link, starter
 from kuntur.protocol.codec import Decoder, encode
+from kuntur.worker.dialling import dial_starter, keep_server
 from kuntur.worker.discovery import Hardware, describe_machine
+from kuntur.worker.peeks import answer_peek
 from kuntur.worker.transfers import Transfer, TransferBroke
 
 _TRANSFER_THREADS = 32
-_EAGER_SECONDS = 5.0  # for this long after losing a link, dial often: a restart is usually quick
 _DISK_CHECK_SECONDS = 60
 
 _decode_from_server = Decoder[list[link.ToWorker]](list[link.ToWorker])
@@ -35,7 +36,7 @@ _decode_from_starter = Decoder[starter.FromStarter](starter.FromStarter)
 
 def serve(daemon: Daemon) -> None:
     config = LiveConfig(lambda: load_config(daemon.home.path, subsystem=("STARTER", "STARTD")))
-    daemon.log_to(config.at_start[knobs.LOG])
+    apply_log_settings(daemon, config)
     uvloop.new_event_loop().run_until_complete(_run(daemon, config))
 
 
@@ -57,7 +58,7 @@ class _Worker:
         self._epoch = ""
         self._threads = ThreadPoolExecutor(_TRANSFER_THREADS)
         self._transfers: dict[str, Transfer] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._background = Background(lambda error: self._crash(error, "a task failed"))
         self._retiring = False
 
     async def run(self) -> None:
@@ -68,12 +69,12 @@ class _Worker:
         loop.set_exception_handler(
             lambda _, context: self._crash(context.get("exception"), context["message"])
         )
-        self._in_background(self._keep_starter())
-        self._in_background(self._keep_time())
+        self._background.start(self._keep_starter())
+        self._background.start(self._keep_time())
         await self._done
         if self._to_starter is not None:
             if self._retiring:
-                self._to_starter.write(encode(starter.Quit()) + b"\n")
+                self._tell_starter([starter.Quit()])
             self._to_starter.close()
             with contextlib.suppress(OSError, TimeoutError):
                 await asyncio.wait_for(self._to_starter.wait_closed(), 1)
@@ -89,20 +90,24 @@ class _Worker:
     def _flush(self) -> None:
         self._flush_is_due = False
         outbox = self._state.take_outbox()
-        if outbox.to_starter and self._to_starter is not None and not self._to_starter.is_closing():
-            self._to_starter.write(
-                b"".join([encode(message) + b"\n" for message in outbox.to_starter])
-            )
+        if outbox.to_starter:
+            self._tell_starter(outbox.to_starter)
         if outbox.to_server and self._to_server is not None:
             self._to_server.put_nowait(outbox.to_server)
+            logs.trace("to the server", outbox.to_server)
         for order in outbox.transfers:
             if not isinstance(order, Cancel):
                 transfer = self._transfers[order.key] = Transfer(self._home, self._epoch, order)
-                self._in_background(self._transfer(order.key, transfer))
+                self._background.start(self._transfer(order.key, transfer))
             elif order.key in self._transfers:
                 self._transfers[order.key].cancel()
         if self._state.is_done() and not self._done.done():
             self._done.set_result(None)
+
+    def _tell_starter(self, messages: list[starter.ToStarter]) -> None:
+        if self._to_starter is not None and not self._to_starter.is_closing():
+            self._to_starter.write(b"".join([encode(message) + b"\n" for message in messages]))
+            logs.trace("to the starter", messages)
 
     async def _transfer(self, key: str, transfer: Transfer) -> None:
         try:
@@ -110,7 +115,7 @@ class _Worker:
                 self._threads, transfer.run
             )
         except TransferBroke as error:
-            logging.info("%s: a transfer broke off: %s", key, error)
+            logging.info("%s: a transfer broke off: %s", logs.job_of(key), error)
             self._machine().transfer_broke(key, str(error))
         else:
             self._machine().transferred(key, failure, catalog)
@@ -119,7 +124,7 @@ class _Worker:
 
     async def _keep_time(self) -> None:
         while True:
-            await asyncio.sleep(1.001 - time.time() % 1)  # deferred jobs start on the second
+            await next_second()
             machine = self._machine()
             machine.tick()
             if self._daemon.is_abandoned():
@@ -128,22 +133,29 @@ class _Worker:
                 return
             checking = int(time.time()) % _DISK_CHECK_SECONDS == 0
             if checking and machine.is_empty() and self._hardware.disk_has_changed():
-                machine.configure(describe_machine(self._config, self._hardware, self._home))
+                try:
+                    machine.configure(describe_machine(self._config, self._hardware, self._home))
+                except KunturError as error:
+                    logging.warning("the free disk has changed, but the slots cannot: %s", error)
 
     async def _keep_starter(self) -> None:
         while True:
-            reader, writer = await self._dial_starter()
+            reader, writer = await dial_starter(self._home)
             server_link = None
             try:
                 async for line in reader:
                     if not line.endswith(b"\n"):
                         break
                     message = _decode_from_starter(line)
+                    logs.trace("from the starter", (message,))
                     if isinstance(message, starter.Holdings):
                         if message.version != starter.VERSION:
                             raise PoolError("the starter is of another version; restart the pool")
                         self._to_starter = writer
-                        server_link = self._in_background(self._keep_server())
+                        self._tell_starter([log_settings(self._config, "starter")])
+                        server_link = self._background.start(
+                            keep_server(self._home, self._converse)
+                        )
                     self._machine().from_starter(message)
             except ConnectionError:
                 pass
@@ -154,52 +166,17 @@ class _Worker:
                 server_link.cancel()  # without a starter, take no offers
                 await asyncio.wait([server_link])
 
-    async def _dial_starter(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        since = time.monotonic()
-        replace_at = since + 1
-        while True:
-            with contextlib.suppress(OSError):
-                return await asyncio.open_unix_connection(
-                    sock=self._home.dial("starter"), limit=link.MAX_FRAME_BYTES
-                )
-            if time.monotonic() > replace_at:
-                replace_at += _EAGER_SECONDS
-                self._replace_starter()
-            await _pause(since)
-
-    def _replace_starter(self) -> None:
-        """A dead starter's jobs run unwatched until another reads its journal."""
-        with contextlib.suppress(OSError), start_lock(self._home, wait=False) as lock:
-            if lock is not None and self._home.pid("starter") is None:
-                logging.warning("the starter has died; starting another")
-                spawn(self._home, "starter", lock)
-
-    async def _keep_server(self) -> None:
-        since = time.monotonic()
-        while True:
-            with (
-                contextlib.suppress(OSError, aiohttp.ClientError),
-                self._home.socket_path("server") as path,
-            ):
-                async with (
-                    aiohttp.ClientSession(connector=aiohttp.UnixConnector(path)) as session,
-                    session.ws_connect(
-                        f"http://kuntur{link.ROUTE}", max_msg_size=link.MAX_FRAME_BYTES
-                    ) as socket,
-                ):
-                    await self._converse(socket)
-                    since = time.monotonic()
-            await _pause(since)
-
     async def _converse(self, socket: aiohttp.ClientWebSocketResponse) -> None:
         self._flush()  # what was meant for an earlier link must not come before the hello
         outgoing = self._to_server = asyncio.Queue[list[link.FromWorker]]()
         outgoing.put_nowait([self._machine().hello()])
-        sender = self._in_background(_keep_sending(socket, outgoing))
+        sender = self._background.start(keep_sending(outgoing, socket.send_bytes))
         try:
             async for frame in socket:
                 if frame.type is aiohttp.WSMsgType.BINARY:
-                    for message in _decode_from_server(frame.data):
+                    messages = _decode_from_server(frame.data)
+                    logs.trace("from the server", messages)
+                    for message in messages:
                         self._from_server(message, outgoing)
         finally:
             logging.info("lost the server")
@@ -222,6 +199,8 @@ class _Worker:
                 reply = self._reconfigure()
                 self._flush()  # the new slots go first, so that they are in force by the answer
                 outgoing.put_nowait([reply])
+            case link.Peek():
+                self._background.start(_peek(message, machine.terms_of(message.attempt), outgoing))
             case link.Retire():
                 self._retiring = True
                 machine.shut_down(fast=False)
@@ -229,21 +208,12 @@ class _Worker:
     def _reconfigure(self) -> link.Reconfigured:
         try:
             applied, need_restart = self._config.reload()
+            apply_log_settings(self._daemon, self._config)
+            self._tell_starter([log_settings(self._config, "starter")])
             self._machine().configure(describe_machine(self._config, self._hardware, self._home))
         except KunturError as error:
             return link.Reconfigured([], [], str(error))
         return link.Reconfigured(applied, need_restart)
-
-    def _in_background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._task_ended)
-        return task
-
-    def _task_ended(self, task: asyncio.Task[None]) -> None:
-        self._tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()):
-            self._crash(error, "a task failed")
 
     def _crash(self, error: BaseException | None, message: str) -> None:
         """The jobs run on under the starter, and the next worker takes them over."""
@@ -252,13 +222,7 @@ class _Worker:
             self._done.set_result(None)
 
 
-async def _keep_sending(
-    socket: aiohttp.ClientWebSocketResponse, outgoing: asyncio.Queue[list[link.FromWorker]]
+async def _peek(
+    peek: link.Peek, terms: Terms | None, outgoing: asyncio.Queue[list[link.FromWorker]]
 ) -> None:
-    with contextlib.suppress(ConnectionError):
-        while True:
-            await socket.send_bytes(encode(await outgoing.get()))
-
-
-async def _pause(since: float) -> None:
-    await asyncio.sleep(0.02 if time.monotonic() < since + _EAGER_SECONDS else 0.25)
+    outgoing.put_nowait([await answer_peek(peek, terms)])

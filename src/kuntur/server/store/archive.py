@@ -7,7 +7,8 @@ commits through while it iterates.
 import heapq
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Executable, func, select
@@ -18,11 +19,12 @@ from kuntur.model.ids import JobId, Target
 from kuntur.model.tickets import Ticket
 from kuntur.protocol.api import WireAd
 from kuntur.protocol.codec import Decoder, MalformedMessage
-from kuntur.scheduler.jobs import Phase
+from kuntur.scheduler.jobs import Cluster, Job, JobState, Phase
 from kuntur.server.store.schema import clusters, events, jobs, tickets
 
 decode_ad = Decoder[WireAd](WireAd)
 _decode_event = Decoder[JobEvent](JobEvent)
+_decode_state = Decoder[JobState](JobState)
 decode_ticket = Decoder[Ticket](Ticket)
 
 _PAGE = 200
@@ -57,6 +59,30 @@ class Archive:
                 (stored,) = self._rows(select(clusters.c.ad).where(clusters.c.id == row.cluster))
                 bases[row.cluster] = ClassAd.from_wire(decode_ad(stored.ad))
             yield row.cluster, ClassAd.from_wire(decode_ad(row.ad), base=bases[row.cluster])
+
+    def departed(self, target: Target) -> Iterator[tuple[int, Phase, Callable[[], Job]]]:
+        """Each ended job's number and phase, in order, and a way to load the costlier rest."""
+        stored = self._rows(select(clusters.c.ad).where(clusters.c.id == target.cluster))
+        if not stored:
+            return
+        cluster = Cluster(target.cluster, "", ClassAd.from_wire(decode_ad(stored[0].ad)), 0)
+
+        def load(row: Any) -> Job:
+            ad = ClassAd.from_wire(decode_ad(row.ad), base=cluster.ad)
+            job = Job(cluster, row.proc, ad, _decode_state(row.state))
+            job.phase = Phase(row.phase)
+            return job
+
+        query = select(jobs.c.proc, jobs.c.phase, jobs.c.state, jobs.c.ad, jobs.c.departure)
+        query = query.where(jobs.c.cluster == target.cluster).order_by(jobs.c.proc)
+        if target.proc is not None:
+            query = query.where(jobs.c.proc == target.proc)
+        last = -1
+        while rows := self._rows(query.where(jobs.c.proc > last).limit(_EVENT_PAGE)):
+            for row in rows:
+                if row.departure is not None:
+                    yield row.proc, Phase(row.phase), partial(load, row)
+            last = rows[-1].proc
 
     def events_after(
         self, cursor: int, targets: Sequence[Target]

@@ -1,0 +1,27 @@
+"""Read a part of a file that a job may still be writing."""
+
+import errno
+import os
+import stat
+from typing import NamedTuple
+
+
+class Part(NamedTuple):
+    data: bytes
+    offset: int
+    size: int  # of the whole file
+
+
+def read_part(path: str, offset: int, max_bytes: int) -> Part:
+    """A negative offset counts from the end. Raises OSError."""
+    # Even to open a pipe or a device may disturb the job that writes to it.
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise OSError(errno.EINVAL, "It is not a regular file", path)
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        size = os.fstat(descriptor).st_size
+        start = max(size + offset, 0) if offset < 0 else offset
+        data = os.pread(descriptor, min(max_bytes, size - start), start) if start < size else b""
+        return Part(data, start, size)
+    finally:
+        os.close(descriptor)

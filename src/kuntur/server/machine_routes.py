@@ -1,0 +1,47 @@
+"""The routes that list the pool's machines and drain them."""
+
+import logging
+
+from aiohttp import web
+
+from kuntur.errors import PoolError
+from kuntur.protocol import api, draining, link
+from kuntur.server.coordinator import Coordinator
+from kuntur.server.web import LONGEST_REASON, answer, read_body
+
+
+class MachineRoutes:
+    def __init__(self, coordinator: Coordinator) -> None:
+        self._coordinator = coordinator
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get(f"{api.PREFIX}/slots", self._slots),
+            web.post(api.PREFIX + draining.ROUTE, self._drain),
+        ]
+
+    async def _slots(self, request: web.Request) -> web.Response:
+        ads = [ad.to_wire() for ad in self._coordinator.scheduler.slot_ads()]
+        await self._coordinator.committed()
+        return answer(ads)
+
+    async def _drain(self, request: web.Request) -> web.Response:
+        drain = await read_body(request, draining.Drain)
+        if len(drain.reason) > LONGEST_REASON:
+            raise PoolError(f"a reason may have {LONGEST_REASON} characters")
+        self._coordinator.check_database()
+        scheduler = self._coordinator.scheduler
+        machines = scheduler.drain(
+            drain.machine, link.Drain(drain.pace, drain.reason, drain.resume)
+        )
+        if not machines:
+            named = "" if drain.machine is None else f" named {drain.machine}"
+            raise PoolError(f"no machine{named} is connected", remedy="See `kuntur status`.")
+        logging.info("drain of %s: %s", ", ".join(machines), drain.pace or "cancelled")
+        jobs = sum(
+            "Cpus" in attempt.granted
+            for machine in machines
+            for attempt in scheduler.attempts.on(machine).values()
+        )
+        await self._coordinator.committed()
+        return answer(draining.Drained(machines, jobs))

@@ -1,0 +1,52 @@
+"""The route that reads a running job's output, by way of its worker."""
+
+import asyncio
+
+from aiohttp import web
+
+from kuntur.errors import PoolError
+from kuntur.model.ids import JobId, parse_target
+from kuntur.protocol import api, tailing
+from kuntur.protocol.tailing import Output, ReadOutput
+from kuntur.server.coordinator import Coordinator
+from kuntur.server.web import answer, read_body
+from kuntur.server.worker_links import WorkerLinks
+
+_PATIENCE_SECONDS = 5.0
+
+
+class Tailing:
+    def __init__(self, coordinator: Coordinator, workers: WorkerLinks) -> None:
+        self._coordinator = coordinator
+        self._workers = workers
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.post(api.PREFIX + tailing.ROUTE, self._read)]
+
+    async def _read(self, request: web.Request) -> web.Response:
+        wanted = await read_body(request, ReadOutput)
+        cluster, proc = parse_target(wanted.job)
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                while (output := await self._try(JobId(cluster, proc or 0), wanted)) is None:
+                    await self._coordinator.next_turn()
+        except TimeoutError:
+            output = Output(0, answered=False)
+        return answer(output)
+
+    async def _try(self, job_id: JobId, wanted: ReadOutput) -> Output | None:
+        """None while the output is on its way to its place, or the worker is away."""
+        self._coordinator.commit_now()
+        scheduler = self._coordinator.scheduler
+        job = scheduler.queue.find(job_id)
+        if job is None or job.attempt is None or job.attempt.started_at is None:
+            return Output(0)
+        attempt, run = job.attempt_id(), job.integer("NumJobStarts", 0, scheduler.queue.now)
+        if job.attempt.ticket is not None:
+            return None
+        peeked = await self._workers.peek(job.attempt.worker, attempt, wanted)
+        if peeked is None or scheduler.attempts.current(attempt) is None:
+            return None
+        if peeked.problem:
+            raise PoolError(f"cannot read the {wanted.stream} of job {job_id}: {peeked.problem}")
+        return Output(run, peeked.data, peeked.offset, peeked.size)

@@ -1,0 +1,24 @@
+"""Answer the server's requests for a running job's output."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+from kuntur.files.peeking import read_part
+from kuntur.machine.claims import Terms
+from kuntur.protocol import link
+
+# Their own, so that readers of a file on a hung mount hold up no transfer.
+_threads = ThreadPoolExecutor(8)
+
+
+async def answer_peek(peek: link.Peek, terms: Terms | None) -> link.Peeked:
+    if terms is None:
+        return link.Peeked(peek.request, problem="the machine no longer has the job")
+    path = terms.stdout if peek.stream == "stdout" else terms.stderr
+    try:
+        part = await asyncio.get_running_loop().run_in_executor(
+            _threads, read_part, path, peek.offset, peek.max_bytes
+        )
+    except OSError as error:
+        return link.Peeked(peek.request, problem=f"{path}: {error.strerror}")
+    return link.Peeked(peek.request, *part)
