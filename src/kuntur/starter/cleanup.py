@@ -6,6 +6,7 @@ import os
 import subprocess
 from collections.abc import Iterable
 
+from kuntur.host.logs import job_of
 from kuntur.starter.processes import marking
 
 
@@ -20,7 +21,7 @@ def remove_if_untouched(sandbox: str, furnished: Iterable[str]) -> bool:
     return True
 
 
-def remove_tree(sandbox: str) -> None:
+def remove_tree(key: str, sandbox: str) -> None:
     try:
         if not _remove_flat(sandbox):
             # In other processes, which neither compete for our interpreter nor mind any depth.
@@ -29,10 +30,12 @@ def remove_tree(sandbox: str) -> None:
             _run("chmod", "-R", "u+rwX", "--", sandbox)
             _run("rm", "-rf", "--", sandbox)
     except OSError as error:
-        logging.warning("cannot delete the sandbox %s: %s", sandbox, error)
+        logging.warning("%s: cannot delete the sandbox %s: %s", job_of(key), sandbox, error)
     else:
         if os.path.lexists(sandbox):
-            logging.warning("cannot delete the sandbox %s; delete it to free its disk", sandbox)
+            logging.warning(
+                "%s: cannot delete the sandbox %s; delete it to free its disk", job_of(key), sandbox
+            )
 
 
 def _remove_flat(sandbox: str) -> bool:

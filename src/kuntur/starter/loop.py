@@ -29,7 +29,7 @@ class Loop:
         signal.signal(number, lambda *_: self._ready.append(callback))
 
     def watch(
-        self, source: socket.socket, callback: Callable[[], None], *, writing: bool = False
+        self, source: socket.socket | int, callback: Callable[[], None], *, writing: bool = False
     ) -> None:
         events = selectors.EVENT_READ | (selectors.EVENT_WRITE if writing else 0)
         try:
@@ -37,7 +37,7 @@ class Loop:
         except KeyError:
             self._selector.register(source, events, callback)
 
-    def forget(self, source: socket.socket) -> None:
+    def forget(self, source: socket.socket | int) -> None:
         self._selector.unregister(source)
 
     def in_background(

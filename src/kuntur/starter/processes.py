@@ -1,7 +1,8 @@
-"""Find, measure and kill a job's processes.
+"""Find, measure and signal a job's processes without a cgroup.
 
-A job is the session that its program leads, and whatever else bears its mark. The mark is a huge
-value of RLIMIT_LOCKS, which Linux ignores but passes on through fork, exec, setsid and `env -i`.
+A job is the session that its program leads, whatever else bears its mark, and their descendants.
+The mark is a huge value of RLIMIT_LOCKS, which Linux ignores but passes on through fork, exec,
+setsid and `env -i`.
 """
 
 import contextlib
@@ -11,17 +12,25 @@ import resource
 import signal
 import threading
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from kuntur.model.tickets import Usage
-
-_TICK = 1 / os.sysconf("SC_CLK_TCK")
-_PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024
+TICK = 1 / os.sysconf("SC_CLK_TCK")
+PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024
 _PR_SET_CHILD_SUBREAPER = 36
 _RLIMIT_LOCKS = 10
 
 _marking = threading.Lock()  # a limit belongs to the whole process, and spawns run on threads
+
+
+class Cpu(NamedTuple):
+    """In seconds."""
+
+    user: float = 0.0
+    system: float = 0.0
+
+    def plus(self, other: "Cpu") -> "Cpu":
+        return Cpu(self.user + other.user, self.system + other.system)
 
 
 class Process(NamedTuple):
@@ -30,9 +39,7 @@ class Process(NamedTuple):
     parent: int
     session: int
     born: float  # on the boot clock
-    user_seconds: float  # these two include the children that it has waited for
-    system_seconds: float
-    memory_kib: int
+    cpu: Cpu  # with that of the children that it has waited for
 
 
 def adopt_orphans() -> None:
@@ -60,22 +67,70 @@ def marking(mark: int | None) -> Iterator[None]:
             resource.setrlimit(_RLIMIT_LOCKS, (soft, hard))
 
 
-def measure(marks: Mapping[int, int]) -> dict[int, Usage]:
-    """The present use of each job, given the mark of each job's leader."""
-    leaders = {mark: leader for leader, mark in marks.items()}
-    members: dict[int, list[Process]] = {}
+def families(leaders: Mapping[int, int | None]) -> dict[int, list[Process]]:
+    """The living processes of each job, given each job's mark and its leader if that is known."""
+    marks = {leader: mark for mark, leader in leaders.items()}
+    found: dict[int, list[Process]] = {mark: [] for mark in leaders}
+    others: dict[int, list[Process]] = {}
     for process in _processes():
-        leader = process.session if process.session in marks else leaders.get(_mark(process.pid))
-        if leader is not None:
-            members.setdefault(leader, []).append(process)
-    return {
-        leader: Usage(
-            user_seconds=sum(process.user_seconds for process in family),
-            system_seconds=sum(process.system_seconds for process in family),
-            peak_memory_kib=sum(process.memory_kib for process in family),
-        )
-        for leader, family in members.items()
-    }
+        mark = marks.get(process.session) or mark_on(process.pid)
+        (found[mark] if mark in found else others.setdefault(process.parent, [])).append(process)
+    for family in found.values():
+        for process in family:  # grows as it goes
+            family.extend(others.pop(process.pid, ()))
+    return found
+
+
+def signal_family(mark: int, leader: int | None, number: int) -> bool:
+    """Returns whether there was any process."""
+    reached: set[int] = set()
+    # Again and again, since a process may fork between the listing and the signal.
+    while found := {process.pid for process in families({mark: leader})[mark]} - reached:
+        for pid in found:
+            send_signal(pid, number)
+        reached |= found
+        if number == signal.SIGCONT:
+            break  # what is born from now on was never stopped
+    return bool(reached)
+
+
+def has_orphans(mark: int, leader: int) -> bool:
+    """Cheap. Whatever outlives a program is, or descends from, an orphan that came to us."""
+    for pid in _orphans():
+        with contextlib.suppress(ProcessLookupError):
+            if mark_on(pid) == mark or os.getsid(pid) == leader:
+                return True
+    return False
+
+
+def resident_kib(family: Iterable[Process]) -> tuple[int, int]:
+    """Memory and swap, with shared pages counted in each process; and mapped files' pages."""
+    sizes = [_sizes(process.pid, "status") for process in family]
+    held = sum(size.get(name, 0) for size in sizes for name in (b"RssAnon", b"RssShmem", b"VmSwap"))
+    return held, max((size.get(b"RssFile", 0) for size in sizes), default=0)
+
+
+def proportional_kib(family: Iterable[Process]) -> int:
+    """Memory and swap, with shared pages counted once. The kernel walks every page for this."""
+    total = 0
+    for process in family:
+        size = _sizes(process.pid, "smaps_rollup")
+        if b"Pss_Anon" in size:
+            total += size[b"Pss_Anon"] + size[b"Pss_Shmem"] + size[b"SwapPss"]
+        elif size:  # before Linux 5.3
+            total += min(size[b"Pss"], size[b"Anonymous"]) + size[b"SwapPss"]
+        else:  # it has ended, or is not ours to look into
+            total += resident_kib([process])[0]
+    return total
+
+
+def _sizes(pid: int, name: str) -> dict[bytes, int]:
+    try:
+        with open(f"/proc/{pid}/{name}", "rb") as file:
+            rows = [line.split() for line in file if line.endswith(b" kB\n")]
+    except OSError:
+        return {}
+    return {row[0][:-1]: int(row[1]) for row in rows if row[1].isdigit()}
 
 
 def kill_group(leader: int) -> None:
@@ -86,7 +141,7 @@ def kill_group(leader: int) -> None:
 def ask_to_stop(leader: int, number: int) -> None:
     """As in HTCondor, only the program gets the signal. If it is stopped, it must be woken."""
     send_signal(leader, number)
-    if number != signal.SIGSTOP and (process := _read(leader)) and process.is_stopped:
+    if number != signal.SIGSTOP and (process := read(leader)) and process.is_stopped:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(leader, signal.SIGCONT)
 
@@ -96,8 +151,7 @@ def send_signal(pid: int, number: int) -> None:
         os.kill(pid, number)
 
 
-def children() -> set[int]:
-    """Our children, or at least all the orphans among them."""
+def _orphans() -> set[int]:
     try:
         # Orphans go to the first thread, and programs to the threads that spawned them.
         with open(f"/proc/self/task/{os.getpid()}/children", "rb") as listing:
@@ -106,24 +160,14 @@ def children() -> set[int]:
         return {process.pid for process in _processes() if process.parent == os.getpid()}
 
 
-def kill_survivors(mark: int, leader: int | None, spawned_at: float | None) -> None:
-    """Kill what is left of a job. With `spawned_at`, `leader` may be another's pid by now."""
-    if leader is not None and spawned_at is not None:
-        present = _read(leader)
-        if present is not None and present.born > spawned_at:
-            leader = None
-    killed: set[int] = set()
-    # Again and again, since a process may fork between the listing and its death.
-    while (
-        found := {p.pid for p in _processes() if p.session == leader or _mark(p.pid) == mark}
-        - killed
-    ):
-        for pid in found:
-            send_signal(pid, signal.SIGKILL)
-        killed |= found
+def kill_survivors(mark: int, leader: int | None, spawned_at: float) -> None:
+    """Kill what is left of an earlier starter's job, whose `leader` may be another's pid by now."""
+    if leader is not None and (present := read(leader)) and present.born > spawned_at:
+        leader = None
+    signal_family(mark, leader, signal.SIGKILL)
 
 
-def _mark(pid: int) -> int:
+def mark_on(pid: int) -> int:
     try:
         return 0 if pid == os.getpid() else resource.prlimit(pid, _RLIMIT_LOCKS)[0]
     except OSError:
@@ -131,17 +175,18 @@ def _mark(pid: int) -> int:
 
 
 def _processes() -> Iterator[Process]:
-    return filter(None, (_read(int(name)) for name in os.listdir("/proc") if name.isdigit()))
+    return filter(None, (read(int(name)) for name in os.listdir("/proc") if name.isdigit()))
 
 
-def _read(pid: int) -> Process | None:
+def read(pid: int) -> Process | None:
     try:
         with open(f"/proc/{pid}/stat", "rb") as stat:
             # Counted from the state, which follows a name that may hold anything.
             fields = stat.read().rpartition(b")")[2].split()
     except OSError:
         return None
-    if not fields or fields[0] == b"Z":
+    # A process whose first thread has ended shows as a zombie while its other threads run.
+    if not fields or (fields[0] == b"Z" and fields[17] == b"1"):
         return None
     user, system, children_user, children_system = map(int, fields[11:15])
     return Process(
@@ -149,8 +194,6 @@ def _read(pid: int) -> Process | None:
         is_stopped=fields[0] == b"T",
         parent=int(fields[1]),
         session=int(fields[3]),
-        born=int(fields[19]) * _TICK,
-        user_seconds=(user + children_user) * _TICK,
-        system_seconds=(system + children_system) * _TICK,
-        memory_kib=int(fields[21]) * _PAGE_KIB,
+        born=int(fields[19]) * TICK,
+        cpu=Cpu((user + children_user) * TICK, (system + children_system) * TICK),
     )

@@ -5,18 +5,19 @@ import signal
 import socket
 from typing import assert_never
 
+from kuntur.host import logs
 from kuntur.host.daemon import Daemon, boot_clock
-from kuntur.model.tickets import Cause, Who
 from kuntur.protocol import starter as messages
 from kuntur.protocol.codec import Decoder, encode
-from kuntur.starter import processes
+from kuntur.starter import causes, processes
+from kuntur.starter.cgroups.base import Groups
+from kuntur.starter.cgroups.setup import pool_groups
 from kuntur.starter.journal import Journal
 from kuntur.starter.loop import Loop
 from kuntur.starter.supervisor import Supervisor
 
 _BUSY_TICK_SECONDS = 0.25
 _IDLE_TICK_SECONDS = 5.0
-_SHUT_DOWN = Cause(Who.MACHINE, "The starter was shut down")
 
 _decode = Decoder[messages.ToStarter](messages.ToStarter)
 
@@ -24,11 +25,13 @@ _decode = Decoder[messages.ToStarter](messages.ToStarter)
 def serve(daemon: Daemon) -> None:
     daemon.log_to(daemon.home.path / "log")
     processes.adopt_orphans()
-    _Service(daemon).run()
+    with pool_groups(daemon.home) as groups:
+        logging.info("limits are enforced by %s", groups.name)
+        _Service(daemon, groups).run()
 
 
 class _Service:
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: Daemon, groups: Groups) -> None:
         self._daemon = daemon
         self._loop = Loop()
         self._worker: socket.socket | None = None
@@ -36,7 +39,7 @@ class _Service:
         self._unsent = bytearray()
         self._quitting = False
         journal = Journal(daemon.home.run / "starter.journal")
-        self._supervisor = Supervisor(self._loop, journal, self._tell)
+        self._supervisor = Supervisor(self._loop, journal, groups, self._tell)
         self._loop.on_signal(signal.SIGCHLD, self._supervisor.reap)
         for number in (signal.SIGTERM, signal.SIGQUIT, signal.SIGINT, signal.SIGHUP):
             self._loop.on_signal(number, self._quit)
@@ -58,7 +61,7 @@ class _Service:
 
     def _quit(self) -> None:
         self._quitting = True
-        self._supervisor.kill_all(_SHUT_DOWN)
+        self._supervisor.kill_all(causes.SHUT_DOWN)
 
     def _accept(self) -> None:
         self._hang_up()
@@ -75,6 +78,7 @@ class _Service:
 
     def _tell(self, message: messages.FromStarter) -> None:
         if self._worker is not None:
+            logs.trace("to the worker", (message,))
             self._unsent += encode(message) + b"\n"
 
     def _send(self) -> None:
@@ -108,12 +112,25 @@ class _Service:
                 self._hang_up()
                 return
 
+    def _set_logging(self, order: messages.SetLogging) -> None:
+        try:
+            self._daemon.configure_logging(
+                order.folder, order.level, order.max_bytes, order.backups
+            )
+        except OSError as error:
+            logging.warning("cannot move the log to %s: %s", order.folder, error.strerror)
+
     def _handle(self, message: messages.ToStarter) -> None:
+        logs.trace("from the worker", (message,))
         match message:
             case messages.Launch():
                 self._supervisor.launch(message)
             case messages.Relaunch():
                 self._supervisor.relaunch(message.key)
+            case messages.Pause():
+                self._supervisor.pause(message.key, message.paused)
+            case messages.SetLogging():
+                self._set_logging(message)
             case messages.Stop():
                 self._supervisor.stop(message)
             case messages.Renew():

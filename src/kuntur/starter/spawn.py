@@ -10,10 +10,12 @@ from collections.abc import Iterator
 from kuntur.model.jobs import HoldCode
 from kuntur.model.tickets import Blame, Cause, Evidence, Who
 from kuntur.protocol.starter import Launch, Program
+from kuntur.starter.cgroups.base import BeforeExec, Group, Groups
+from kuntur.starter.family import Family
 from kuntur.starter.processes import mark_of, marking
 
 _TAIL_BYTES = 2048
-_MACHINE_FAULTS = {errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO, errno.ESTALE}
+_PASSING_FAULTS = {errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO, errno.ESTALE}
 
 
 class SpawnFailed(Exception):
@@ -21,11 +23,24 @@ class SpawnFailed(Exception):
         self.cause = cause
 
 
-def spawn(launch: Launch, *, again: bool) -> int:
-    """Return the pid of a new session's leader, once its `exec` has succeeded."""
-    program = launch.program
+def spawn(launch: Launch, groups: Groups, *, again: bool) -> Family:
+    """Return once `exec` has succeeded. The program leads a new session, in the job's group."""
     if not again:
         _furnish_sandbox(launch)
+    try:
+        group = groups.make(launch.limits.memory_mib, required=launch.container is not None)
+    except OSError as error:
+        raise _group_failure(error) from None
+    try:
+        return Family(_start(launch, group, again=again), mark_of(launch.sandbox), group)
+    except BaseException:
+        if group is not None:
+            group.close()
+        raise
+
+
+def _start(launch: Launch, group: Group | None, *, again: bool) -> int:
+    program = launch.program
     with contextlib.ExitStack() as stack:
         writing = os.O_WRONLY | os.O_CREAT | os.O_APPEND
         if not (again or program.append):
@@ -35,7 +50,14 @@ def spawn(launch: Launch, *, again: bool) -> int:
         stderr = stdout
         if program.stderr != program.stdout:
             stderr = stack.enter_context(_stream(program.stderr, "error", writing))
-        return _execute(program, mark_of(launch.sandbox), stdin, stdout, stderr)
+        _check_paths(program)
+        try:
+            before_exec = stack.enter_context(group.entered()) if group else None
+            return _execute(program, mark_of(launch.sandbox), (stdin, stdout, stderr), before_exec)
+        except OSError as error:
+            raise _group_failure(error) from None
+        except subprocess.SubprocessError:  # `before_exec` failed, and its errno is lost
+            raise _group_failure(OSError(errno.EPERM, "the job could not join it")) from None
 
 
 def stderr_tail(program: Program) -> str:
@@ -61,9 +83,8 @@ def _furnish_sandbox(launch: Launch) -> None:
                 file.write(text.encode(errors="surrogateescape"))
     except OSError as error:
         reason = f"Failed to set up the sandbox: cannot create '{path}': {_describe(error)}"
-        raise _failure(
-            reason, HoldCode.FailedToCreateProcess, "create", path, error, Blame.MACHINE
-        ) from None
+        remedy = "The machine's owner should check that EXECUTE is writable and has room."
+        raise _machine_failure(reason, remedy, path, error) from None
 
 
 @contextlib.contextmanager
@@ -74,7 +95,9 @@ def _stream(path: str, role: str, flags: int) -> Iterator[int]:
     except OSError as error:
         code = HoldCode.UnableToOpenInput if role == "input" else HoldCode.UnableToOpenOutput
         reason = f"Failed to open '{path}' as standard {role}: {_describe(error)}"
-        raise _failure(reason, code, "open", path, error) from None
+        need = "exists and is readable" if role == "input" else "is in a folder that is writable"
+        remedy = f"Check that {path} {need}, or change `{role}`."
+        raise _failure(reason, remedy, code, "open", path, error) from None
     try:
         os.set_blocking(descriptor, True)
         yield descriptor
@@ -82,14 +105,21 @@ def _stream(path: str, role: str, flags: int) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _execute(program: Program, mark: int, stdin: int, stdout: int, stderr: int) -> int:
+def _check_paths(program: Program) -> None:
     # Spawns take turns, so a hung mount should be met here and not in `exec`.
     os.access(program.executable, os.X_OK)
     try:
         os.stat(f"{program.folder}/.")
     except OSError as error:
         reason = f"Cannot access initial working directory {program.folder}: {_describe(error)}"
-        raise _failure(reason, HoldCode.IwdError, "chdir", program.folder, error) from None
+        remedy = f"Check that {program.folder} exists and may be entered, or change `initialdir`."
+        raise _failure(reason, remedy, HoldCode.IwdError, "chdir", program.folder, error) from None
+
+
+def _execute(
+    program: Program, mark: int, streams: tuple[int, int, int], before_exec: BeforeExec
+) -> int:
+    stdin, stdout, stderr = streams
     try:
         with marking(mark):
             process = subprocess.Popen(
@@ -101,11 +131,15 @@ def _execute(program: Program, mark: int, stdin: int, stdout: int, stderr: int) 
                 stdout=stdout,
                 stderr=stderr,
                 start_new_session=True,
+                preexec_fn=before_exec,  # None keeps vfork
             )
     except OSError as error:
         path = program.executable
-        reason = f"Failed to execute '{path}': {_describe(error)}{_exec_advice(path, error)}"
-        raise _failure(reason, HoldCode.FailedToCreateProcess, "exec", path, error) from None
+        advice = _exec_advice(path, error)
+        reason = f"Failed to execute '{path}': {_describe(error)}{advice and '. '}{advice}"
+        remedy = f"{advice or 'Check that `executable` names a program on this machine'}."
+        code = HoldCode.FailedToCreateProcess
+        raise _failure(reason, remedy, code, "exec", path, error) from None
     process.returncode = 0  # the starter reaps it; keep `subprocess` from trying to
     if program.niceness:
         with contextlib.suppress(OSError):
@@ -116,13 +150,13 @@ def _execute(program: Program, mark: int, stdin: int, stdout: int, stderr: int) 
 def _exec_advice(path: str, error: OSError) -> str:
     """The kernel's errno alone misleads: a script that exists can give "No such file"."""
     if error.errno == errno.ENOEXEC:
-        return ". A script needs a first line such as #!/bin/sh; a binary must suit this machine"
+        return "A script needs a first line such as #!/bin/sh; a binary must suit this machine"
     if error.errno == errno.E2BIG:
-        return ". Its arguments and environment are too long; pass them in a file"
+        return "Its arguments and environment are too long; pass them in a file"
     if not os.path.isfile(path):
         return ""
     if error.errno == errno.EACCES and not os.access(path, os.X_OK):
-        return ". Make it executable with chmod +x"
+        return "Make it executable with chmod +x"
     if error.errno != errno.ENOENT:
         return ""
     try:
@@ -131,11 +165,11 @@ def _exec_advice(path: str, error: OSError) -> str:
     except OSError:
         return ""
     if not first_line.startswith(b"#!"):
-        return ". The file exists, but the loader that it was built for does not"
+        return "The file exists, but the loader that it was built for does not"
     if first_line.endswith(b"\r\n"):
-        return ". The script has Windows line endings; convert it with dos2unix"
+        return "The script has Windows line endings; convert it with dos2unix"
     interpreter = os.fsdecode(b"".join(first_line[2:].split()[:1]))
-    return f". The file exists, but its interpreter, {interpreter}, does not"
+    return f"The file exists, but its interpreter, {interpreter}, does not"
 
 
 def _describe(error: OSError) -> str:
@@ -143,9 +177,24 @@ def _describe(error: OSError) -> str:
 
 
 def _failure(
-    reason: str, code: HoldCode, operation: str, path: str, error: OSError, blame: Blame = Blame.JOB
+    reason: str, remedy: str, code: HoldCode, operation: str, path: str, error: OSError
 ) -> SpawnFailed:
-    if error.errno in _MACHINE_FAULTS:
-        blame = Blame.MACHINE
+    """A fault on a user's own path, which never counts against the machine."""
+    blame = Blame.JOB
+    if error.errno in _PASSING_FAULTS:
+        blame, remedy = Blame.UNCLEAR, ""
     evidence = Evidence(operation=operation, path=path, errno=error.errno)
-    return SpawnFailed(Cause(Who.SETUP, reason, blame, code, error.errno or 0, evidence))
+    return SpawnFailed(Cause(Who.SETUP, reason, blame, code, error.errno or 0, evidence, remedy))
+
+
+def _machine_failure(reason: str, remedy: str, path: str | None, error: OSError) -> SpawnFailed:
+    evidence = Evidence(operation="create", path=path, errno=error.errno)
+    code, subcode = HoldCode.FailedToCreateProcess, error.errno or 0
+    return SpawnFailed(Cause(Who.SETUP, reason, Blame.MACHINE, code, subcode, evidence, remedy))
+
+
+def _group_failure(error: OSError) -> SpawnFailed:
+    place = f" at '{error.filename}'" if error.filename else ""
+    reason = f"Failed to set up the job's cgroup{place}: {_describe(error)}"
+    remedy = "The machine's owner should restart the pool, with KUNTUR_CGROUPS=off if need be."
+    return _machine_failure(reason, remedy, error.filename, error)

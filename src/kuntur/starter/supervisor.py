@@ -1,81 +1,64 @@
-"""The life of each job's processes: launch, stop, lease, exit and clean-up.
+"""The life of each job's processes: launch, pause, stop, lease, exit and clean-up.
 
-Each launch ends in one `Ended`, which is journalled before it is told and kept until the worker
-releases the attempt.
+Each launch ends in one `Ended`, once all its processes are gone. That is journalled before it is
+told, and kept until the worker releases the attempt.
 """
 
 import logging
-import math
 import os
-import resource
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from kuntur.host.daemon import boot_clock
+from kuntur.host.logs import job_of
 from kuntur.model.jobs import HoldCode
-from kuntur.model.tickets import Blame, Cause, Exit, Usage, Who
+from kuntur.model.tickets import Blame, Cause, Usage, Who
 from kuntur.protocol import starter as messages
 from kuntur.protocol.starter import Ended, FromStarter, Launch
-from kuntur.starter import cleanup, processes
-from kuntur.starter.journal import Journal, Launched, Record, Released, Spawned
+from kuntur.starter import causes, children, cleanup, disk, processes
+from kuntur.starter.cgroups.base import Groups
+from kuntur.starter.children import Reaped
+from kuntur.starter.family import Family
+from kuntur.starter.journal import Journal, Launched, Released, Spawned
 from kuntur.starter.loop import Loop
-from kuntur.starter.processes import mark_of
+from kuntur.starter.monitor import Monitor, settle
+from kuntur.starter.runs import Run, records, recover
 from kuntur.starter.spawn import SpawnFailed, spawn, stderr_tail
 
 _SPAWN_THREADS = 64  # made on demand; there are this many only while users' mounts hang
-_MEASURE_SECONDS = 2.0
-_REPORT_SECONDS = 60.0
-_NOTABLE_GROWTH = 1.1
-
-_LEASE_EXPIRED = Cause(
-    Who.LEASE, "The job's lease ran out while its machine could not reach the server", Blame.MACHINE
-)
-_STARTER_DIED = Cause(
-    Who.MACHINE, "The starter died, and the job's processes were killed", Blame.MACHINE
-)
-
-
-@dataclass(slots=True)
-class _Run:
-    record: Launched
-    launch: Launch | None  # None if it was read back from the journal
-    spawned: Spawned | None = None  # the latest spawn
-    started_at: float | None = None  # of the first
-    pid: int | None = None  # while the program lives
-    stop: messages.Stop | None = None
-    kill_at: float = math.inf
-    usage: Usage = Usage()  # noqa: RUF009  # frozen; CPU of ended spawns, and the peak so far
-    reported_at: float = 0.0
-    reported_memory: int = 0
-    ended: Ended | None = None
+# How much of a sandbox is measured at exit, on the loop and on a thread.
+_FEW_ENTRIES, _MANY_ENTRIES = 16, 5000
 
 
 class Supervisor:
-    def __init__(self, loop: Loop, journal: Journal, tell: Callable[[FromStarter], None]) -> None:
+    def __init__(
+        self, loop: Loop, journal: Journal, groups: Groups, tell: Callable[[FromStarter], None]
+    ) -> None:
         self._loop = loop
         self._journal = journal
+        self._groups = groups
         self._tell = tell
-        self._runs: dict[str, _Run] = {}
-        self._running: dict[int, _Run] = {}
+        self._runs = recover(journal.read())
+        self._running: dict[int, Run] = {}  # by the program's pid
+        self._marked: dict[int, Run] = {}  # by mark, until the last process is gone
         self._spawning = 0
         # A program can be reaped before the thread that spawned it has told us its pid.
-        self._early_exits: dict[int, tuple[int, resource.struct_rusage]] = {}
+        self._early_exits: dict[int, Reaped] = {}
         self._spawners = ThreadPoolExecutor(_SPAWN_THREADS)
         self._cleaners = ThreadPoolExecutor(4)
+        self._monitor = Monitor(loop, tell, self._kill)
         self._leases_since = boot_clock()
-        self._measure_at = 0.0
-        self._recover()
+        journal.rewrite(records(self._runs.values()))
 
     def holdings(self) -> messages.Holdings:
         attempts = [
-            messages.Holding(key, run.record.note, run.started_at, run.ended)
+            messages.Holding(key, run.record.note, run.started_at, run.ended, run.paused)
             for key, run in self._runs.items()
         ]
-        return messages.Holdings(messages.VERSION, attempts)
+        return messages.Holdings(messages.VERSION, attempts, self._groups.name)
 
     def is_busy(self) -> bool:
         return any(run.ended is None for run in self._runs.values())
@@ -86,17 +69,26 @@ class Supervisor:
             self._journal.append(record)
             # The files can be large, and only their names are needed later.
             kept = replace(launch, files=dict.fromkeys(launch.files, ""))
-            run = self._runs[launch.key] = _Run(record, kept)
+            run = self._runs[launch.key] = Run(record, kept)
             self._spawn(run, launch, again=False)
 
     def relaunch(self, key: str) -> None:
         run = self._runs[key]
         if run.launch is None:
-            self._end(run, Ended(key, boot_clock(), _STARTER_DIED, usage=run.usage))
+            usage = run.ended.usage if run.ended else Usage()
+            self._end(run, Ended(key, boot_clock(), causes.STARTER_DIED, usage=usage))
         else:
             run.ended = None
             self._journal.append(run.record)
             self._spawn(run, run.launch, again=True)
+
+    def pause(self, key: str, paused: bool) -> None:
+        """If the program is not running just now, this takes effect when it starts."""
+        run = self._runs.get(key)
+        if run is not None and run.stop is None:
+            run.paused = paused
+            if run.family is not None:
+                run.family.pause(paused)
 
     def stop(self, order: messages.Stop) -> None:
         """The first cause stands. A later order can only bring the kill forward."""
@@ -105,13 +97,16 @@ class Supervisor:
             return
         run.kill_at = min(run.kill_at, boot_clock() + order.grace)
         if run.stop is None:
-            run.stop = order
-            if run.pid is not None:
-                processes.ask_to_stop(run.pid, order.signal)
+            logging.info("%s: stopping it: %s", job_of(run.key), order.cause.reason)
+            run.stop, run.paused = order, False
+            if run.family is not None:
+                run.family.ask_to_stop(order.signal)
+        elif run.family is not None and order.signal == signal.SIGKILL:
+            run.family.kill()
 
     def kill_all(self, cause: Cause) -> None:
-        for key in self._runs:
-            self.stop(messages.Stop(key, cause, signal.SIGKILL, 0))
+        for run in self._runs.values():
+            self._kill(run, cause)
 
     def renew(self, since: float) -> None:
         self._leases_since = since
@@ -126,41 +121,41 @@ class Supervisor:
         else:
             self._loop.in_background(
                 self._cleaners,
-                lambda: cleanup.remove_tree(sandbox),
+                lambda: cleanup.remove_tree(key, sandbox),
                 lambda _: self._tell(messages.Cleaned(key)),
             )
         if self._journal.is_long():
-            self._compact_journal()
+            try:
+                self._journal.rewrite(records(self._runs.values()))
+            except OSError as error:
+                logging.warning("cannot rewrite the journal: %s", error)
 
     def reap(self) -> None:
-        while True:
-            try:
-                pid, status, usage = os.wait4(-1, os.WNOHANG)
-            except ChildProcessError:
-                return
-            if pid == 0:
-                return
-            if pid in self._running:
-                self._exited(pid, status, usage)
+        for child in children.reap(self._running):
+            if child.pid in self._running:
+                self._exited(child)
+            elif child.mark in self._marked:
+                self._marked[child.mark].meter.note_reaped(child.used)
             elif self._spawning:
-                self._early_exits[pid] = status, usage
+                self._early_exits[child.pid] = child
 
     def tick(self) -> None:
         """Enforce leases and kill times, and measure."""
         now = boot_clock()
-        for key, run in self._runs.items():
+        for run in self._runs.values():
             if run.launch and run.ended is None and now > self._leases_since + run.launch.lease:
-                self.stop(messages.Stop(key, _LEASE_EXPIRED, signal.SIGKILL, 0))
-            if run.pid is not None and now >= run.kill_at:
-                processes.kill_group(run.pid)
-        if self._running and now >= self._measure_at:
-            self._measure_at = now + _MEASURE_SECONDS
-            self._measure(now)
+                self._kill(run, causes.LEASE_EXPIRED)
+            if run.family is not None and now >= run.kill_at:
+                run.family.kill()
+        self._monitor.tick(self._running.values(), now)
 
-    def _spawn(self, run: _Run, launch: Launch, *, again: bool) -> None:
-        def attempt() -> int | Cause:
+    def _kill(self, run: Run, cause: Cause) -> None:
+        self.stop(messages.Stop(run.key, cause, signal.SIGKILL, 0))
+
+    def _spawn(self, run: Run, launch: Launch, *, again: bool) -> None:
+        def attempt() -> Family | Cause:
             try:
-                return spawn(launch, again=again)
+                return spawn(launch, self._groups, again=again)
             except SpawnFailed as failure:
                 return failure.cause
             except ValueError as error:  # such as a NUL byte in an argument
@@ -170,110 +165,75 @@ class Supervisor:
         self._spawning += 1
         self._loop.in_background(self._spawners, attempt, lambda result: self._spawned(run, result))
 
-    def _spawned(self, run: _Run, result: int | Cause) -> None:
-        key, now = run.record.key, boot_clock()
+    def _spawned(self, run: Run, result: Family | Cause) -> None:
         if isinstance(result, Cause):
-            self._end(run, Ended(key, now, result, usage=run.usage))
+            logging.info("%s: %s", job_of(run.key), result.reason)
+            self._end(run, Ended(run.key, boot_clock(), result, usage=run.meter.usage()))
         else:
-            run.pid, run.spawned = result, Spawned(key, result, now)
-            self._running[result] = run
-            self._journal.append(run.spawned)
-            if run.started_at is None:
-                run.started_at = run.reported_at = now
-                self._tell(messages.Started(key, now))
-            if result in self._early_exits:
-                self._exited(result, *self._early_exits.pop(result))
-            elif run.stop is not None:
-                processes.ask_to_stop(result, run.stop.signal)
+            self._started(run, result)
         self._spawning -= 1
         if not self._spawning:
             self._early_exits.clear()
 
-    def _exited(self, pid: int, status: int, used: resource.struct_rusage) -> None:
-        run = self._running.pop(pid)
-        run.pid = None
-        processes.kill_group(pid)
-        self._kill_strays(run, pid)
-        run.usage = Usage(
-            run.usage.user_seconds + used.ru_utime,
-            run.usage.system_seconds + used.ru_stime,
-            max(run.usage.peak_memory_kib, _own_peak(used)),
-        )
-        cause = run.stop.cause if run.stop else None
-        ended = Ended(run.record.key, boot_clock(), cause, _exit(status), run.usage)
-        if run.launch is None or run.launch.program.stderr == os.devnull:
-            self._end(run, ended)
-        else:
-            program = run.launch.program
-            self._loop.in_background(
-                self._spawners,
-                lambda: stderr_tail(program),
-                lambda tail: self._end(run, replace(ended, stderr_tail=tail)),
-            )
+    def _started(self, run: Run, family: Family) -> None:
+        now = boot_clock()
+        run.family, run.spawned = family, Spawned(run.key, family.leader, now)
+        self._running[family.leader] = self._marked[family.mark] = run
+        self._journal.append(run.spawned)
+        if run.started_at is None:
+            run.started_at = now
+            self._tell(messages.Started(run.key, now))
+        if family.group and family.group.alarm is not None:
+            self._loop.watch(family.group.alarm, lambda: self._monitor.check_shortage(run))
+        if family.leader in self._early_exits:
+            self._exited(self._early_exits.pop(family.leader))
+        elif run.stop is not None:
+            family.ask_to_stop(run.stop.signal)
+        elif run.paused:
+            family.pause(True)
 
-    def _kill_strays(self, run: _Run, leader: int) -> None:
-        """Kill what left the program's process group, as `timeout` and daemons do."""
-        if processes.children() - self._running.keys():
-            processes.kill_survivors(mark_of(run.record.sandbox), leader, None)
+    def _exited(self, program: Reaped) -> None:
+        run = self._running.pop(program.pid)
+        family, run.family = run.family, None
+        assert family is not None
+        assert run.launch is not None
+        if family.group and family.group.alarm is not None:
+            self._loop.forget(family.group.alarm)
+        run.meter.note_reaped(program.used)
+        ended = Ended(run.key, boot_clock(), run.stop.cause if run.stop else None, program.exit)
+        sandbox, streams = run.record.sandbox, run.launch.program
+        has_survivors = family.has_survivors()
+        if not has_survivors and streams.stderr == os.devnull:
+            size = disk.measure(sandbox, _FEW_ENTRIES)
+            if size.is_whole:
+                self._gone(run, family, ended, size.kib, "")
+                return
 
-    def _end(self, run: _Run, ended: Ended) -> None:
+        def wind_up() -> tuple[int, str]:
+            if has_survivors:
+                family.end_survivors()
+            return disk.measure(sandbox, _MANY_ENTRIES).kib, stderr_tail(streams)
+
+        def wound_up(result: tuple[int, str]) -> None:
+            if has_survivors:
+                self.reap()  # for their CPU time
+            self._gone(run, family, ended, *result)
+
+        if has_survivors:
+            processes.kill_group(family.leader)
+        self._loop.in_background(self._spawners, wind_up, wound_up)
+
+    def _gone(self, run: Run, family: Family, ended: Ended, disk_kib: int, tail: str) -> None:
+        del self._marked[family.mark]
+        run.meter.note_disk(disk_kib)
+        cause = settle(run, family, ended.cause)
+        if family.group is not None:
+            family.group.close()
+        if cause and not ended.cause:
+            logging.info("%s: %s", job_of(run.key), cause.reason)
+        self._end(run, replace(ended, cause=cause, usage=run.meter.usage(), stderr_tail=tail))
+
+    def _end(self, run: Run, ended: Ended) -> None:
         run.ended = ended
         self._journal.append(ended)
         self._tell(ended)
-
-    def _measure(self, now: float) -> None:
-        marks = {pid: mark_of(run.record.sandbox) for pid, run in self._running.items()}
-        for pid, present in processes.measure(marks).items():
-            run = self._running[pid]
-            peak = max(run.usage.peak_memory_kib, present.peak_memory_kib)
-            run.usage = replace(run.usage, peak_memory_kib=peak)
-            grown = peak > run.reported_memory * _NOTABLE_GROWTH
-            if grown or now > run.reported_at + _REPORT_SECONDS:
-                run.reported_at, run.reported_memory = now, peak
-                user = run.usage.user_seconds + present.user_seconds
-                system = run.usage.system_seconds + present.system_seconds
-                self._tell(messages.Measured(run.record.key, Usage(user, system, peak)))
-
-    def _recover(self) -> None:
-        """Take over from a starter that was killed. We cannot wait for its children."""
-        for record in self._journal.read():
-            match record, self._runs.get(record.key):
-                case Launched(), None:
-                    self._runs[record.key] = _Run(record, None)
-                case Launched(), _Run() as run:
-                    run.ended = None
-                case Spawned(), _Run() as run:
-                    run.spawned, run.started_at = record, run.started_at or record.at
-                case Ended(), _Run() as run:
-                    run.ended, run.usage = record, record.usage
-                case Released(), _Run():
-                    del self._runs[record.key]
-        for key, run in self._runs.items():
-            if run.ended is None:
-                logging.info("attempt %s: killing it, as its starter died", key)
-                pid, at = (run.spawned.pid, run.spawned.at) if run.spawned else (None, None)
-                processes.kill_survivors(mark_of(run.record.sandbox), pid, at)
-                run.ended = Ended(key, boot_clock(), _STARTER_DIED)
-        self._journal.rewrite(self._records())
-
-    def _compact_journal(self) -> None:
-        try:
-            self._journal.rewrite(self._records())
-        except OSError as error:
-            logging.warning("cannot rewrite the journal: %s", error)
-
-    def _records(self) -> Iterator[Record]:
-        for run in self._runs.values():
-            yield from filter(None, (run.record, run.spawned, run.ended))
-
-
-def _exit(status: int) -> Exit:
-    if os.WIFSIGNALED(status):
-        return Exit(signal=os.WTERMSIG(status), core_dumped=os.WCOREDUMP(status))
-    return Exit(code=os.WEXITSTATUS(status))
-
-
-def _own_peak(used: resource.struct_rusage) -> int:
-    """The kernel starts a child's peak at ours, so a figure that is no larger says nothing."""
-    ours = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return used.ru_maxrss if used.ru_maxrss > ours else 0

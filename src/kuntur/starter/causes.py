@@ -1,0 +1,71 @@
+"""The causes for which the starter itself ends a job."""
+
+import math
+
+from kuntur.model.jobs import OUT_OF_DISK, OUT_OF_MEMORY, HoldCode
+from kuntur.model.tickets import Blame, Cause, Evidence, Who
+
+SHUT_DOWN = Cause(Who.MACHINE, "The starter was shut down")
+LEASE_EXPIRED = Cause(
+    Who.LEASE,
+    "The job's lease ran out while its machine could not reach the server",
+    Blame.UNCLEAR,
+    remedy="To ride out longer breaks, raise `job_lease_duration`.",
+)
+STARTER_DIED = Cause(
+    Who.MACHINE, "The starter died, and the job's processes were killed", Blame.UNCLEAR
+)
+
+
+def over_memory(who: Who, limit_mib: int, peak_kib: int) -> Cause:
+    """Scripts look for the first two sentences, which are HTCondor's, whatever set the limit."""
+    peak_mib = math.ceil(peak_kib / 1024)
+    request = f"request_memory = {_ample(limit_mib, peak_mib, step=64)}"
+    return Cause(
+        who,
+        f"Job has gone over cgroup memory limit of {limit_mib} megabytes. "
+        f"Last measured usage: {peak_mib} megabytes.  Consider resubmitting with {request}.",
+        Blame.JOB,
+        HoldCode.JobOutOfResources,
+        OUT_OF_MEMORY,
+        Evidence(values={"memory limit": f"{limit_mib} MB", "peak memory": f"{peak_mib} MB"}),
+        f"Ask for more, such as `{request}`, or set `retry_request_memory`. "
+        "The job was ended at its limit, so it may need more than was measured.",
+    )
+
+
+def over_disk(limit_kib: int, used_kib: int) -> Cause:
+    request = f"request_disk = {_ample(limit_kib, used_kib, step=1024) // 1024}MB"
+    limit, used = (f"{kib / 1024:.2f} MB" for kib in (limit_kib, used_kib))
+    return Cause(
+        Who.MACHINE,
+        f"Job has exceeded allocated disk ({limit}). Its sandbox holds {used}. "
+        f"Consider resubmitting with {request}.",
+        Blame.JOB,
+        HoldCode.JobOutOfResources,
+        OUT_OF_DISK,
+        Evidence(values={"disk limit": limit, "disk used": used}),
+        f"Ask for more, such as `{request}`. Inputs and files in $TMPDIR count too.",
+    )
+
+
+def machine_out_of_memory(limit_mib: int | None, peak_kib: int) -> Cause:
+    values = {"peak memory": f"{math.ceil(peak_kib / 1024)} MB"}
+    standing = "The job had no memory limit of its own"
+    if limit_mib is not None:
+        values["memory limit"] = f"{limit_mib} MB"
+        standing = f"The job was within its own limit of {limit_mib} megabytes"
+    return Cause(
+        Who.KERNEL,
+        "The kernel killed one of the job's processes because the machine, or a cgroup around "
+        f"the pool, ran out of memory. {standing}",
+        Blame.UNCLEAR,
+        HoldCode.JobOutOfResources,
+        evidence=Evidence(values=values),
+        remedy="Give each job a `request_memory` that covers its use, so that fewer run at once, "
+        "or lower the machine's MEMORY to what is really free.",
+    )
+
+
+def _ample(limit: int, used: int, *, step: int) -> int:
+    return math.ceil(max(2 * limit, 1.25 * used) / step) * step

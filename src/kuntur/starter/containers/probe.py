@@ -1,0 +1,168 @@
+"""Find the options with which a runtime works here, by running an image that holds only the shim.
+
+The worker runs this as a program: a `Runtime` on stdin, a `Finding` on stdout. It needs no network.
+"""
+
+import itertools
+import os
+import sys
+import tarfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+import msgspec
+from msgspec.structs import replace
+
+from kuntur.protocol.containers import Container, Finding, Image, Runtime
+from kuntur.starter.containers import shim
+from kuntur.starter.containers.remote import Gone
+from kuntur.starter.containers.runtime import Driver, Prepared, Refused
+from kuntur.starter.containers.session import driver_for, running
+
+_START_SECONDS = 30.0
+_FOLDERS = ("bin", "dev", "etc", "proc", "sys", "tmp", "var/tmp", shim.FOLDER.lstrip("/"))
+
+
+def examine(runtime: Runtime, folder: str) -> Finding:
+    """`runtime` has only its program, its extra arguments, and a guess at its kind."""
+    if os.uname().machine not in shim.ARCHITECTURES:
+        return Finding(problem=f"Kuntur runs containers on {' and '.join(shim.ARCHITECTURES)} only")
+    try:
+        with _driver(runtime, folder) as driver:
+            version = driver.command("--version").partition("\n")[0]
+        runtime = replace(runtime, version=version)
+        if runtime.kind == "apptainer":
+            return _examine_apptainer(runtime, folder)
+        # `docker` is often Podman under another name.
+        runtime = replace(runtime, kind="podman" if "podman" in version.lower() else "docker")
+        with _driver(runtime, folder) as driver, _imported(driver) as image:
+            return Finding(_first_to_work(_engine_variants(runtime), folder, image))
+    except (Refused, OSError) as problem:
+        return Finding(problem=str(problem))
+
+
+def fault_of(runtime: Runtime, folder: str) -> str | None:
+    """Why a runtime that used to work no longer runs even our own image. None if it still does."""
+    try:
+        with _driver(runtime, folder) as driver:
+            if runtime.kind != "apptainer":
+                with _imported(driver) as image:
+                    _try(runtime, folder, image)
+            elif runtime.sif_options is None:
+                _try(runtime, folder, _folder_image(driver))
+            else:
+                _try(runtime, folder, _sif(driver, _folder_image(driver)))
+    except (Refused, OSError) as problem:
+        return str(problem)
+    return None
+
+
+def _examine_apptainer(runtime: Runtime, folder: str) -> Finding:
+    # Root may lack capabilities that Apptainer would hand on. Without FUSE, a SIF must be unpacked.
+    privileges = [("--no-privs",), ()] if os.geteuid() == 0 else [()]
+    variants = [replace(runtime, options=options) for options in (*privileges, ("--userns",))]
+    with _driver(runtime, folder) as driver:
+        root = _folder_image(driver)
+        runtime = _first_to_work(variants, folder, root)
+        ways = [(), ("--unsquash",), ("--userns", "--unsquash")]
+        variants = [replace(runtime, sif_options=options) for options in ways]
+        try:
+            return Finding(_first_to_work(variants, folder, _sif(driver, root)))
+        except Refused as refusal:
+            return Finding(runtime, f"it runs folder images, but no SIF files: {refusal}")
+
+
+def _engine_variants(runtime: Runtime) -> Iterator[Runtime]:
+    """The likeliest first. Each runs the job as us: in a rootless engine, that may be its root."""
+    me = f"--user={os.geteuid()}:{os.getegid()}"
+    users: list[tuple[str, ...]]
+    placements: list[tuple[tuple[str, ...], tuple[str, ...]]] = [((), ())]
+    if runtime.kind == "docker":
+        users = [(me, *(f"--group-add={group}" for group in os.getgroups())), ("--user=0:0",)]
+    else:
+        users = [(me,)] if os.geteuid() == 0 else [("--userns=keep-id", me), ("--user=0:0",)]
+        # Best is no cgroup of Podman's, which only crun allows. Next, one beneath our own.
+        beneath = ("--cgroups=no-conmon", "--cgroup-parent=.")
+        placements = [
+            ((), ("--cgroups=disabled",)),
+            (("--cgroup-manager=cgroupfs",), beneath),
+            (("--cgroup-manager=cgroupfs", "--runtime=runc"), beneath),
+            *placements,
+        ]
+    for user, (global_options, options), network in itertools.product(
+        users, placements, ("", "host")
+    ):
+        yield replace(
+            runtime, global_options=global_options, options=user + options, network=network
+        )
+
+
+def _first_to_work(variants: Iterable[Runtime], folder: str, image: Prepared) -> Runtime:
+    refusals = []
+    for runtime in variants:
+        try:
+            _try(runtime, folder, image)
+        except Refused as refusal:
+            refusals.append(str(refusal))
+        else:
+            return runtime
+    raise Refused("; or else: ".join(dict.fromkeys([refusals[0], refusals[-1]])))
+
+
+def _try(runtime: Runtime, folder: str, image: Prepared) -> None:
+    """Run a second shim as the program. It finds nobody to talk to, and exits."""
+    with _driver(runtime, folder) as driver, running(driver, image, _START_SECONDS) as remote:
+        try:
+            remote.fork()
+            status = remote.wait_for(remote.execute(shim.PATH, [shim.PATH], []))[0]
+        except (Gone, OSError) as error:
+            raise Refused(f"a program cannot run in its containers: {error!r}") from None
+    if os.waitstatus_to_exitcode(status) != shim.EXIT_CODE:
+        raise Refused(f"a test program ended with the wait status {status}")
+
+
+@contextmanager
+def _driver(runtime: Runtime, folder: str) -> Iterator[Driver]:
+    container = Container(runtime, folder, Image("", ""), (), "/", network=runtime.network)
+    with driver_for(container) as driver:
+        yield driver
+
+
+def _folder_image(driver: Driver) -> Prepared:
+    root = f"{driver.folder}/root"
+    for name in _FOLDERS:
+        os.makedirs(f"{root}/{name}")
+    for name in ("passwd", "group"):
+        open(f"{root}/etc/{name}", "x").close()
+    shim.write(f"{root}/bin/sh")  # `apptainer build` looks for one
+    return Prepared(root)
+
+
+def _sif(driver: Driver, root: Prepared) -> Prepared:
+    path = f"{driver.folder}/probe.sif"
+    driver.command("build", path, root.reference)
+    return Prepared(path)
+
+
+@contextmanager
+def _imported(driver: Driver) -> Iterator[Prepared]:
+    archive, name = f"{driver.folder}/probe.tar", f"localhost/{os.path.basename(driver.folder)}"
+    with tarfile.open(archive, "w") as tar:
+        tar.add(_folder_image(driver).reference, ".", filter=_owned_by_root)
+    driver.command("import", archive, name)
+    try:
+        yield Prepared(name)
+    finally:
+        with suppress(Refused):
+            driver.command("rmi", "--force", name)
+
+
+def _owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid = member.gid = 0
+    member.mode = 0o755
+    return member
+
+
+if __name__ == "__main__":
+    candidate = msgspec.json.decode(sys.stdin.buffer.read(), type=Runtime)
+    sys.stdout.buffer.write(msgspec.json.encode(examine(candidate, sys.argv[1])))

@@ -1,0 +1,62 @@
+"""All the processes that come of one spawn, reached through their cgroup if they have one."""
+
+import contextlib
+import signal
+import time
+from dataclasses import dataclass
+
+from kuntur.starter import processes
+from kuntur.starter.cgroups.base import Group, Shortage
+
+_DYING_SECONDS = 5.0  # a killed process that is stuck on a hung mount must not hold up its ticket
+
+
+@dataclass(slots=True, eq=False)
+class Family:
+    leader: int
+    mark: int
+    group: Group | None
+    is_paused: bool = False
+
+    def pause(self, paused: bool) -> None:
+        if paused != self.is_paused:
+            self.is_paused = paused
+            if not (self.group and self.group.freeze(paused)):
+                number = signal.SIGSTOP if paused else signal.SIGCONT
+                processes.signal_family(self.mark, self.leader, number)
+
+    def ask_to_stop(self, number: int) -> None:
+        if number == signal.SIGKILL:
+            self.kill()
+        else:
+            processes.ask_to_stop(self.leader, number)
+            self.pause(False)
+
+    def kill(self) -> None:
+        """Quick, and sure to end the program. `end_survivors` sees to what this misses."""
+        processes.kill_group(self.leader)
+        if self.group is not None:
+            self.group.kill()
+
+    def has_survivors(self) -> bool:
+        """Once the program has been reaped."""
+        if self.group is not None and self.group.is_populated():
+            return True
+        return processes.has_orphans(self.mark, self.leader)
+
+    def end_survivors(self) -> None:
+        """Kill them all and wait until they are gone, on a thread."""
+        deadline, pause = time.monotonic() + _DYING_SECONDS, 0.001
+        while time.monotonic() < deadline:
+            if self.group is not None:
+                self.group.kill()
+            found = processes.signal_family(self.mark, self.leader, signal.SIGKILL)
+            if not found and not (self.group and self.group.is_populated()):
+                return
+            time.sleep(pause)
+            pause = min(pause * 2, 0.1)
+
+    def shortage(self) -> Shortage | None:
+        with contextlib.suppress(OSError):
+            return self.group.shortage() if self.group else None
+        return None
