@@ -72,6 +72,13 @@ ACCEPTED = [
     "should_transfer_files = NO",
     "should_transfer_files = true ;; when_to_transfer_output = on_success",
     "when_to_transfer_output = ON_EXIT_OR_EVICT",
+    *(f"should_transfer_files = {word}" for word in ("always", "Never", "auto")),
+    *(
+        f"when_to_transfer_output = {word}"
+        for word in ("always", "yes", "true", "OnExit", "never", "no", "false", "onsuccess")
+    ),
+    "should_transfer_files = NO ;; when_to_transfer_output = none",
+    "should_transfer_files = NO ;; when_to_transfer_output = null",
     "checkpoint_exit_code = 85 ;; transfer_checkpoint_files = a, b",
     "disk_usage = 2M ;; image_size = 1.5G",
     "output_directory = results",

@@ -131,7 +131,11 @@ class JobDraft:
             return None
         key = text.strip().upper()
         if key not in choices:
-            raise self._unusable(command, text, "one of its choices", suggestion(key, choices))
+            first_spellings: dict[T, str] = {}
+            for spelling, meaning in choices.items():
+                first_spellings.setdefault(meaning, spelling)
+            names = first_spellings.values()
+            raise self._unusable(command, text, "one of its choices", suggestion(key, names))
         return choices[key]
 
     def parse(self, command: Command, text: str, remedy: str = _EXPRESSION_REMEDY) -> Stored:

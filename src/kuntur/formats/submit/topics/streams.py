@@ -113,7 +113,9 @@ def _check_output(job: JobDraft, stream: Stream) -> None:
 
 def check_log(job: JobDraft) -> None:
     if name := job.text(LOG):
-        _check_writable(job, LOG, name, "Events are lost while it cannot be written.")
+        _check_writable(
+            job, LOG, name, "Until it can be, events are lost and waiting jobs are held."
+        )
 
 
 def _check_writable(job: JobDraft, command: Command, name: str, outcome: str) -> None:

@@ -41,8 +41,18 @@ SKIP_FILECHECKS = add(
     "skip_filechecks", "True: check no inputs or outputs. False: refuse bad ones. Or `warn`."
 )
 
-_SHOULD = {"YES": "YES", "TRUE": "YES", "NO": "NO", "FALSE": "NO", "IF_NEEDED": "IF_NEEDED"}
-_WHEN = {name: name for name in ("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS", "NEVER")}
+
+def _by_spelling(**others: str) -> dict[str, str]:
+    return {word: name for name, words in others.items() for word in (name, *words.split())}
+
+
+_SHOULD = _by_spelling(YES="TRUE ALWAYS", NO="FALSE NEVER", IF_NEEDED="AUTO")
+_WHEN = _by_spelling(
+    ON_EXIT="ONEXIT NEVER NO FALSE",  # they mean "not on eviction"
+    ON_EXIT_OR_EVICT="ALWAYS YES TRUE",
+    ON_SUCCESS="ONSUCCESS",
+    NONE="NULL",
+)
 
 
 def set_file_checks(job: JobDraft) -> None:
@@ -65,12 +75,13 @@ def set_transfer_mode(job: JobDraft) -> None:
         if should == "IF_NEEDED" and when == "ON_EXIT_OR_EVICT":
             should = "YES"
     if when is not None and (
-        (should == "NO") != (when == "NEVER") or (should, when) == ("IF_NEEDED", "ON_EXIT_OR_EVICT")
+        (should == "NO") != (when == "NONE") or (should, when) == ("IF_NEEDED", "ON_EXIT_OR_EVICT")
     ):
+        written = job.text(WHEN_TO_TRANSFER)
         raise job.error(
             WHEN_TO_TRANSFER,
-            f"`when_to_transfer_output = {when}` contradicts `should_transfer_files = {should}`",
-            f"Remove it, or set `should_transfer_files = {'NO' if when == 'NEVER' else 'YES'}`.",
+            f"`when_to_transfer_output = {written}` contradicts `should_transfer_files = {should}`",
+            f"Remove it, or set `should_transfer_files = {'NO' if when == 'NONE' else 'YES'}`.",
         )
     job.set("ShouldTransferFiles", should)
     if should != "NO":
