@@ -129,9 +129,9 @@ def _totals(standard: Resources, resources: list[Resource]) -> ClassAd:
     ad.update({f"Total{name}": amount for name, amount in standard.items()})
     ad["MachineResources"] = " ".join([*standard, *(resource.name for resource in resources)])
     for resource in resources:
+        ad[f"Detected{resource.name}"] = len(resource.devices) or resource.count
         ad.update(resource.attributes)
         ad[f"Total{resource.name}"] = resource.amount
-        ad[f"Detected{resource.name}"] = ", ".join(resource.devices) or resource.count
         if offline := [device for device in resource.devices if device in resource.offline]:
             ad[f"Offline{resource.name}"] = ",".join(offline)
     return ad

@@ -92,7 +92,9 @@ class Inventory:
                 return gpu.uuid
             return f"CUDA{gpu.index}" if "-by-index" in options else gpu.uuid[:_SHORT_UUID]
 
-        return Resource(GPUS, devices={identify(gpu): gpu.properties.copy() for gpu in gpus})
+        devices = {identify(gpu): gpu.properties.copy() for gpu in gpus}
+        detected = ClassAd({f"Detected{GPUS}": ", ".join(devices) or 0})
+        return Resource(GPUS, devices=devices, attributes=detected)
 
     def _name_gpus(self, resource: Resource) -> None:
         """GPUs that are only counted need ids too, or every job would use the first."""

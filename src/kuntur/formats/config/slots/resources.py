@@ -98,7 +98,7 @@ def read_inventory(name: str, text: str) -> Resource:
         raise KunturError(f"does not give Detected{name}", remedy=remedy)
     resource = _listed(name, str(detected))
     resource.offline = values.split_words(ad.string(f"Offline{name}", "") or "")
-    for spent in (name, f"Detected{name}", f"Offline{name}"):
+    for spent in (name, f"Offline{name}"):
         ad.pop(spent, None)
     nested = {key: value for key, value in ad.items() if isinstance(value, ClassAd)}
     resource.attributes = ClassAd({key: ad[key] for key in ad if key not in nested})
