@@ -30,7 +30,7 @@ def over_memory(who: Who, limit_mib: int, peak_kib: int) -> Cause:
         OUT_OF_MEMORY,
         Evidence(values={"memory limit": f"{limit_mib} MB", "peak memory": f"{peak_mib} MB"}),
         f"Ask for more, such as `{request}`, or set `retry_request_memory`. "
-        "The job was ended at its limit, so it may need more than was measured.",
+        "A job that was cut short may need more than was measured.",
     )
 
 

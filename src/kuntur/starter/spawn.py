@@ -27,8 +27,11 @@ def spawn(launch: Launch, groups: Groups, *, again: bool) -> Family:
     """Return once `exec` has succeeded. The program leads a new session, in the job's group."""
     if not again:
         _furnish_sandbox(launch)
+    limit = launch.limits.memory_mib
+    if limit is not None:
+        limit = max(limit, 1)  # with none at all the spawn would fail, as if by the machine's fault
     try:
-        group = groups.make(launch.limits.memory_mib, required=launch.container is not None)
+        group = groups.make(limit, required=launch.container is not None)
     except OSError as error:
         raise _group_failure(error) from None
     try:
