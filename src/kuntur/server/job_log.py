@@ -2,6 +2,7 @@
 
 import logging
 
+from kuntur.host import logs
 from kuntur.model import events
 from kuntur.scheduler.changes import Changes
 
@@ -23,3 +24,4 @@ def log_changes(changes: Changes) -> None:
     ]
     if lines:
         logging.info(lines)
+    logs.pass_on(changes.notices)

@@ -72,6 +72,7 @@ class _Server:
         )
         self._coordinator = Coordinator(scheduler, store, checkpoints)
         self._workers = WorkerLinks(self._coordinator)
+        self._configure_scheduler()
         self._stopping = asyncio.Event()
         self._needed_at = time.monotonic()
 
@@ -129,15 +130,20 @@ class _Server:
     async def _reconfigure(self, request: web.Request) -> web.Response:
         applied, need_restart = self._config.reload()
         apply_log_settings(self._daemon, self._config)
-        self._coordinator.scheduler.periodic_interval = self._config.current[
-            knobs.PERIODIC_EXPR_INTERVAL
-        ]
+        self._configure_scheduler()
+        self._coordinator.scheduler.health.forgive()  # which makes `kuntur up` the remedy
+        self._coordinator.wake()
         for reply in await self._workers.reconfigure():
             if reply.problem:
                 raise ConfigError(reply.problem)
             applied += reply.applied
             need_restart += reply.need_restart
         return answer(api.Reconfigured(sorted(set(applied)), sorted(set(need_restart))))
+
+    def _configure_scheduler(self) -> None:
+        scheduler, config = self._coordinator.scheduler, self._config.current
+        scheduler.periodic_interval = config[knobs.PERIODIC_EXPR_INTERVAL]
+        scheduler.health.set_aside_seconds = config[knobs.MACHINE_SET_ASIDE_TIME]
 
     async def _keep_time(self, site: web.SockSite) -> None:
         while True:

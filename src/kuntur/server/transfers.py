@@ -71,6 +71,7 @@ class Transfers:
                 self._note(attempt, TransferStage.INPUT_FINISHED, meter.size)
             await response.prepare(request)
             await response.write(chunk)
+            self._coordinator.scheduler.attempts.note_progress(attempt, meter.size)
         return response
 
     async def _take_upload(self, request: web.Request) -> web.Response:

@@ -26,6 +26,7 @@ from kuntur.worker.dialling import dial_starter, keep_server
 from kuntur.worker.discovery import Hardware, describe_machine
 from kuntur.worker.peeks import answer_peek
 from kuntur.worker.transfers import Transfer, TransferBroke
+from kuntur.worker.vitals import read_vitals
 
 _TRANSFER_THREADS = 32
 _DISK_CHECK_SECONDS = 60
@@ -69,6 +70,7 @@ class _Worker:
         loop.set_exception_handler(
             lambda _, context: self._crash(context.get("exception"), context["message"])
         )
+        self._machine().poll(read_vitals())
         self._background.start(self._keep_starter())
         self._background.start(self._keep_time())
         await self._done
@@ -90,6 +92,7 @@ class _Worker:
     def _flush(self) -> None:
         self._flush_is_due = False
         outbox = self._state.take_outbox()
+        logs.pass_on(outbox.notices)
         if outbox.to_starter:
             self._tell_starter(outbox.to_starter)
         if outbox.to_server and self._to_server is not None:
@@ -127,6 +130,7 @@ class _Worker:
             await next_second()
             machine = self._machine()
             machine.tick()
+            self._poll_if_due()
             if self._daemon.is_abandoned():
                 machine.shut_down(fast=True)
                 self._done.set_result(None)
@@ -137,6 +141,11 @@ class _Worker:
                     machine.configure(describe_machine(self._config, self._hardware, self._home))
                 except KunturError as error:
                     logging.warning("the free disk has changed, but the slots cannot: %s", error)
+
+    def _poll_if_due(self) -> None:
+        machine = self._machine()
+        if machine.is_poll_due():
+            machine.poll(read_vitals())
 
     async def _keep_starter(self) -> None:
         while True:
@@ -213,6 +222,7 @@ class _Worker:
             self._machine().configure(describe_machine(self._config, self._hardware, self._home))
         except KunturError as error:
             return link.Reconfigured([], [], str(error))
+        self._poll_if_due()
         return link.Reconfigured(applied, need_restart)
 
     def _crash(self, error: BaseException | None, message: str) -> None:
