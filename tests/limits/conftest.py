@@ -1,0 +1,27 @@
+"""Each test runs twice: with the best mechanism that this machine has, and without cgroups."""
+
+import pytest
+from support.pools import KNOBS, PersonalPool
+
+MODES = {"best": "", "tracking": "off"}
+
+
+@pytest.fixture(scope="session", params=MODES)
+def mode(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def _shared_pool(mode, tmp_path_factory):
+    pool = PersonalPool(tmp_path_factory.mktemp("pool"))
+    pool.environ["KUNTUR_CGROUPS"] = MODES[mode]
+    pool.up(*KNOBS)
+    yield pool
+    pool.down()
+    assert pool.complaints() == []
+
+
+@pytest.fixture
+def own_pool(own_pool, mode):
+    own_pool.environ["KUNTUR_CGROUPS"] = MODES[mode]
+    return own_pool
