@@ -31,10 +31,10 @@ def reap(programs: Container[int]) -> Iterator[Reaped]:
         except ChildProcessError:
             continue  # a thread was waiting for it too
         if pid:
-            yield Reaped(pid, mark, _exit(status), used)
+            yield Reaped(pid, mark, exit_of(status), used)
 
 
-def _exit(status: int) -> Exit:
+def exit_of(status: int) -> Exit:
     if os.WIFSIGNALED(status):
         return Exit(signal=os.WTERMSIG(status), core_dumped=os.WCOREDUMP(status))
     return Exit(code=os.WEXITSTATUS(status))

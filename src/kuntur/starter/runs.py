@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from kuntur.host.daemon import boot_clock
 from kuntur.host.logs import job_of
@@ -13,6 +14,9 @@ from kuntur.starter.family import Family
 from kuntur.starter.journal import Launched, Record, Released, Spawned
 from kuntur.starter.meter import Meter
 
+if TYPE_CHECKING:
+    from kuntur.starter.containers.handle import Keeper
+
 
 @dataclass(slots=True, eq=False)
 class Run:
@@ -21,6 +25,7 @@ class Run:
     spawned: Spawned | None = None  # the latest spawn
     started_at: float | None = None  # of the first
     family: Family | None = None  # while the program lives
+    keeper: "Keeper | None" = None  # while its container is prepared, and while that lives
     meter: Meter = field(default_factory=Meter)
     paused: bool = False
     stop: Stop | None = None

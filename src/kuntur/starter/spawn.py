@@ -6,6 +6,7 @@ import os
 import stat
 import subprocess
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from kuntur.model.jobs import HoldCode
 from kuntur.model.tickets import Blame, Cause, Evidence, Who
@@ -13,6 +14,9 @@ from kuntur.protocol.starter import Launch, Program
 from kuntur.starter.cgroups.base import BeforeExec, Group, Groups
 from kuntur.starter.family import Family
 from kuntur.starter.processes import mark_of, marking
+
+if TYPE_CHECKING:
+    from kuntur.starter.containers.handle import Keeper
 
 _TAIL_BYTES = 2048
 _PASSING_FAULTS = {errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO, errno.ESTALE}
@@ -23,8 +27,11 @@ class SpawnFailed(Exception):
         self.cause = cause
 
 
-def spawn(launch: Launch, groups: Groups, *, again: bool) -> Family:
-    """Return once `exec` has succeeded. The program leads a new session, in the job's group."""
+def spawn(launch: Launch, groups: Groups, *, again: bool) -> "Family | Keeper":
+    """Return once `exec` has succeeded. The program leads a new session, in the job's group.
+
+    A program in a container is left to a keeper, which says later how that went.
+    """
     if not again:
         _furnish_sandbox(launch)
     limit = launch.limits.memory_mib
@@ -35,14 +42,14 @@ def spawn(launch: Launch, groups: Groups, *, again: bool) -> Family:
     except OSError as error:
         raise _group_failure(error) from None
     try:
-        return Family(_start(launch, group, again=again), mark_of(launch.sandbox), group)
+        return _start(launch, group, again=again)
     except BaseException:
         if group is not None:
             group.close()
         raise
 
 
-def _start(launch: Launch, group: Group | None, *, again: bool) -> int:
+def _start(launch: Launch, group: Group | None, *, again: bool) -> "Family | Keeper":
     program = launch.program
     with contextlib.ExitStack() as stack:
         writing = os.O_WRONLY | os.O_CREAT | os.O_APPEND
@@ -54,13 +61,26 @@ def _start(launch: Launch, group: Group | None, *, again: bool) -> int:
         if program.stderr != program.stdout:
             stderr = stack.enter_context(_stream(program.stderr, "error", writing))
         _check_paths(program)
+        streams, mark = (stdin, stdout, stderr), mark_of(launch.sandbox)
+        if launch.container is not None:
+            return _keep(launch, streams, group)
         try:
             before_exec = stack.enter_context(group.entered()) if group else None
-            return _execute(program, mark_of(launch.sandbox), (stdin, stdout, stderr), before_exec)
+            return Family(_execute(program, mark, streams, before_exec), mark, group)
         except OSError as error:
             raise _group_failure(error) from None
         except subprocess.SubprocessError:  # `before_exec` failed, and its errno is lost
             raise _group_failure(OSError(errno.EPERM, "the job could not join it")) from None
+
+
+def _keep(launch: Launch, streams: tuple[int, int, int], group: Group | None) -> "Keeper":
+    from kuntur.starter.containers.handle import Keeper
+
+    try:
+        return Keeper(launch, streams, group)
+    except OSError as error:
+        reason = f"Failed to start a process for the job's container: {_describe(error)}"
+        raise _machine_failure(reason, "", error.filename, error) from None
 
 
 def stderr_tail(program: Program) -> str:

@@ -9,6 +9,7 @@ import os
 import signal
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -28,6 +29,10 @@ from kuntur.starter.monitor import Monitor, settle
 from kuntur.starter.runs import Run, records, recover
 from kuntur.starter.spawn import SpawnFailed, spawn, stderr_tail
 
+if TYPE_CHECKING:
+    from kuntur.starter.containers.handle import Keeper
+
+_KEEPER_SECONDS = 15.0  # for a keeper to remove its container, once the job is to be killed
 _SPAWN_THREADS = 64  # made on demand; there are this many only while users' mounts hang
 # How much of a sandbox is measured at exit, on the loop and on a thread.
 _FEW_ENTRIES, _MANY_ENTRIES = 16, 5000
@@ -101,6 +106,8 @@ class Supervisor:
             run.stop, run.paused = order, False
             if run.family is not None:
                 run.family.ask_to_stop(order.signal)
+            elif run.keeper is not None:
+                self._cancel(run, run.keeper)
         elif run.family is not None and order.signal == signal.SIGKILL:
             run.family.kill()
 
@@ -132,8 +139,9 @@ class Supervisor:
 
     def reap(self) -> None:
         for child in children.reap(self._running):
-            if child.pid in self._running:
-                self._exited(child)
+            if run := self._running.get(child.pid):
+                if run.keeper is None:  # or else its container broke, and the keeper will say so
+                    self._exited(child)
             elif child.mark in self._marked:
                 self._marked[child.mark].meter.note_reaped(child.used)
             elif self._spawning:
@@ -147,13 +155,15 @@ class Supervisor:
                 self._kill(run, causes.LEASE_EXPIRED)
             if run.family is not None and now >= run.kill_at:
                 run.family.kill()
+            if run.keeper is not None and now >= run.kill_at + _KEEPER_SECONDS:
+                run.keeper.kill()
         self._monitor.tick(self._running.values(), now)
 
     def _kill(self, run: Run, cause: Cause) -> None:
         self.stop(messages.Stop(run.key, cause, signal.SIGKILL, 0))
 
     def _spawn(self, run: Run, launch: Launch, *, again: bool) -> None:
-        def attempt() -> Family | Cause:
+        def attempt() -> "Family | Keeper | Cause":
             try:
                 return spawn(launch, self._groups, again=again)
             except SpawnFailed as failure:
@@ -165,15 +175,45 @@ class Supervisor:
         self._spawning += 1
         self._loop.in_background(self._spawners, attempt, lambda result: self._spawned(run, result))
 
-    def _spawned(self, run: Run, result: Family | Cause) -> None:
-        if isinstance(result, Cause):
-            logging.info("%s: %s", job_of(run.key), result.reason)
-            self._end(run, Ended(run.key, boot_clock(), result, usage=run.meter.usage()))
-        else:
+    def _spawned(self, run: Run, result: "Family | Keeper | Cause") -> None:
+        if isinstance(result, Family):
             self._started(run, result)
+        elif isinstance(result, Cause):
+            self._failed(run, result)
+        else:
+            self._follow(run, result)
         self._spawning -= 1
         if not self._spawning:
             self._early_exits.clear()
+
+    def _follow(self, run: Run, keeper: "Keeper") -> None:
+        def failed(cause: Cause) -> None:
+            run.keeper = None
+            self._failed(run, run.stop.cause if run.stop else cause)
+
+        def exited(program: Reaped, cause: Cause | None) -> None:
+            run.keeper = None
+            self._exited(program, cause)
+
+        run.keeper = keeper
+        keeper.follow(
+            self._loop,
+            on_step=lambda step: self._tell(messages.Preparing(run.key, step)),
+            on_failure=failed,
+            on_start=lambda family: self._started(run, family),
+            on_exit=exited,
+        )
+        if run.stop is not None:
+            self._cancel(run, keeper)
+
+    def _cancel(self, run: Run, keeper: "Keeper") -> None:
+        """No program has started yet, so there is none to be patient with."""
+        run.kill_at = min(run.kill_at, boot_clock())
+        keeper.cancel()
+
+    def _failed(self, run: Run, cause: Cause) -> None:
+        logging.info("%s: %s", job_of(run.key), cause.reason)
+        self._end(run, Ended(run.key, boot_clock(), cause, usage=run.meter.usage()))
 
     def _started(self, run: Run, family: Family) -> None:
         now = boot_clock()
@@ -185,14 +225,14 @@ class Supervisor:
             self._tell(messages.Started(run.key, now))
         if family.group and family.group.alarm is not None:
             self._loop.watch(family.group.alarm, lambda: self._monitor.check_shortage(run))
-        if family.leader in self._early_exits:
+        if run.keeper is None and family.leader in self._early_exits:
             self._exited(self._early_exits.pop(family.leader))
         elif run.stop is not None:
             family.ask_to_stop(run.stop.signal)
         elif run.paused:
             family.pause(True)
 
-    def _exited(self, program: Reaped) -> None:
+    def _exited(self, program: Reaped, cause: Cause | None = None) -> None:
         run = self._running.pop(program.pid)
         family, run.family = run.family, None
         assert family is not None
@@ -200,7 +240,7 @@ class Supervisor:
         if family.group and family.group.alarm is not None:
             self._loop.forget(family.group.alarm)
         run.meter.note_reaped(program.used)
-        ended = Ended(run.key, boot_clock(), run.stop.cause if run.stop else None, program.exit)
+        ended = Ended(run.key, boot_clock(), run.stop.cause if run.stop else cause, program.exit)
         sandbox, streams = run.record.sandbox, run.launch.program
         has_survivors = family.has_survivors()
         if not has_survivors and streams.stderr == os.devnull:

@@ -57,11 +57,6 @@ class Group(ABC):
     def freeze(self, frozen: bool) -> bool:
         """False if this group cannot."""
 
-    def admit(self, pid: int) -> None:
-        """Move a process in. That can take 30 ms, so not on the loop. Raises OSError."""
-        for folder in self.folders:
-            write(f"{folder}/cgroup.procs", pid)
-
     def is_populated(self) -> bool:
         return bool(members(self.folders[0]))
 

@@ -19,7 +19,6 @@ from kuntur.starter.containers.runtime import (
 )
 
 _ABSENT = re.compile(r"no such (image|object)|image not known|failed to find image", re.IGNORECASE)
-_LIMITS = {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC}
 
 
 class _Config(msgspec.Struct, rename="pascal"):
@@ -73,9 +72,7 @@ class Engine(Driver):
         if container.network:
             options.append(f"--network={container.network}")
         if runtime.kind == "podman":
-            # Its defaults are higher than many machines allow.
-            for name, limit in _LIMITS.items():
-                options.append("--ulimit={}={}:{}".format(name, *resource.getrlimit(limit)))
+            options += _our_ulimits()
         if container.gpus and os.path.exists("/dev/nvidiactl"):
             # CUDA_VISIBLE_DEVICES picks the job's own, as it does outside a container.
             is_docker = runtime.kind == "docker"
@@ -86,6 +83,16 @@ class Engine(Driver):
     def remove(self, name: str) -> None:
         with suppress(Refused):
             self.command("rm", "--force", "--volumes", name)
+
+
+def _our_ulimits() -> list[str]:
+    """Podman's defaults can be out of reach, and it lowers its own nproc to pid_max."""
+    files, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with open("/proc/sys/kernel/pid_max") as pid_max:
+        tasks = min(
+            n for n in (int(pid_max.read()), *resource.getrlimit(resource.RLIMIT_NPROC)) if n > 0
+        )
+    return [f"--ulimit=nofile={files}:{most_files}", f"--ulimit=nproc={tasks}:{tasks}"]
 
 
 def _qualified(name: str) -> str:

@@ -36,7 +36,9 @@ def examine(runtime: Runtime, folder: str) -> Finding:
         # `docker` is often Podman under another name.
         runtime = replace(runtime, kind="podman" if "podman" in version.lower() else "docker")
         with _driver(runtime, folder) as driver, _imported(driver) as image:
-            return Finding(_first_to_work(_engine_variants(runtime), folder, image))
+            runtime = _first_to_work(_engine_variants(runtime), folder, image)
+            networked = [replace(runtime, network=network) for network in ("", "host")]
+            return Finding(_first_to_work(networked, folder, image))
     except (Refused, OSError) as problem:
         return Finding(problem=str(problem))
 
@@ -82,19 +84,15 @@ def _engine_variants(runtime: Runtime) -> Iterator[Runtime]:
     else:
         users = [(me,)] if os.geteuid() == 0 else [("--userns=keep-id", me), ("--user=0:0",)]
         # Best is no cgroup of Podman's, which only crun allows. Next, one beneath our own.
-        beneath = ("--cgroups=no-conmon", "--cgroup-parent=.")
+        beneath = ("--cgroups=no-conmon", "--cgroup-parent=.", "--pids-limit=-1")
         placements = [
             ((), ("--cgroups=disabled",)),
             (("--cgroup-manager=cgroupfs",), beneath),
             (("--cgroup-manager=cgroupfs", "--runtime=runc"), beneath),
             *placements,
         ]
-    for user, (global_options, options), network in itertools.product(
-        users, placements, ("", "host")
-    ):
-        yield replace(
-            runtime, global_options=global_options, options=user + options, network=network
-        )
+    for user, (before, options) in itertools.product(users, placements):
+        yield replace(runtime, global_options=before, options=user + options, network="none")
 
 
 def _first_to_work(variants: Iterable[Runtime], folder: str, image: Prepared) -> Runtime:

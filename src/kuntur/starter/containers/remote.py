@@ -1,5 +1,6 @@
 """Make system calls inside a container, through its shim."""
 
+import errno
 import mmap
 import os
 import signal
@@ -14,7 +15,7 @@ _REQUEST = struct.Struct("7q")
 _CREDENTIALS = struct.Struct("iII")  # struct ucred: pid, uid, gid
 _AT_FDCWD = -100
 _CLONE_VFORK = 0x4000
-_RUSAGE = struct.Struct("5q104x")  # two timevals, then ru_maxrss
+_RUSAGE = struct.Struct("18q")  # two timevals, then the counters
 
 
 class Gone(Exception):
@@ -33,8 +34,12 @@ class Remote:
         self.shim_pid = self.pid
 
     def call(self, name: str, *arguments: int, data: bytes = b"") -> int:
+        asked = self.pid
         self._ask(name, arguments, data)
-        return self._answer()
+        result = self._answer()
+        if self.pid != asked and name not in ("clone", "execve"):
+            raise Gone  # the child died, and this is the shim waking up
+        return result
 
     def put(self, data: bytes) -> int:
         """Copy this into the shim's memory, with a NUL after it, and return its address."""
@@ -96,18 +101,22 @@ class Remote:
 
         A failure is answered by the child. A success wakes the shim, whose `clone` then returns.
         """
+        if any("\0" in word for word in (path, *arguments, *environment)):
+            raise OSError(errno.EINVAL, "its command or environment holds a NUL")
         name = self.put(os.fsencode(path))
         return self.call("execve", name, self.put_strings(arguments), self.put_strings(environment))
 
-    def wait_for(self, child: int) -> tuple[int, float, float, int]:
-        """The wait status, CPU seconds (user, system) and peak KiB. Reaps orphans, as init must."""
+    def wait_for(self, child: int) -> tuple[int, list[int | float]]:
+        """Its wait status and rusage. Meanwhile the shim reaps orphans, as an init must."""
         status = self._allocate(_WORD.size + _RUSAGE.size)
         usage = status + _WORD.size
         while self.call("wait4", -1, status, 0, usage) != child:
             pass
-        user, user_micro, system, system_micro, peak = _RUSAGE.unpack(self.get(usage, _RUSAGE.size))
+        user, user_micro, system, system_micro, *rest = _RUSAGE.unpack(
+            self.get(usage, _RUSAGE.size)
+        )
         (word,) = _WORD.unpack(self.get(status, _WORD.size))
-        return word, user + user_micro / 1e6, system + system_micro / 1e6, peak
+        return word, [user + user_micro / 1e6, system + system_micro / 1e6, *rest]
 
     def _allocate(self, size: int) -> int:
         access, kind = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS

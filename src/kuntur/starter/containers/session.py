@@ -51,6 +51,7 @@ def running(driver: Driver, image: Prepared, timeout: float) -> Iterator[Remote]
             log = stack.enter_context(open(f"{driver.folder}/log", "w+b"))
             listener = stack.enter_context(_listen(shared))
             process = stack.enter_context(driver.process(arguments, log.fileno(), log.fileno()))
+            stack.callback(listener.close)  # first, so that a shim that is on its way gives up
             if not _is_dialled(listener, process, timeout):
                 if process.returncode is None:
                     raise Refused(f"the container had not started after {timeout:.0f} s")

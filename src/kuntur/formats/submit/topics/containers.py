@@ -25,13 +25,19 @@ SERVICE_NAMES = add(
     "Services to expose. Each needs a `NAME_container_port`.",
     "ContainerServiceNames",
     needs="to a job in a container",
+    limitation=NO_EFFECT,
 )
 add(
     "transfer_container", "False if the image is on the machine.", "TransferContainer", Kind.BOOLEAN
 )
 add("container_target_dir", "Where the sandbox is mounted.", "ContainerTargetDir", Kind.LABEL)
 add("docker_network_type", "`host`, `none` or a named network.", "DockerNetworkType", Kind.TEXT)
-add("docker_pull_policy", "`always`, to pull the image each time.", "DockerPullPolicy", Kind.TEXT)
+add(
+    "docker_pull_policy",
+    "`always`, `missing` (the default) or `never`.",
+    "DockerPullPolicy",
+    Kind.TEXT,
+)
 add(
     "docker_override_entrypoint",
     "Run the executable in place of the image's entry point.",
@@ -72,6 +78,7 @@ def image_capability(image: str) -> tuple[str, str]:
 def set_image(job: JobDraft) -> None:
     style = container_style(job)
     if style is None:
+        _refuse_image(job)
         return
     image = values.unquoted(job.text(CONTAINER_IMAGE) or "")
     docker_image = values.unquoted(job.text(DOCKER_IMAGE) or "")
@@ -85,6 +92,14 @@ def set_image(job: JobDraft) -> None:
         if style == "container":
             job.set("WantDockerImage", True)
     _set_services(job)
+
+
+def _refuse_image(job: JobDraft) -> None:
+    """HTCondor would run the job outside its container."""
+    for command in (CONTAINER_IMAGE, DOCKER_IMAGE):
+        if job.text(command):
+            cause = f"the {universe_name(job)} universe takes no `{command.name}`"
+            raise job.error(command, cause, "Remove it, or use `universe = container`.")
 
 
 def _check_images(job: JobDraft, style: str, image: str, docker_image: str) -> None:
