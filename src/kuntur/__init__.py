@@ -8,11 +8,13 @@ if TYPE_CHECKING:
     from kuntur.errors import ConfigError, KunturError, PoolError, SubmitError
     from kuntur.model.ids import JobId
     from kuntur.protocol.api import Outcome, Progress
+    from kuntur.protocol.why import Explanation
 
 __version__ = "0.1.0"
 
 __all__ = [
     "ConfigError",
+    "Explanation",
     "JobId",
     "KunturError",
     "Outcome",
@@ -24,7 +26,7 @@ __all__ = [
     "connect",
 ]
 
-_PUBLIC_MODULES = ("errors", "model.ids", "protocol.api", "client.pool")
+_PUBLIC_MODULES = ("errors", "model.ids", "protocol.api", "client.pool", "protocol.why")
 
 
 def __getattr__(name: str) -> object:

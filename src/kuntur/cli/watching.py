@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import os
+import re
 import sys
 import time
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from kuntur.client.pool import Pool
 from kuntur.errors import PoolError
 from kuntur.model.jobs import Status
 from kuntur.protocol.api import Progress
+from kuntur.protocol.why import Explanation
 
 TIMEOUT_STATUS = 124  # as timeout(1) has it
 
@@ -23,17 +25,12 @@ _REFRESH_SECONDS = 0.25
 _LAST_LOOK_SECONDS = 3
 _JOBS_SAMPLED = 200
 _PATHS_SHOWN = 3
-_NOT_WELL = (
-    f"JobStatus == {Status.REMOVED:d} || JobStatus == {Status.HELD:d} || "
-    f"JobStatus == {Status.COMPLETED:d} && "
-    "(ExitBySignal =?= true || (ExitCode ?: 0) != (JobSuccessExitCode ?: 0))"
-)
 
 
 class Summary(Struct, frozen=True):
     progress: Progress
     seconds: float
-    problems: list[problems.Problem]
+    problems: list[Explanation]
     completed: list[ClassAd]  # a sample, to tell where output went
 
     @property
@@ -68,32 +65,32 @@ def ways_on(ids: Sequence[str]) -> str:
 def _wait(pool: Pool, ids: Sequence[str], timeout: float) -> Summary:
     start = time.monotonic()
     state = pool.wait(ids, timeout=0)
-    if not state.settled:
-        with progress.display() as show:
-            while not state.settled and (waited := time.monotonic() - start) < timeout:
+    told: set[str] = set()
+    while not state.settled and time.monotonic() - start < timeout:
+        for gist, delay in _delays(state).items():
+            if gist not in told:
+                output.tell(f"Waiting: {delay}", "yellow")
+                told.add(gist)
+        with progress.display() as show:  # which has to make way for the next such line
+            while not state.settled and told.issuperset(_delays(state)):
+                if (waited := time.monotonic() - start) >= timeout:
+                    break
                 show(state, waited)
                 state = pool.wait(ids, timeout=min(_REFRESH_SECONDS, timeout - waited))
     seconds = time.monotonic() - start
     completed = _completed(pool, ids) if state.succeeded or state.failed else []
-    return Summary(state, seconds, _problems(pool, ids, state), completed)
+    return Summary(state, seconds, problems.find(pool, ids, state), completed)
+
+
+def _delays(state: Progress) -> dict[str, str]:
+    """By their words, so that a count or a clock in one does not make it news."""
+    return {re.sub(r"[\d.]+", "", delay): delay for delay in state.delays}
 
 
 def _completed(pool: Pool, ids: Sequence[str]) -> list[ClassAd]:
     chosen = f"JobStatus == {Status.COMPLETED:d}"
     ads = jobs.anywhere(pool, ids, job_files.ATTRIBUTES, constraint=chosen, limit=_JOBS_SAMPLED)
     return sorted(ads, key=jobs.job_id)
-
-
-def _problems(pool: Pool, ids: Sequence[str], state: Progress) -> list[problems.Problem]:
-    found = []
-    if state.failed or state.held or state.removed:
-        ads = jobs.anywhere(pool, ids, problems.ATTRIBUTES, constraint=_NOT_WELL)
-        found += problems.diagnose(ads)
-    if state.unmatchable and (state.settled or state.unmatchable == state.idle):
-        ads = pool.query(ids, attributes=jobs.STATE)
-        if idle := [jobs.job_id(ad) for ad in ads if jobs.state(ad) == "idle"]:
-            found.append(problems.unmatchable(idle, state.obstacles))
-    return found
 
 
 def _fate(pool: Pool, ids: Sequence[str]) -> str:
@@ -136,6 +133,8 @@ def _show(summary: Summary, ids: Sequence[str]) -> None:
     if summary.completed:
         output.say(_where_output_went(summary.completed))
     problems.show(summary.problems, sys.stderr)
+    if not (state.settled or summary.problems):
+        output.say(f"  To see why:        kuntur why {' '.join(ids)}")
 
 
 def _where_output_went(completed: Sequence[ClassAd]) -> str:

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -20,6 +20,7 @@ from kuntur.protocol.codec import Decoder
 if TYPE_CHECKING:
     from kuntur.client.submitting import JobSource
     from kuntur.model.events import JobEvent
+    from kuntur.protocol.why import Explanation, JobState
 
 # A long wait is made of short ones, between which a process of the pool that died is restarted.
 _POLL_SECONDS = 5.0
@@ -110,7 +111,7 @@ class Pool:
 
     def act(
         self,
-        action: Literal["hold", "release", "remove"],
+        action: api.Action,
         jobs: Jobs | None = None,
         *,
         constraint: str | None = None,
@@ -118,9 +119,9 @@ class Pool:
         subcode: int = 0,
         force: bool = False,
     ) -> Outcome:
-        """Hold, release or remove queued jobs. For all of them, say `constraint="true"`.
+        """Hold, release, remove, suspend, continue or vacate jobs. For all: `constraint="true"`.
 
-        Removing with `force` kills a job without warning, and overrides `leave_in_queue`.
+        `force` kills a job without warning, and in a removal overrides `leave_in_queue`.
         """
         if (ids := _chosen(jobs, constraint)) is None:
             return Outcome()
@@ -158,6 +159,21 @@ class Pool:
             progress = self._waiting.call("POST", "/jobs/wait", api.Wait(ids, seconds), decode)
             if progress.settled or time.monotonic() >= deadline:
                 return progress
+
+    def why(
+        self, jobs: Jobs | None = None, *, states: "Sequence[JobState] | None" = None
+    ) -> "list[Explanation]":
+        """Why the jobs are where they are: an `Explanation` for each cause, trouble first.
+
+        Named jobs may be in the history. Without `jobs`, it explains those in the queue.
+        """
+        from kuntur.protocol.why import Explanation, Question
+
+        if (ids := _ids(jobs)) is None:
+            return []
+        question = Question(ids, None if states is None else list(states))
+        decode = Decoder[list[Explanation]](list[Explanation])
+        return self._transport.call("POST", "/jobs/why", question, decode)
 
     def events(self, jobs: Jobs | None = None, *, follow: bool = True) -> "Iterator[JobEvent]":
         """The jobs' events from the first on, with or without an event log.
@@ -218,10 +234,12 @@ def submit_description(
 
     Nothing is queued until `before_sending` has been called.
     """
+    from kuntur.client.forewarning import Sampler
     from kuntur.client.submitting import send_jobs
 
-    sizes = send_jobs(pool._transport, description, before_sending)
-    return Submission(sizes, list(description.warnings))
+    sampler = Sampler(description)
+    sizes = send_jobs(pool._transport, sampler, before_sending)
+    return Submission(sizes, description.warnings + (sampler.ask(pool._transport) if sizes else []))
 
 
 def _ids(jobs: Jobs | None) -> list[str] | None:

@@ -1,0 +1,50 @@
+"""`kuntur why`."""
+
+import json
+import sys
+from collections import Counter
+
+import click
+import msgspec
+
+from kuntur.cli import options, output, progress, why_layout, words
+from kuntur.client.pool import connect
+from kuntur.protocol.why import Explanation
+
+
+@click.command("why")
+@options.ids
+@options.as_json
+def command(ids: list[str], as_json: bool) -> None:
+    """Say why jobs are waiting, held, or ended as they did.
+
+    For one job (12.3) it gives the cause, the evidence, what to do, and a timeline of all its
+    attempts. For a cluster (12), or without an ID for the whole queue, it groups the jobs by
+    cause. A job may have left the queue.
+
+    \b
+    Examples:
+      kuntur why 12.3
+      kuntur why 12
+      kuntur why --json 12.3 | jq -r '.[0].cause'
+    """
+    answers = connect().why(ids or None)
+    if as_json:
+        print(json.dumps(msgspec.to_builtins(answers)))
+    elif not answers:
+        output.say(
+            "The queue is empty. For a job that has left it, give an id from kuntur history."
+        )
+    elif len(answers) == answers[0].count == 1:
+        why_layout.show_job(sys.stdout, answers[0])
+    else:
+        _show_groups(answers)
+
+
+def _show_groups(answers: list[Explanation]) -> None:
+    states: Counter[str] = Counter()
+    for answer in answers:
+        states[answer.state] += answer.count
+    output.say(f"{words.count(states.total())}: {progress.listed(states)}.", "bold")
+    why_layout.show_groups(sys.stdout, answers)
+    output.say(f"\nFor one job and its timeline:  kuntur why {answers[0].job}")

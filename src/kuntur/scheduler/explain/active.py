@@ -1,0 +1,104 @@
+"""Explain a job that is on a machine: starting, running or suspended."""
+
+from kuntur.formats import words
+from kuntur.model.events import TransferStage
+from kuntur.model.slots import Activity
+from kuntur.model.tickets import Cause, Who
+from kuntur.protocol.why import Finding
+from kuntur.scheduler.explain.diagnosis import (
+    Command,
+    Diagnosis,
+    Remedy,
+    amount,
+    expression_findings,
+    in_sentence,
+)
+from kuntur.scheduler.jobs import Attempt, Job
+
+_LEAVING = {
+    Activity.RETIRING: "has to leave once its retirement time is over",
+    Activity.VACATING: "has been told to leave",
+    Activity.KILLING: "is being killed",
+}
+
+
+def starting(job: Job, attempt: Attempt, now: float) -> Diagnosis:
+    waited = now - attempt.offered_at
+    evidence = [Finding(f"It was sent there {words.fine_duration(waited)} ago.")]
+    start = job.integer("DeferralTime", 0, now)
+    if attempt.stop is not None:
+        step = f"it is being stopped ({in_sentence(attempt.stop.cause.reason)})"
+    elif attempt.dynamic_slot is None:
+        step = "the worker has yet to accept it"
+    elif attempt.transfer_stage == TransferStage.INPUT_STARTED:
+        step = f"its input files are being transferred, {_share_sent(job, attempt, now)} so far"
+        rate = words.byte_size(attempt.bytes_in / max(waited, 1))
+        text = f"{attempt.bytes_in:,} bytes have been sent, at {rate} a second."
+        evidence.append(Finding(text, values={"BytesSoFar": str(attempt.bytes_in)}))
+    elif attempt.step:
+        step = in_sentence(attempt.step)
+    elif start > now:
+        step = f"it waits for its `deferral_time`, in {words.duration(start - now)}"
+    else:
+        step = "its sandbox is being set up"
+    remedy = Remedy("Nothing. It counts as running once its program has started.")
+    return Diagnosis(f"It is starting on {attempt.worker}: {step}.", evidence, [remedy])
+
+
+def _share_sent(job: Job, attempt: Attempt, now: float) -> str:
+    sent, whole = attempt.bytes_in, job.integer("TransferInputSizeMB", 0, now) * 2**20
+    return words.byte_size(sent) + f" of about {words.byte_size(whole)}" * (0 < whole >= sent)
+
+
+def running(job: Job, attempt: Attempt, now: float) -> Diagnosis:
+    took = words.fine_duration(now - (attempt.started_at or now))
+    cause = f"Its program has been running on {attempt.worker} for {took}"
+    evidence = [_usage(attempt)]
+    if attempt.ticket or attempt.transfer_stage >= TransferStage.OUTPUT_STARTED:
+        cause = f"Its files are being sent back from {attempt.worker}"
+    elif attempt.stop is not None:
+        cause += f", and is being stopped: {in_sentence(attempt.stop.cause.reason)}"
+    elif (leaving := _LEAVING.get(attempt.activity)) and (change := _last_change(attempt)):
+        cause += f", and {leaving}: {in_sentence(change.reason)}"
+        evidence[:0] = expression_findings(change.evidence)
+    return Diagnosis(
+        f"{cause}.", evidence, [Remedy("To see its output:", [f"kuntur tail {job.id}"])]
+    )
+
+
+def suspended(attempt: Attempt) -> Diagnosis:
+    change = _last_change(attempt) or Cause(Who.MACHINE, "no reason was given")
+    evidence = [*expression_findings(change.evidence), _usage(attempt)]
+    if change.who is Who.USER:
+        who, remedy = "A user", Remedy("To let it go on:", [Command("kuntur continue")])
+    else:
+        text = "It goes on when the machine's CONTINUE is true. To have it start again instead:"
+        who, remedy = "The machine", Remedy(text, [Command("kuntur vacate")])
+    cause = f"{who} suspended it on {attempt.worker}: {in_sentence(change.reason)}."
+    return Diagnosis(cause, evidence, [remedy])
+
+
+def out_of_contact(found: Diagnosis, attempt: Attempt) -> Diagnosis:
+    text = (
+        f"The worker on {attempt.worker} is out of contact, so this is the last that was heard. "
+        f"After {words.duration(attempt.lease)} of silence, the job is tried again."
+    )
+    remedy = Remedy("To start the worker again:", ["kuntur up"])
+    return found._replace(evidence=[Finding(text), *found.evidence], remedies=[remedy])
+
+
+def _last_change(attempt: Attempt) -> Cause | None:
+    return attempt.moments[-1].cause if attempt.moments else None
+
+
+def _usage(attempt: Attempt) -> Finding:
+    usage, granted = attempt.usage, attempt.granted
+    details = []
+    if seconds := usage.user_seconds + usage.system_seconds:
+        details.append(f"CPU so far: {words.fine_duration(seconds)}")
+    if usage.peak_memory_kib:
+        details.append(f"Peak memory: {amount('Memory', usage.peak_memory_kib / 1024)}")
+    if "Cpus" not in granted:
+        return Finding("It runs beside the server, outside any slot.", details)
+    has = f"{amount('Cpus', granted['Cpus'])} and {amount('Memory', granted['Memory'])} of memory"
+    return Finding(f"Its slot, {attempt.dynamic_slot or attempt.slot}, has {has}.", details)

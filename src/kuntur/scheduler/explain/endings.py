@@ -1,0 +1,104 @@
+"""Explain a job that has finished or was removed, from its last ticket."""
+
+import signal
+from collections.abc import Sequence
+
+from kuntur.formats import words
+from kuntur.model.tickets import Cause, Exit, Ticket, Who
+from kuntur.protocol.why import Finding
+from kuntur.scheduler.explain import tickets as told
+from kuntur.scheduler.explain.diagnosis import (
+    Diagnosis,
+    Remedy,
+    expression_findings,
+    in_sentence,
+    sentence,
+)
+from kuntur.scheduler.jobs import Job
+
+_OUT_OF_MEMORY = "That often means that the machine ran out of memory. Set `request_memory`."
+_HINTS = {
+    Exit(code=126): Remedy("Exit code 126 often means that a command was not executable."),
+    Exit(code=127): Remedy(
+        "Exit code 127 often means that a command was not found. A job has no PATH but this gives "
+        "it yours:",
+        submit_lines=["getenv = PATH"],
+    ),
+    Exit(code=137): Remedy(f"Exit code 137 is how a shell reports SIGKILL. {_OUT_OF_MEMORY}"),
+    Exit(signal=signal.SIGKILL.value): Remedy(f"Kuntur did not send it. {_OUT_OF_MEMORY}"),
+    Exit(signal=signal.SIGSEGV.value): Remedy("The program used memory that was not its own."),
+    Exit(signal=signal.SIGILL.value): Remedy("It may have been built for a newer processor."),
+}
+_KEEP_STDERR = Remedy(
+    "Its stderr was not kept. To see why it fails, add this line and submit again:",
+    submit_lines=["error = $(Cluster).$(Process).err"],
+)
+
+
+def exit_of(job: Job, now: float) -> Exit:
+    if job.ad.get("ExitBySignal") is True:
+        return Exit(signal=job.integer("ExitSignal", 0, now))
+    return Exit(code=job.integer("ExitCode", 0, now))
+
+
+def last_cause(job: Job, what: str) -> Cause | None:
+    return next((m.cause for m in reversed(job.moments) if m.what == what), None)
+
+
+def succeeded(job: Job, tickets: Sequence[Ticket], now: float) -> Diagnosis:
+    if not tickets:
+        return Diagnosis("It is a `noop_job`, so it was completed without being run.")
+    cause = f"The program {told.how_it_exited(exit_of(job, now))}."
+    return Diagnosis(cause, [*told.run_findings(job, tickets[-1]), *_aftermath(job, now)])
+
+
+def failed(job: Job, tickets: Sequence[Ticket], now: float) -> Diagnosis:
+    status = exit_of(job, now)
+    expected = job.integer("JobSuccessExitCode", 0, now)
+    remark = f", where `success_exit_code` is {expected}" if expected else ""
+    evidence = [
+        finding
+        for ticket in tickets[-1:]
+        for finding in (*told.stderr_findings(job, ticket, now), *told.run_findings(job, ticket))
+    ]
+    remedies = failure_remedies(job, status, now) or [Remedy("Fix the cause, then submit again.")]
+    cause = f"The program {told.how_it_exited(status)}{remark}."
+    return Diagnosis(cause, [*evidence, *_aftermath(job, now)], remedies)
+
+
+def failure_remedies(job: Job, status: Exit, now: float) -> list[Remedy]:
+    hint = _HINTS.get(Exit(status.code, status.signal))
+    return [*filter(None, [hint]), *([_KEEP_STDERR] if told.stderr_path(job, now) is None else [])]
+
+
+def removed(job: Job, tickets: Sequence[Ticket], now: float) -> Diagnosis:
+    reason = job.text("RemoveReason", now) or "no reason was given"
+    cause = last_cause(job, "removed") or Cause(Who.USER, reason)
+    by_policy = cause.who is Who.POLICY
+    evidence = expression_findings(cause.evidence)
+    if held := job.text("LastHoldReason", now):
+        evidence.append(Finding(sentence(f"It had been held: {in_sentence(held)}")))
+    for ticket in tickets[-1:]:
+        evidence += [f for f in told.stderr_findings(job, ticket, now) if f.tail]
+        evidence += told.run_findings(job, ticket)
+    if job.attempt is not None:
+        evidence.append(Finding(f"It is still being stopped on {job.attempt.worker}."))
+    elif not job.integer("NumJobStarts", 0, now):
+        evidence.append(Finding("Its program never started."))
+    if by_policy:
+        remedy = "If that was too strict, change `periodic_remove` and submit again."
+        return Diagnosis(
+            sentence(f"Its own policy removed it: {in_sentence(reason)}"),
+            evidence,
+            [Remedy(remedy)],
+        )
+    return Diagnosis(sentence(f"A user removed it: {reason}"), evidence)
+
+
+def _aftermath(job: Job, now: float) -> list[Finding]:
+    findings = []
+    if (starts := job.integer("NumJobStarts", 0, now)) > 1:
+        findings.append(Finding(f"It was started {words.count(starts, 'time')} in all."))
+    if job.id.proc in job.cluster.jobs:
+        findings.append(Finding("It stays in the queue because of `leave_in_queue`."))
+    return findings

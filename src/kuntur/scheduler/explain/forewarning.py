@@ -1,0 +1,66 @@
+"""Warn, as jobs are submitted, of those that no machine can run."""
+
+from collections.abc import Sequence
+
+from kuntur.classad import ClassAd, EvaluationLimit
+from kuntur.formats import words
+from kuntur.model.jobs import Universe
+from kuntur.model.slots import SlotKind
+from kuntur.protocol.why import Sample
+from kuntur.scheduler.actions import Sliced
+from kuntur.scheduler.explain import waiting
+from kuntur.scheduler.explain.diagnosis import GIVE_UP, Diagnosis, pattern
+from kuntur.scheduler.fit import Demand, fit
+from kuntur.scheduler.scheduler import Scheduler
+
+_MOST_WARNINGS = 3
+_LANES: dict[int, SlotKind] = {
+    Universe.VANILLA: SlotKind.PARTITIONABLE,
+    Universe.LOCAL: SlotKind.LOCAL,
+    Universe.SCHEDULER: SlotKind.SCHEDULER,
+}
+
+
+def forewarnings(scheduler: Scheduler, samples: Sequence[Sample]) -> Sliced[list[str]]:
+    warnings: dict[str, str] = {}
+    for sample in samples:
+        try:
+            found = yield from _why_never(scheduler, sample)
+        except EvaluationLimit:
+            break  # the matchmaker holds such a job, and says why
+        if found is not None:
+            warnings.setdefault(pattern(found.cause), _warning(sample, found))
+        if len(warnings) == _MOST_WARNINGS:
+            break
+        yield
+    return list(warnings.values())
+
+
+def _why_never(scheduler: Scheduler, sample: Sample) -> Sliced[Diagnosis | None]:
+    queue, now = scheduler.queue, scheduler.queue.now
+    cluster, job = queue.clusters.get(sample.job.cluster), queue.find(sample.job)
+    if job is not None and not job.attempts and not job.cluster.costly:
+        ad = job.ad
+    elif cluster is not None and sample.job.proc >= cluster.admitted:
+        ad = ClassAd.from_wire(sample.ad, base=cluster.edits)
+    else:
+        return None
+    if (kind := _LANES.get(ad.integer("JobUniverse", Universe.VANILLA))) is None:
+        return waiting.no_such_universe(ad)
+    slots = list(scheduler.roster.slots[kind])
+    for slot in slots:
+        answer = fit(ad, slot.ad, slot.kind, slot.capacity, now)
+        if isinstance(answer, Demand) or answer.passing:
+            return None
+        yield
+    return (yield from waiting.no_fit(ad, slots, now)) if slots else None
+
+
+def _warning(sample: Sample, found: Diagnosis) -> str:
+    others = f" and {words.count(sample.count - 1, 'other')} like it" * (sample.count > 1)
+    text = f"job {sample.job}{others} will stay idle. {found.cause}"
+    for remedy in found.remedies[:1]:
+        if remedy is not GIVE_UP and not remedy.commands:
+            lines = words.series([f"`{line}`" for line in remedy.submit_lines])
+            text += f" {remedy.text.removesuffix(':')} {lines}." if lines else f" {remedy.text}"
+    return f"{text} See `kuntur why {sample.job}`."

@@ -1,0 +1,286 @@
+"""Sort jobs by cause, and explain one job of each cause in full.
+
+Sorting reads only what is at hand, so 100,000 jobs cost little. The work comes in small steps,
+between which the queue moves on: each job is counted once, as it was when its turn came.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol, get_args
+
+from kuntur.classad import EvaluationLimit
+from kuntur.errors import PoolError
+from kuntur.model.ids import AttemptId, JobId, Target
+from kuntur.model.jobs import HoldCode
+from kuntur.model.slots import SlotKind
+from kuntur.model.tickets import Ticket
+from kuntur.protocol.why import Explanation, Finding, Happening, JobState, Span
+from kuntur.scheduler.actions import Sliced
+from kuntur.scheduler.classes import JobClass
+from kuntur.scheduler.explain import active, endings, holds, waiting
+from kuntur.scheduler.explain.choosing import Choice
+from kuntur.scheduler.explain.diagnosis import Diagnosis, Remedy, pattern
+from kuntur.scheduler.explain.tickets import stderr_findings
+from kuntur.scheduler.explain.timeline import timeline
+from kuntur.scheduler.jobs import Cluster, Job, Phase
+from kuntur.scheduler.scheduler import Scheduler
+
+MOST_CAUSES = 100  # for each state; any more make one last group
+_STDERRS_READ = 100
+_STDERRS_SHOWN = 3
+_STATES: tuple[JobState, ...] = get_args(JobState)
+_STATE_OF: dict[Phase | None, JobState] = {
+    Phase.HELD_BRIEFLY: "held",
+    **{Phase(state): state for state in _STATES},
+}
+_AFTER_AN_EXIT = (HoldCode.JobPolicy, HoldCode.TransferOutputError)
+
+
+class Records(Protocol):
+    """What only the store has."""
+
+    def tickets_of(self, job: JobId) -> list[Ticket]: ...
+
+    def departed(self, target: Target) -> Iterator[tuple[int, Phase, Callable[[], Job]]]: ...
+
+
+@dataclass
+class _Group:
+    state: JobState
+    example: JobId
+    found: Diagnosis
+    timeline: list[Happening]
+    particulars: Hashable = None
+    test: str | None = None  # a constraint that all its jobs meet
+    runs: list[list[int]] = field(default_factory=list)  # cluster, first, last
+    count: int = 0
+    varies: bool = False
+    stderrs: dict[str, Finding] = field(default_factory=dict)  # by their last lines
+
+    def add(self, cluster: int, first: int, last: int) -> None:
+        self.count += last - first + 1
+        if self.runs and self.runs[-1][0] == cluster and self.runs[-1][2] == first - 1:
+            self.runs[-1][2] = last
+        else:
+            self.runs.append([cluster, first, last])
+
+
+def explain(
+    scheduler: Scheduler,
+    records: Records,
+    targets: Sequence[Target],
+    states: Collection[JobState] | None = None,
+) -> Sliced[list[Explanation]]:
+    """Trouble first, and the commonest cause first. With no targets, for all queued jobs."""
+    sorter = _Sorter(scheduler, records, _STATES if states is None else states)
+    whole = {target.cluster for target in targets if target.proc is None}
+    if not targets:
+        whole = set(scheduler.queue.clusters)
+    single = {target for target in targets if target.cluster not in whole}
+    for target in sorted([*single, *(Target(cluster, None) for cluster in whole)]):
+        if not (yield from sorter.take(target, with_history=bool(targets))) and targets:
+            raise PoolError(
+                f"there is no job or cluster {target}",
+                remedy="`kuntur q` and `kuntur history` list those that there are.",
+            )
+    return sorter.explanations(whole)
+
+
+class _Sorter:
+    def __init__(self, scheduler: Scheduler, records: Records, states: Collection[str]) -> None:
+        self._scheduler = scheduler
+        self._queue = scheduler.queue
+        self._records = records
+        self._states = states
+        self._groups: dict[tuple[JobState, Hashable], _Group] = {}
+        self._causes: Counter[JobState] = Counter()
+        self._standings: dict[JobClass, waiting.Standing] = {}
+        self._queued: dict[int, set[Hashable]] = {}  # the groups of each cluster's queued jobs
+
+    def take(self, target: Target, *, with_history: bool) -> Sliced[bool]:
+        """Says whether there is any such job."""
+        queued = self._queue.select([target]) if target.proc is not None else []
+        unmade = range(0)
+        if cluster := self._queue.clusters.get(target.cluster):
+            unmade = range(cluster.admitted, cluster.size)
+            if target.proc is None:
+                queued = list(cluster.jobs.values())
+            else:
+                unmade = range(target.proc, target.proc + (target.proc in unmade))
+        exists, horizon = bool(queued or unmade), cluster.admitted if cluster else None
+        # Those that have just ended are in the store only after the next commit.
+        fresh = self._queue.changes.jobs.values() if with_history else ()
+        queued += (job for job in fresh if job.departure is not None and _is_in(job.id, target))
+        if unmade and cluster:
+            self._add_unmade(cluster, unmade)
+        for job in queued:
+            self._queued.setdefault(target.cluster, set()).add((yield from self._add(job)))
+            yield
+        seen = {job.id.proc for job in queued}
+        for proc, phase, load in self._records.departed(target) if with_history else ():
+            exists = True
+            if proc in seen or (horizon is not None and proc >= horizon):
+                pass
+            elif phase is Phase.SUCCEEDED and (group := self._groups.get(("succeeded", None))):
+                group.add(target.cluster, proc, proc)
+            elif _STATE_OF[phase] in self._states:
+                yield from self._add(load())
+            yield
+        return exists or bool(queued)
+
+    def explanations(self, whole: set[int]) -> list[Explanation]:
+        tests = Counter(group.test for group in self._groups.values())
+        if ("held", "others") in self._groups:
+            tests.clear()  # those may have any hold code
+        alone = {cluster for cluster in whole if len(self._queued.get(cluster, ())) == 1}
+        explanations = []
+        for group in self._groups.values():
+            spans, found = _spans(group.runs), group.found
+            is_telling = tests[group.test] == 1 and all(span.cluster in whole for span in spans)
+            choice = Choice(spans, alone, group.test if is_telling else None)
+            explanations.append(
+                Explanation(
+                    job=str(group.example),
+                    state=group.state,
+                    waits_for=found.waits_for,
+                    cause=found.cause,
+                    evidence=_with_stderrs(found.evidence, list(group.stderrs.values())),
+                    advice=list(map(choice.advice, found.remedies)),
+                    timeline=group.timeline,
+                    count=group.count,
+                    spans=spans,
+                    causes_vary=group.varies,
+                )
+            )
+        return sorted(explanations, key=lambda each: (_STATES.index(each.state), -each.count))
+
+    def _add_unmade(self, cluster: Cluster, procs: range) -> None:
+        self._queued.setdefault(cluster.id, set()).add(key := ("unmade", cluster.is_factory()))
+        if "idle" in self._states:
+            first, submitted = JobId(cluster.id, procs[0]), cluster.ad.integer("QDate", 0)
+            found, lines = waiting.not_materialized(cluster), [Happening(submitted, "submitted")]
+            group = self._groups.setdefault(("idle", key), _Group("idle", first, found, lines))
+            group.varies |= group.found.cause != found.cause
+            group.add(cluster.id, procs[0], procs[-1])
+
+    def _add(self, job: Job) -> Sliced[Hashable]:
+        state = _STATE_OF[job.phase]
+        if state not in self._states:
+            return state
+        cause, particulars = self._cause_of(job, state)
+        if (state, cause) not in self._groups and self._causes[state] >= MOST_CAUSES:
+            cause = "others"
+            remedy = Remedy("Ask about them apart:", [f"kuntur why {job.id}"])
+            found = Diagnosis("These have yet other causes.", remedies=[remedy])
+            self._groups.setdefault((state, cause), _Group(state, job.id, found, []))
+        if (group := self._groups.get((state, cause))) is None:
+            self._causes[state] += 1
+            group = self._groups[state, cause] = yield from self._new_group(job, state, particulars)
+        elif group.count < _STDERRS_READ and group.stderrs:
+            for ticket in self._tickets(job)[-1:]:
+                _note_stderrs(group, stderr_findings(job, ticket, self._queue.now))
+        group.varies |= cause != "others" and particulars != group.particulars
+        group.add(job.id.cluster, job.id.proc, job.id.proc)
+        return state, cause
+
+    def _cause_of(self, job: Job, state: JobState) -> tuple[Hashable, Hashable]:
+        """What is the same for jobs with one cause, and what may still differ among them."""
+        now, attempt = self._queue.now, job.attempt
+        if state == "idle":
+            standing = self._standing(job)
+            is_refused = waiting.is_refused(job, standing)
+            has_a_place = standing.waits_for in ("busy", "next")
+            key = standing.waits_for, standing.key, is_refused
+            return key, job.id if has_a_place else job.job_class
+        if state == "held":
+            reason, code = job.text("HoldReason", now), job.integer("HoldReasonCode", 0, now)
+            more: Hashable = endings.exit_of(job, now) if code in _AFTER_AN_EXIT else None
+            if code == HoldCode.JobOutOfResources:
+                more = job.integer("RequestMemory", 0, now), job.integer("RequestDisk", 0, now)
+            subcode = job.integer("HoldReasonSubCode", 0, now)
+            return (code, subcode, pattern(reason), more), reason
+        if state == "removed":
+            reason = job.text("RemoveReason", now)
+            return pattern(reason), reason
+        if attempt is None:
+            return (endings.exit_of(job, now) if state == "failed" else None), None
+        is_heard = attempt.worker in self._scheduler.roster.workers
+        if state == "starting":
+            return (is_heard, attempt.transfer_stage, pattern(attempt.step)), job.id
+        changed_by = attempt.moments[-1].cause.who if state == "suspended" else None
+        return (is_heard, attempt.activity, changed_by), job.id
+
+    def _standing(self, job: Job) -> waiting.Standing:
+        assert job.job_class is not None
+        if job.job_class not in self._standings:
+            if len(self._standings) > 1000:
+                self._standings.clear()
+            self._standings[job.job_class] = waiting.standing_of(self._scheduler, job.job_class)
+        return self._standings[job.job_class]
+
+    def _new_group(self, job: Job, state: JobState, particulars: Hashable) -> Sliced[_Group]:
+        now, tickets = self._queue.now, self._tickets(job)
+        lines, test = timeline(job, tickets, now), None
+        if state == "held":
+            test = f"JobStatus == 5 && HoldReasonCode == {job.integer('HoldReasonCode', 0, now)}"
+        try:
+            found = yield from self._diagnose(job, state, tickets)
+        except EvaluationLimit as limit:
+            found = Diagnosis(f"Its expressions cannot be evaluated: {limit.cause}.")
+        group = _Group(state, job.id, found, lines, particulars, test)
+        _note_stderrs(group, found.evidence)
+        return group
+
+    def _diagnose(self, job: Job, state: JobState, tickets: list[Ticket]) -> Sliced[Diagnosis]:
+        now, attempt = self._queue.now, job.attempt
+        match state:
+            case "idle":
+                return (yield from waiting.idle(self._scheduler, job, self._standing(job), tickets))
+            case "held":
+                slots = self._scheduler.roster.slots[SlotKind.PARTITIONABLE]
+                return holds.held(job, tickets, slots, now)
+            case "removed":
+                return endings.removed(job, tickets, now)
+            case "failed":
+                return endings.failed(job, tickets, now)
+            case "succeeded":
+                return endings.succeeded(job, tickets, now)
+        assert attempt is not None
+        if state == "suspended":
+            found = active.suspended(attempt)
+        else:
+            found = (active.starting if state == "starting" else active.running)(job, attempt, now)
+        is_heard = attempt.worker in self._scheduler.roster.workers
+        return found if is_heard else active.out_of_contact(found, attempt)
+
+    def _tickets(self, job: Job) -> list[Ticket]:
+        """With those that the next commit will store."""
+        stored = self._records.tickets_of(job.id) if job.attempts else []
+        later = (AttemptId(*job.id, number) for number in range(len(stored) + 1, job.attempts + 1))
+        return [*stored, *filter(None, map(self._queue.changes.tickets.get, later))]
+
+
+def _is_in(job: JobId, target: Target) -> bool:
+    return job.cluster == target.cluster and target.proc in (None, job.proc)
+
+
+def _spans(runs: list[list[int]]) -> list[Span]:
+    spans: list[Span] = []
+    for cluster, first, last in sorted(runs):
+        if spans and (spans[-1].cluster, spans[-1].last) == (cluster, first - 1):
+            first = spans.pop().first
+        spans.append(Span(cluster, first, last))
+    return spans
+
+
+def _note_stderrs(group: _Group, findings: Sequence[Finding]) -> None:
+    for finding in findings:
+        if finding.tail is not None:
+            group.stderrs.setdefault(pattern("".join(finding.tail[-1:])), finding)
+
+
+def _with_stderrs(evidence: Sequence[Finding], stderrs: list[Finding]) -> list[Finding]:
+    """One exit code often hides several errors, which the last lines of stderr tell apart."""
+    telling = ([each for each in stderrs if each.tail] or stderrs)[:_STDERRS_SHOWN]
+    return [shown for each in evidence for shown in ([each] if each.tail is None else telling)]

@@ -1,0 +1,177 @@
+"""Why a job waits, on simulated pools of several machines."""
+
+import pytest
+from support.simulation import EPOCH
+
+from kuntur.classad import parse
+from kuntur.model.ids import JobId
+
+
+def blamed(answer):
+    return {(f.side, f.clause): f.machines for f in answer.evidence if f.clause}
+
+
+def submit_lines(answer):
+    return [line for advice in answer.advice for line in advice.submit_lines]
+
+
+def test_each_side_rules_out_its_machines_and_the_nearest_request_really_runs(sim):
+    sim.add_worker(memory=2048)
+    sim.add_worker(memory=8192)
+    picky = parse('TARGET.RequestCpus >= 1 && TARGET.Owner == "ada"')
+    sim.add_worker(memory=65536, Start=picky, Requirements=parse("Start"))
+    (job,) = sim.submit(RequestMemory=10000)
+
+    answer, text = sim.why_one(job)
+
+    assert answer.waits_for == "unmatchable"
+    assert blamed(answer) == {
+        ("job", "TARGET.Memory >= RequestMemory"): 2,
+        ("machine", 'TARGET.Owner == "ada"'): 1,
+    }
+    assert "2048 (2 GiB) on worker0 and 8192 (8 GiB) on worker1" in text
+    assert "Disk" not in text
+    assert "RequestCpus" not in text
+    assert submit_lines(answer) == ["request_memory = 8GB"]
+    sim.edit(job, RequestMemory=8192)
+    assert sim.running() == [job]
+
+
+@pytest.mark.parametrize(
+    ("requirements", "culprit"),
+    [
+        ("(Innocent && (Speed > 9))", "Speed > 9"),
+        ("(Innocent && Speed > 9) || (Speed < 2 && Innocent)", "Speed > 9 || Speed < 2"),
+        ("(Innocent || Speed == 0) && Speed > 9", "Speed > 9"),
+        ("!(Speed == 5 || !Innocent)", "!(Speed == 5)"),
+        ("MY.Wish", "TARGET.Speed > 9"),
+        ("TARGET.IsFast", "Speed >= 100"),
+        ("(Innocent && Speed > 9) =?= true", "Speed > 9"),
+        ("Innocent ? Speed > 9 : true", "Speed > 9"),
+        ("ifThenElse(Speed > 9, Innocent, false)", "Speed > 9"),
+    ],
+)
+def test_no_clause_that_holds_is_named(sim, requirements, culprit):
+    sim.add_worker(Innocent=True, Speed=5, IsFast=parse("Innocent && Speed >= 100"))
+    wish = parse("TARGET.Innocent && TARGET.Speed > 9")
+    (job,) = sim.submit(Requirements=parse(requirements), Wish=wish)
+    answer, text = sim.why_one(job)
+    assert blamed(answer) == {("job", culprit): 1}
+    assert "Innocent" not in text
+
+
+@pytest.mark.parametrize(
+    ("requirements", "said"),
+    [
+        ("TARGET.HasMatlap", "did you mean HasMatlab?"),
+        ("Site == Lima", 'did you mean "Lima"?'),
+        ('Site == "Lmia"', 'requirements = Site == "Lima"'),
+        ("Speed > 9", "requirements = Speed >= 5"),
+        ("Speed >= MY.Wanted", "+Wanted = 5"),
+        ("has_avx512", "No machine has an attribute has_avx512\n"),
+    ],
+)
+def test_slips_get_their_mending(sim, requirements, said):
+    sim.add_worker(HasMatlab=True, Site="Lima", Speed=5, has_avx2=True)
+    (job,) = sim.submit(Requirements=parse(requirements), Wanted=7)
+    assert said in sim.why_one(job)[1]
+
+
+def test_several_requests_are_lowered_together_for_one_machine(sim):
+    sim.add_worker(cpus=2, memory=30000)
+    sim.add_worker(cpus=12, memory=28672)
+    (job,) = sim.submit(RequestCpus=16, RequestMemory=32768)
+    assert sorted(submit_lines(sim.why_one(job)[0])) == [
+        "request_cpus = 12",
+        "request_memory = 28GB",
+    ]
+
+
+def test_busy_machines_say_what_is_short_and_only_real_rivals_are_ahead(sim):
+    sim.add_worker(cpus=4, memory=1024)
+    sim.submit(RequestMemory=900)
+    sim.submit(5, RequestMemory=99999)
+    sim.submit(3, RequestMemory=512)
+    _, job, _ = sim.submit(3, RequestMemory=256)
+    sim.submit(2, RequestMemory=256, JobPrio=1)
+
+    answer, text = sim.why_one(job)
+
+    assert answer.waits_for == "busy"
+    assert "(short of memory), and 6 jobs are ahead of it" in answer.cause
+    assert "core" not in text
+    assert not blamed(answer)
+
+
+def test_other_reasons_to_wait(sim):
+    (job,) = sim.submit()
+    assert sim.why_one(job)[0].waits_for == "no_worker"
+    sim.add_worker()
+    assert "parallel universe" in sim.why_one(*sim.submit(JobUniverse=11))[0].cause
+    near = parse("time() >= DeferralTime - DeferralPrepTime")
+    (later,) = sim.submit(Requirements=near, DeferralTime=EPOCH + 7200, DeferralPrepTime=300)
+    assert "`deferral_time` is 2h00m from now" in sim.why_one(later)[0].cause
+    (nightly,) = sim.submit(Requirements=parse(f"time() > {EPOCH + 50}"))
+    assert sim.why_one(nightly)[0].waits_for == "not_now"
+    *_, last = sim.submit(5, JobMaterializeLimit=2)
+    assert "`max_materialize` allows 2 jobs" in sim.why_one(last)[0].cause
+
+
+def test_cluster_is_grouped_by_cause_across_queue_history_and_backlog(sim):
+    sim.add_worker(cpus=2)
+    quick = [{"RunsFor": 1}, {"RunsFor": 1, "ExitsWith": 3}, {"RunsFor": 1}, {"RunsFor": 1}]
+    huge = [{"RequestMemory": 5000 + n} for n in range(8)]
+    sim.submit(each=quick + huge + [{"RunsFor": 99}] * 9, JobMaterializeLimit=14)
+    sim.advance(3)
+
+    answers = sim.why(1)
+
+    assert [(a.waits_for or a.state, [j.proc for j in a.job_ids()]) for a in answers] == [
+        ("failed", [1]),
+        ("unmatchable", [*range(4, 12)]),
+        ("busy", [14, 15, 16, 17]),
+        ("not_materialized", [18, 19, 20]),
+        ("running", [12, 13]),
+        ("succeeded", [0, 2, 3]),
+    ]
+    assert answers[1].advice[-1].commands == [
+        "kuntur rm -c 'ClusterId == 1 && ProcId >= 4 && ProcId <= 11'"
+    ]
+
+
+def test_jobs_that_move_on_during_the_answer_are_counted_once(sim):
+    sim.add_worker(cpus=4)
+    jobs = sim.submit(40, RunsFor=1, JobMaterializeLimit=20)
+    sim.advance(2)
+    steps = sim.steps_of_why(1)
+    with pytest.raises(StopIteration) as end:  # noqa: PT012
+        while True:
+            next(steps)
+            sim.advance(1)
+    assert sorted(job for answer in end.value.value for job in answer.job_ids()) == jobs
+
+
+def test_timeline_has_every_attempt_with_its_machine_and_duration(sim):
+    first = sim.add_worker()
+    (job,) = sim.submit(RunsFor=30)
+    sim.advance(5)
+    sim.act("hold", job, reason="lunch")
+    first.cut_off()
+    sim.add_worker()
+    sim.advance(2)
+    sim.act("release", job)
+    sim.advance(31)
+
+    answer, _ = sim.why_one(JobId(1, 0))
+
+    assert [(h.text.partition(":")[0], h.machine, h.seconds) for h in answer.timeline] == [
+        ("submitted", None, None),
+        ("matched", "worker0", None),
+        ("started", "worker0", None),
+        ("held", None, None),
+        ("ended after 5.0s", "worker0", 5),
+        ("released", None, None),
+        ("matched", "worker1", None),
+        ("started", "worker1", None),
+        ("ended after 30s", "worker1", 30),
+    ]
