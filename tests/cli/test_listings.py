@@ -52,8 +52,9 @@ def test_running_job_shows_in_the_queue_and_on_its_machine(pool):
     (job,) = table(pool.run("kuntur", "q", cluster).stdout)
     assert (job["ID"], job["STATE"], job["CPUS"]) == (f"{cluster}.0", "running", "3")
     assert job["COMMAND"] == "sleep 600"
-    (machine,) = table(pool.run("kuntur", "status").stdout)
-    assert (machine["JOBS"], machine["CPUS IN USE"]) == ("1", "3 of 16")
+    machine, slot = table(pool.run("kuntur", "status").stdout)
+    assert (machine["JOB"], machine["CPUS"]) == ("1 job", "3/16")
+    assert (slot["STATE"], slot["JOB"], slot["CPUS"]) == ("Claimed/Busy", f"{cluster}.0", "3")
     slots = pool.run("kuntur", "status", "--json", "-c", "DynamicSlot", "-a", "Cpus").stdout
     assert json.loads(slots) == [{"Cpus": 3}]
 

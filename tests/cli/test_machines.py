@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import psutil
 import pytest
@@ -92,7 +93,7 @@ def test_a_peaceful_drain_lets_jobs_finish_and_starts_none_until_it_is_cancelled
 @pytest.mark.parametrize("pace", [[], ["--quick"], ["--fast"]])
 def test_other_drains_evict_and_may_resume_by_themselves(drainable, folder, pace):
     job = start(drainable, folder)
-    machine = drainable.api.slots()[0]["Machine"]
+    machine = drainable.api.slots()[0]["Name"]
     assert "go back to the queue" in said(drainable, "drain", machine, "--resume", *pace)
     until(lambda: drainable.ad(job)["NumJobStarts"] == 2, "the second start")
     assert (folder / "asked").exists() == (pace != ["--fast"])
@@ -129,3 +130,20 @@ def test_status_shows_static_slots_other_resources_and_why_the_owner_has_the_mac
     assert "ClockDay < 7" in shown
     assert re.search("^Limits: enforced by (cgroup v[12]|process tracking)$", shown, re.MULTILINE)
     assert "\nContainers: " in shown
+
+
+def test_status_says_that_a_machine_is_set_aside_and_up_gives_it_another_try(own_pool):
+    own_pool.up("MACHINE_SET_ASIDE_TIME=3600")
+    execute = own_pool.home.path / "execute"
+    shutil.rmtree(execute)
+    execute.touch()
+    cluster = own_pool.submit("executable = /bin/true\nqueue 3")
+
+    shown = status_shows(own_pool, "is set aside for another")
+    assert re.search(r"another (1h00m|5\dm\d\ds):\n.*Not a directory", shown), shown
+    assert any("WARNING" in line and "set aside" in line for line in own_pool.complaints())
+
+    execute.unlink()
+    own_pool.up()
+    own_pool.api.act("release", cluster)
+    assert own_pool.api.wait(cluster, timeout=60).succeeded == 3

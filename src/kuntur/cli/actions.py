@@ -26,7 +26,7 @@ _WORDING: dict[Action, _Wording] = {
     "suspend": _Wording(
         "Suspended", "already suspended", "not running", "`kuntur continue` undoes that."
     ),
-    "continue": _Wording("Continued", "already running", "not suspended by a user"),
+    "continue": _Wording("Continued", "already running", "not on a machine"),
     "vacate": _Wording(
         "Vacating", "already leaving", "not on a machine", "A vacated job waits to run again."
     ),
@@ -159,10 +159,10 @@ suspend = _command(
 resume = _command(
     "continue",
     "continue",
-    """Let jobs that `kuntur suspend` froze go on.
+    """Let suspended jobs go on.
 
-    An ID is a cluster (12) or one job (12.3). A job that its machine's policy suspended goes on
-    only when that policy allows it.
+    An ID is a cluster (12) or one job (12.3). A job that its machine's policy suspended is
+    suspended again for as long as that policy asks for it.
 
     \b
     Examples:

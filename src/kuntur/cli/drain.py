@@ -14,8 +14,8 @@ from kuntur.protocol.link import DrainPace
 # What becomes of each job on the machine.
 _FATES = {
     DrainPace.PEACEFUL: "will run to the end.",
-    DrainPace.GRACEFUL: "will be asked to stop when MaxJobRetirementTime (by default none) is "
-    "used up, and will go back to the queue to run again.",
+    DrainPace.GRACEFUL: "will be asked to stop (at once, unless MaxJobRetirementTime is set), "
+    "and will go back to the queue to run again.",
     DrainPace.QUICK: "will be asked to stop now, and will go back to the queue to run again.",
     DrainPace.FAST: "will be killed now, and will go back to the queue to run again.",
 }
@@ -48,6 +48,8 @@ def command(
     chosen = [DrainPace(name) for name, is_given in paces.items() if is_given]
     if len(chosen) > 1:
         raise click.UsageError("Give only one of --peaceful, --graceful, --quick and --fast.")
+    if machine == "":  # as from a shell variable that is not set
+        raise click.UsageError("MACHINE is empty. Leave it out to drain every machine.")
     if cancel and (chosen or resume or reason):
         raise click.UsageError("--cancel cannot be combined with other options.")
     pace = None if cancel else next(iter(chosen), DrainPace.GRACEFUL)

@@ -14,6 +14,7 @@ from kuntur.client.pool import connect
 from kuntur.host.home import Home
 
 _STANDARD = ("Cpus", "Memory", "Disk")
+_PER_MEBIBYTE = {"Memory": 1, "Disk": 1024}
 _EVERYDAY = ("Unclaimed/Idle", "Claimed/Idle", "Claimed/Busy")
 _STYLES: dict[str, output.Style] = {
     "Claimed/Busy": "green",
@@ -66,7 +67,7 @@ def command(
     output.say(f"\nPool: {Home().path}")
     output.say(f"Jobs: {progress.counts(unfinished) or 'none'}")
     for line in _abilities(chosen):
-        output.say(output.printable(line))
+        output.say(output.wrapped(sys.stdout, output.printable(line), ""))
 
 
 def _print_slots(slots: Sequence[ClassAd]) -> None:
@@ -87,6 +88,9 @@ def _print_slots(slots: Sequence[ClassAd]) -> None:
         for slot in slots
     )
     print_table(columns, rows)
+    has_shares = any(slot.boolean("PartitionableSlot", False) for slot in slots)
+    if has_shares and output.is_terminal(sys.stdout):
+        output.say("(A/B: jobs have taken A of B.)", "dim")
 
 
 def _resources(slot: ClassAd) -> list[str]:
@@ -109,19 +113,17 @@ def _occupant(slot: ClassAd) -> str:
 
 
 def _amount(slot: ClassAd, resource: str) -> str:
-    """What jobs have taken of a partitionable slot; what any other slot has."""
-
-    def show(amount: float) -> str:
-        if resource in ("Memory", "Disk") and amount:
-            return words.size(amount / 1024 if resource == "Disk" else amount)
-        return f"{amount:,.0f}"
-
+    """For a partitionable slot, what jobs have taken and the whole; for another, what it has."""
     own = slot.real(resource, 0.0)
-    if not slot.boolean("PartitionableSlot", False):
-        return show(own) if own else ""
-    total = slot.real(f"TotalSlot{resource}", own)
-    is_offered = total or resource in _STANDARD
-    return f"{show(max(total - own, 0))} of {show(total)}" if is_offered else ""
+    is_shared = slot.boolean("PartitionableSlot", False)
+    total = slot.real(f"TotalSlot{resource}", own) if is_shared else own
+    if not total:
+        return ""
+    taken = max(total - own, 0)
+    if (per_mebibyte := _PER_MEBIBYTE.get(resource)) is None:
+        return f"{taken:,.0f}/{total:,.0f}" if is_shared else f"{total:,.0f}"
+    size = total / per_mebibyte
+    return words.share(taken / per_mebibyte, size) if is_shared else words.size(size)
 
 
 def _print_reasons(slots: Sequence[ClassAd]) -> None:
@@ -160,7 +162,6 @@ def _abilities(slots: Sequence[ClassAd]) -> Iterator[str]:
             for has, version in _RUNTIMES.items()
             if slot.boolean(has, False)
         ]
-        problem = slot.string("ContainerProblem", "")
-        yield f"Containers{where}: {words.series(found) or 'none'}" + (
-            f" ({problem})" if problem else ""
-        )
+        yield f"Containers{where}: {words.series(found) or 'none'}"
+        if problem := slot.string("ContainerProblem", ""):
+            yield f"  Not usable: {problem}"

@@ -88,7 +88,7 @@ def _follow(tap: Tap, lines: int | None) -> None:
     while True:
         if _starts(ad) > done:
             if has_shown:
-                _note(f"Job {tap.job} has started again. This is its new output, from the start.")
+                _note(f"Job {tap.job} has started again, with a new {tap.stream}.")
             done = _starts(ad)
             _copy(tap, done, lines, follow=True)
             has_shown, lines = True, None

@@ -40,10 +40,22 @@ def moment(epoch: int | None) -> str:
 
 
 def size(mebibytes: float) -> str:
-    for unit, factor in (("TiB", 2**20), ("GiB", 2**10)):
-        if mebibytes >= factor:
-            return f"{mebibytes / factor:.1f}".removesuffix(".0") + f" {unit}"
-    return f"{mebibytes:.0f} MiB"
+    unit, factor = _unit(mebibytes)
+    return f"{_scaled(mebibytes, factor)} {unit}"
+
+
+def share(mebibytes: float, whole: float) -> str:
+    """`0.5/8 GiB`."""
+    return f"{_scaled(mebibytes, _unit(whole)[1])}/{size(whole)}"
+
+
+def _unit(mebibytes: float) -> tuple[str, int]:
+    larger = (("TiB", 2**20), ("GiB", 2**10))
+    return next((unit for unit in larger if mebibytes >= unit[1]), ("MiB", 1))
+
+
+def _scaled(mebibytes: float, factor: int) -> str:
+    return f"{mebibytes / factor:.{int(factor > 1)}f}".removesuffix(".0")
 
 
 def short_path(path: str) -> str:

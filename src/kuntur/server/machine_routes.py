@@ -1,6 +1,7 @@
 """The routes that list the pool's machines and drain them."""
 
 import logging
+import re
 
 from aiohttp import web
 
@@ -8,6 +9,8 @@ from kuntur.errors import PoolError
 from kuntur.protocol import api, draining, link
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.web import LONGEST_REASON, answer, read_body
+
+_SLOT_PREFIX = re.compile(r"^slot[\d_]+@", re.IGNORECASE)
 
 
 class MachineRoutes:
@@ -31,9 +34,9 @@ class MachineRoutes:
             raise PoolError(f"a reason may have {LONGEST_REASON} characters")
         self._coordinator.check_database()
         scheduler = self._coordinator.scheduler
-        machines = scheduler.drain(
-            drain.machine, link.Drain(drain.pace, drain.reason, drain.resume)
-        )
+        # As in HTCondor, a slot's name stands for its whole machine.
+        name = drain.machine and _SLOT_PREFIX.sub("", drain.machine)
+        machines = scheduler.drain(name, link.Drain(drain.pace, drain.reason, drain.resume))
         if not machines:
             named = "" if drain.machine is None else f" named {drain.machine}"
             raise PoolError(f"no machine{named} is connected", remedy="See `kuntur status`.")

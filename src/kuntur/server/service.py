@@ -19,6 +19,7 @@ from kuntur.host.log_settings import apply_log_settings
 from kuntur.host.reloading import LiveConfig
 from kuntur.host.spawning import start_lock
 from kuntur.host.tasks import next_second
+from kuntur.model.slots import State
 from kuntur.protocol import api, link
 from kuntur.scheduler.admission import Identity
 from kuntur.scheduler.scheduler import Scheduler
@@ -157,7 +158,14 @@ class _Server:
             if not scheduler.is_at_rest() or self._daemon.home.stay_marker.exists():
                 self._needed_at = time.monotonic()
             elif time.monotonic() > self._needed_at + self._config.current[knobs.IDLE_POOL_TIMEOUT]:
-                await self._retire(site)
+                if self._is_drained():  # which a worker that starts afresh would not know
+                    self._needed_at = time.monotonic()
+                else:
+                    await self._retire(site)
+
+    def _is_drained(self) -> bool:
+        slots = self._coordinator.scheduler.slot_ads()
+        return any(slot.get("State") == State.DRAINED for slot in slots)
 
     async def _retire(self, site: web.SockSite) -> None:
         """Stop the whole pool. A command that comes meanwhile waits for the lock, and starts it."""
