@@ -35,7 +35,7 @@ def test_batch_counts_include_the_jobs_that_have_left(pool):
         "1",
         "4",
     ]
-    assert f"1 job is held: {cluster}.3\n  submitted on hold" in shown
+    assert f"1 job is held: {cluster}.3\n  It was submitted on hold" in shown
 
 
 def test_clusters_with_one_name_are_one_batch(pool):
@@ -57,6 +57,11 @@ def test_running_job_shows_in_the_queue_and_on_its_machine(pool):
     assert (slot["STATE"], slot["JOB"], slot["CPUS"]) == ("Claimed/Busy", f"{cluster}.0", "3")
     slots = pool.run("kuntur", "status", "--json", "-c", "DynamicSlot", "-a", "Cpus").stdout
     assert json.loads(slots) == [{"Cpus": 3}]
+
+
+def test_arguments_are_shown_as_a_shell_would_take_them(pool):
+    pool.submit(f"{HELD}arguments = \"-c 'echo bad' ''\"\nqueue")
+    assert table(pool.run("kuntur", "q", "--jobs").stdout)[0]["COMMAND"] == "true -c 'echo bad' ''"
 
 
 def test_idle_jobs_that_fit_no_machine_are_pointed_out(pool):

@@ -136,6 +136,13 @@ def test_stream_error_is_in_its_file_while_the_job_runs(pool, folder):
     assert not (folder / "out").exists()
 
 
+@each_mode
+def test_tail_finds_the_output_whether_or_not_a_remap_moved_it(pool, folder, mode):
+    job = submit(pool, folder, "echo here", f'{mode}\ntransfer_output_remaps = "out = moved"')
+    pool.finish(job)
+    assert pool.run("kuntur", "tail", job).stdout == "here\n"
+
+
 def test_a_pipe_in_place_of_the_output_is_refused_and_not_waited_for(pool, folder):
     job = submit(pool, folder, "rm _condor_stdout; mkfifo _condor_stdout; pause go", TRANSFER)
     reach(pool, job, folder, "go")

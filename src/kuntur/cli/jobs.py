@@ -1,12 +1,16 @@
 """What a job's ad says, in people's terms. Each tuple of names lists what a function reads."""
 
 import os
+import re
+import shlex
 import signal
 from collections.abc import Iterator, Sequence
 
 from kuntur.classad import ClassAd
 from kuntur.cli.output import Style
 from kuntur.client.pool import Pool
+from kuntur.errors import KunturError
+from kuntur.formats.arguments import job_arguments
 from kuntur.model.ids import JobId
 from kuntur.model.jobs import Status
 
@@ -60,8 +64,15 @@ def fatal_signal(ad: ClassAd) -> str | None:
 
 
 def command_line(ad: ClassAd) -> str:
-    arguments = ad.string("Arguments", None) or ad.string("Args", "")
-    return f"{os.path.basename(ad.string('Cmd', ''))} {arguments}".strip()
+    """To be read, so only what would pass for several words, or none, is quoted."""
+    try:
+        arguments = [
+            word if re.fullmatch(r"[^\s']+", word) else shlex.quote(word)
+            for word in job_arguments(ad)
+        ]
+    except KunturError:  # an edit may have left anything there
+        arguments = [ad.string("Arguments", "")]
+    return " ".join([os.path.basename(ad.string("Cmd", "")), *arguments])
 
 
 def run_time(ad: ClassAd, now: float) -> float:

@@ -12,20 +12,19 @@ import click
 from kuntur.classad import ClassAd
 from kuntur.cli import jobs, listing, options, output, problems, progress, words
 from kuntur.cli.tables import Column, print_table
-from kuntur.client.pool import Pool, connect
+from kuntur.client.pool import Jobs, Pool, connect
+from kuntur.model.ids import JobId
 from kuntur.protocol.api import Progress
 
 _BATCH_ATTRIBUTES = (
     *jobs.STATE,
-    *problems.HOLD_ATTRIBUTES,
     *("JobBatchName", "Cmd", "QDate", "TotalSubmitProcs"),
 )
 _JOB_ATTRIBUTES = (
     *jobs.STATE,
     *jobs.COMMAND,
     *jobs.RUN_TIME,
-    *problems.HOLD_ATTRIBUTES,
-    *("RequestCpus", "RequestMemory"),
+    *("RequestCpus", "RequestMemory", "HoldReason"),
 )
 # Those that every table has, and those that appear when a batch has jobs in them.
 _COUNTED = ("idle", "starting", "running", "suspended", "held", "succeeded", "failed", "removed")
@@ -74,13 +73,13 @@ class _Tally:
 
     def __init__(self) -> None:
         self.states: Counter[str] = Counter()
-        self.held: list[ClassAd] = []
+        self.held: list[JobId] = []
 
     def add(self, ad: ClassAd) -> str:
         state = jobs.state(ad)
         self.states[state] += 1
         if state == "held":
-            self.held.append(ad)
+            self.held.append(jobs.job_id(ad))
         return state
 
 
@@ -113,6 +112,7 @@ def _show_batches(pool: Pool, limit: int | None) -> None:
     ]
     print_table(columns, (_batch_row(pool, batch) for batch in list(batches.values())[:limit]))
     _show_footer(tally, "in the queue", pool.wait(timeout=0) if tally.states["idle"] else None)
+    _explain_holds(pool, tally, None)
 
 
 def _batch_row(pool: Pool, batch: _Batch) -> list[str]:
@@ -149,8 +149,10 @@ def _show_jobs(pool: Pool, ids: list[str], constraint: str | None, limit: int | 
     ]
     if shown := print_table(columns, _job_rows(ads, tally)):
         # The pool's verdict is on whole ids, so it would not be true of a part of them.
-        wanted = tally.states["idle"] and constraint is None and shown != limit
+        is_whole = constraint is None and shown != limit
+        wanted = is_whole and tally.states["idle"]
         _show_footer(tally, "shown", pool.wait(ids or None, timeout=0) if wanted else None)
+        _explain_holds(pool, tally, (ids or None) if is_whole else tally.held)
     elif constraint or not ids:
         output.say("No queued job meets the constraint." if constraint else "The queue is empty.")
     output.warn(jobs.why_absent(pool, target) for target in jobs.absent(pool, ids))
@@ -187,4 +189,8 @@ def _show_footer(tally: _Tally, where: str, verdict: Progress | None) -> None:
         output.say("\nMachines that idle jobs would fit take none for now:", "yellow")
         for delay in verdict.delays:
             output.say(output.wrapped(sys.stdout, delay, "  "))
-    problems.show(problems.diagnose(tally.held), sys.stdout)
+
+
+def _explain_holds(pool: Pool, tally: _Tally, chosen: Jobs | None) -> None:
+    if tally.held:
+        problems.show(pool.why(chosen, states=["held"]), sys.stdout)

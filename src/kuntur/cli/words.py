@@ -3,33 +3,13 @@
 import itertools
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
+from kuntur.formats.words import agree as agree
+from kuntur.formats.words import count as count
+from kuntur.formats.words import duration as duration
+from kuntur.formats.words import series as series
 from kuntur.model.ids import JobId
-
-
-def count(number: int, noun: str = "job") -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def agree(number: int, one: str, many: str) -> str:
-    return one if number == 1 else many
-
-
-def series(items: Sequence[str]) -> str:
-    """`a`, `a and b`, `a, b and c`."""
-    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
-
-
-def duration(seconds: float) -> str:
-    minutes, second = divmod(max(int(seconds), 0), 60)
-    hours, minute = divmod(minutes, 60)
-    days, hour = divmod(hours, 24)
-    if days:
-        return f"{days}d{hour:02}h"
-    if hours:
-        return f"{hour}h{minute:02}m"
-    return f"{minute}m{second:02}s" if minute else f"{second}s"
 
 
 def moment(epoch: int | None) -> str:
