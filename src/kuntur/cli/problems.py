@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import TextIO
 
-from kuntur.classad import ClassAd
-from kuntur.cli import jobs, output, why_layout
-from kuntur.client.pool import Pool, connect
+from kuntur.cli import output, why_layout
+from kuntur.client.pool import Pool
 from kuntur.protocol.api import Progress
 from kuntur.protocol.why import Explanation, JobState
 
@@ -39,10 +38,3 @@ def show(problems: Sequence[Explanation], stream: TextIO) -> None:
     if problems:
         why_layout.show_groups(stream, problems)
         output.write(stream, f"\nFor one job and its timeline:  kuntur why {problems[0].job}")
-
-
-HOLD_ATTRIBUTES = ("HoldReason",)
-
-
-def diagnose(ads: Sequence[ClassAd]) -> list[Explanation]:
-    return connect().why([jobs.job_id(ad) for ad in ads], states=["held"])

@@ -211,6 +211,10 @@ class Pool:
     ) -> Iterator[ClassAd]:
         if (ids := _ids(jobs)) is None:
             return
+        if limit is not None and limit < 0:
+            raise ValueError("a limit cannot be negative")
+        if isinstance(attributes, str):
+            attributes = [attributes]
         names = None if attributes is None else list(attributes)
         request = api.Search(ids, constraint=constraint, attributes=names, limit=limit)
         decode = Decoder[api.JobPage](api.JobPage)

@@ -56,8 +56,9 @@ def main(words: list[str]) -> int:
         jobs = _Jobs(_read(files, macros, arguments), arguments, keep_ads=verbose)
         if dry_run:
             _rehearse(jobs, dry_run, terse=terse)
+            warnings = jobs.warnings
         else:
-            sizes = _submit(jobs)
+            sizes, warnings = _submit(jobs)
             if verbose:
                 _print_ads(jobs.ads, "" if _STANDARD_STREAM in files else "Submitting job(s)")
             elif terse:
@@ -68,7 +69,7 @@ def main(words: list[str]) -> int:
     except SubmitError as error:
         error.remedy = f"No jobs were submitted. {error.remedy or ''}".rstrip()
         raise Failure(f"\nERROR: {error}") from None
-    _warn(jobs.warnings)
+    _warn(warnings)
     return 0
 
 
@@ -179,10 +180,11 @@ def _given_environment() -> dict[str, str]:
     return environ
 
 
-def _submit(jobs: _Jobs) -> dict[int, int]:
+def _submit(jobs: _Jobs) -> tuple[dict[int, int], list[str]]:
     from kuntur.client.pool import connect, submit_description
 
-    return submit_description(connect(), jobs).clusters
+    submission = submit_description(connect(), jobs)
+    return submission.clusters, submission.warnings
 
 
 def _protect_submit_files(output: str, files: list[str]) -> None:

@@ -70,11 +70,12 @@ def suspended(attempt: Attempt) -> Diagnosis:
     change = _last_change(attempt) or Cause(Who.MACHINE, "no reason was given")
     evidence = [*expression_findings(change.evidence), _usage(attempt)]
     if change.who is Who.USER:
-        who, remedy = "A user", Remedy("To let it go on:", [Command("kuntur continue")])
+        what = "A user suspended it"
+        remedy = Remedy("To let it go on:", [Command("kuntur continue")])
     else:
         text = "It goes on when the machine's CONTINUE is true. To have it start again instead:"
-        who, remedy = "The machine", Remedy(text, [Command("kuntur vacate")])
-    cause = f"{who} suspended it on {attempt.worker}: {in_sentence(change.reason)}."
+        what, remedy = "It was suspended", Remedy(text, [Command("kuntur vacate")])
+    cause = f"{what} on {attempt.worker}: {in_sentence(change.reason)}."
     return Diagnosis(cause, evidence, [remedy])
 
 

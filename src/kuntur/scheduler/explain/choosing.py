@@ -13,17 +13,22 @@ _MOST_IDS = 20
 
 
 class Choice:
-    """`whole` lists clusters with no other queued job. `test`, if given, tells the jobs from all
-    the others of their clusters."""
+    """`whole` lists clusters with no other queued job, and `growing` those with jobs yet to be
+    made, which would only meet the same fate. `test`, if given, tells the jobs from all the others
+    of their clusters."""
 
-    def __init__(self, spans: Sequence[Span], whole: set[int], test: str | None) -> None:
+    def __init__(
+        self, spans: Sequence[Span], whole: set[int], growing: set[int], test: str | None
+    ) -> None:
         ids = list(islice(_ids(spans), _MOST_IDS + 1))
         clusters = list(dict.fromkeys(span.cluster for span in spans))
         self._ids, self._constraint, self._is_partial = ids, "", False
-        if len(ids) <= _FEW_IDS:
-            return
-        if len(clusters) <= _MOST_IDS and whole.issuperset(clusters):
+        are_few = len(ids) <= _FEW_IDS
+        are_whole = len(clusters) <= _MOST_IDS and whole.issuperset(clusters)
+        if are_whole and not (are_few and growing.isdisjoint(clusters)):
             self._ids = list(map(str, clusters))
+        elif are_few:
+            return
         elif len(clusters) <= _FEW_SPANS and test:
             either = " || ".join(f"ClusterId == {cluster}" for cluster in clusters)
             self._constraint = f"({either}) && {test}" if clusters[1:] else f"{either} && {test}"

@@ -7,7 +7,7 @@ It looks through parentheses, `&&`, `||`, `!`, conditionals, attributes that hol
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kuntur.classad import UNDEFINED, ClassAd, Expr, Value, is_true, nodes, parse
+from kuntur.classad import UNDEFINED, ClassAd, Expr, Value, is_true, nodes, parse, unparse
 from kuntur.classad.nodes import Node
 from kuntur.model.tickets import Evidence
 from kuntur.scheduler.fit import Misfit, Side, values_read
@@ -56,7 +56,7 @@ class Leaf(NamedTuple):
     wanted: bool = True
 
     def __str__(self) -> str:
-        text = str(Expr(self.node))
+        text = text_of(self.node)
         if self.wanted:
             return text
         return f"!({text})" if isinstance(self.node, nodes.Chain) else f"!{text}"
@@ -78,6 +78,11 @@ class Culprit(NamedTuple):
 
 def tree_of(expr: Expr) -> Node:
     return nodes.ungrouped(expr._tree)
+
+
+def text_of(node: Node) -> str:
+    """As submit and configuration files have it."""
+    return unparse(Expr(node), old=True)
 
 
 def find_culprits(misfit: Misfit, job: ClassAd, slot: ClassAd, now: float) -> list[Culprit]:

@@ -8,6 +8,8 @@ from kuntur.formats import words
 from kuntur.model.tickets import Evidence
 from kuntur.protocol.why import Finding, Wait
 
+REQUEST_CLAUSE = re.compile(r"TARGET\.(\w+) >= Request\1", re.IGNORECASE)  # as submit adds them
+
 _LONGEST_QUOTE = 300
 _BYTES_IN_UNIT = {"memory": 2**20, "disk": 2**10}
 _NOUNS = {"cpus": "core", "gpus": "GPU"}

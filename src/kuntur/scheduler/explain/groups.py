@@ -97,6 +97,7 @@ class _Sorter:
         self._causes: Counter[JobState] = Counter()
         self._standings: dict[JobClass, waiting.Standing] = {}
         self._queued: dict[int, set[Hashable]] = {}  # the groups of each cluster's queued jobs
+        self._growing: set[int] = set()
 
     def take(self, target: Target, *, with_history: bool) -> Sliced[bool]:
         """Says whether there is any such job."""
@@ -138,7 +139,7 @@ class _Sorter:
         for group in self._groups.values():
             spans, found = _spans(group.runs), group.found
             is_telling = tests[group.test] == 1 and all(span.cluster in whole for span in spans)
-            choice = Choice(spans, alone, group.test if is_telling else None)
+            choice = Choice(spans, alone, self._growing, group.test if is_telling else None)
             explanations.append(
                 Explanation(
                     job=str(group.example),
@@ -156,8 +157,9 @@ class _Sorter:
         return sorted(explanations, key=lambda each: (_STATES.index(each.state), -each.count))
 
     def _add_unmade(self, cluster: Cluster, procs: range) -> None:
-        self._queued.setdefault(cluster.id, set()).add(key := ("unmade", cluster.is_factory()))
+        self._growing.add(cluster.id)
         if "idle" in self._states:
+            key = "unmade", cluster.is_factory()
             first, submitted = JobId(cluster.id, procs[0]), cluster.ad.integer("QDate", 0)
             found, lines = waiting.not_materialized(cluster), [Happening(submitted, "submitted")]
             group = self._groups.setdefault(("idle", key), _Group("idle", first, found, lines))

@@ -122,7 +122,8 @@ def _remedies(job: Job, cause: Cause, now: float) -> list[Remedy]:
             Remedy(IN_PLACE, [edit(attribute, str(seconds)), RELEASE]),
         ]
     if cause.remedy:
-        return [Remedy(f"{sentence(cause.remedy)} Then:", [RELEASE])]
+        then = "" if "release" in cause.remedy else " Then:"
+        return [Remedy(sentence(cause.remedy) + then, [RELEASE])]
     text = REMEDIES.get(cause.hold_code, REMEDIES[HoldCode.Unspecified])
     remedies = [Remedy(text, [RELEASE])]
     if cause.hold_code == HoldCode.TransferInputError and cause.hold_subcode == errno.ENOENT:

@@ -10,8 +10,15 @@ from kuntur.classad import UNDEFINED, ClassAd, Expr, ParseError, Value, nodes, p
 from kuntur.classad.nodes import Node
 from kuntur.formats.submit.spelling import closest
 from kuntur.scheduler.actions import Sliced
-from kuntur.scheduler.explain.culprits import Culprit, Leaf, tree_of
-from kuntur.scheduler.explain.diagnosis import IN_PLACE, Remedy, edit, request_line, shortened
+from kuntur.scheduler.explain.culprits import Culprit, Leaf, text_of, tree_of
+from kuntur.scheduler.explain.diagnosis import (
+    IN_PLACE,
+    REQUEST_CLAUSE,
+    Remedy,
+    edit,
+    request_line,
+    shortened,
+)
 from kuntur.scheduler.explain.survey import Obstacle, culprits_on
 from kuntur.scheduler.fit import Demand, fit
 from kuntur.scheduler.roster import Slot
@@ -78,7 +85,9 @@ def nearest_remedies(job: ClassAd, found: Nearest, place: str) -> list[Remedy]:
     steps = []
     for change in (change for change in found.changes if change.old):
         command = _EXPRESSION_COMMANDS.get(change.attribute.lower(), f"+{change.attribute}")
-        if not change.new:
+        if not change.new and (request := REQUEST_CLAUSE.fullmatch(change.old)):
+            steps.append(f"leave out `request_{request[1].lower()}`")
+        elif not change.new:
             steps.append(f"take `{shortened(change.old)}` out of `{command}`")
         elif change.old == _as_written(job, change.attribute):
             lines.append(f"{command} = {change.new}")
@@ -88,7 +97,7 @@ def nearest_remedies(job: ClassAd, found: Nearest, place: str) -> list[Remedy]:
     text = f"For the nearest request that fits (on {place}), {', and '.join(steps)}"
     remedies = [Remedy(text + (":" if lines else "."), submit_lines=lines)]
     if not any(change.old for change in found.changes):
-        edits = [edit(attribute, unparse(value)) for attribute, value in settings.items()]
+        edits = [edit(attribute, unparse(value, old=True)) for attribute, value in settings.items()]
         remedies.append(Remedy(IN_PLACE, edits))
     return remedies
 
@@ -142,10 +151,11 @@ def _options(culprit: Culprit, job: ClassAd, slot: Slot, *, may_drop: bool) -> I
             yield from _new_values(leaf, job, is_ours)
         for name, node in leaf.missing().items() if is_ours else ():
             if meant := meant_name(leaf, name, job, [slot]):
-                written = str(Expr(node))
+                written = text_of(node)
                 right = meant if meant.startswith('"') else written.removesuffix(name) + meant
                 yield from _rewritten(leaf, job, _replaced(str(leaf), written, right), _SLIP)
-        if is_ours and may_drop and len(culprit.leaves) == 1:
+        is_counted = REQUEST_CLAUSE.fullmatch(culprit.text) and not leaf.missing()
+        if is_ours and may_drop and len(culprit.leaves) == 1 and not is_counted:
             yield from _rewritten(leaf, job, "", _DROPPED)
 
 
@@ -160,10 +170,9 @@ def _new_values(leaf: Leaf, job: ClassAd, is_ours: bool) -> Iterator[Change]:
         limit, old = leaf.scope.evaluate(theirs), leaf.scope.evaluate(ours)
         inside = leaf.scope.locate(ours)
         if inside and inside.owner == "job" and not _FACTS.fullmatch(inside.holder):
-            is_request = inside.holder.lower().startswith("request")
             if old is UNDEFINED and is_ours and isinstance(ours, nodes.Attribute):
                 continue  # more likely the machine's, and misspelt
-            value = _meeting(operator, 0 if is_request and limit is UNDEFINED else limit)
+            value = _meeting(operator, limit)
             if inside.holder.lower() == "requestdisk" and isinstance(value, int):
                 value -= value % _GIB_IN_KIB if value > _GIB_IN_KIB else 0  # free space varies
             if value is not None:
@@ -173,7 +182,7 @@ def _new_values(leaf: Leaf, job: ClassAd, is_ours: bool) -> Iterator[Change]:
             if (value := _meeting("==", limit)) is not None and isinstance(leaf.node, nodes.Chain):
                 inclusive = {">": ">=", "<": "<="}.get(operator, operator)
                 new = nodes.Chain([theirs, nodes.Literal(value)], [inclusive])
-                yield from _rewritten(leaf, job, str(Expr(new)), _distance(old, value))
+                yield from _rewritten(leaf, job, text_of(new), _distance(old, value))
 
 
 def _meeting(operator: str, limit: Value) -> bool | int | float | str | None:
@@ -202,10 +211,10 @@ def _is_constant(node: Node) -> bool:
 
 def _rewritten(leaf: Leaf, job: ClassAd, new: str, cost: float) -> Iterator[Change]:
     attribute, old = leaf.scope.holder, str(leaf)
-    before = unparse(job[attribute]) if attribute in job else ""
+    before = unparse(job[attribute], old=True) if attribute in job else ""
     if (after := _replaced(before, old, new or "true")) != before:
         try:
-            yield Change(attribute, parse(after), cost, old, new)
+            yield Change(attribute, parse(after, old=True), cost, old, new)
         except ParseError:
             return  # the same text stood inside a string
 
@@ -223,7 +232,7 @@ def _as_written(job: ClassAd, attribute: str) -> str:
     if attribute.lower() == "requirements" and isinstance(tree, nodes.Chain):
         first = tree.operands[0]
         tree = nodes.ungrouped(first) if isinstance(first, nodes.Group) else tree
-    return str(Expr(tree))
+    return text_of(tree)
 
 
 def _line(attribute: str, value: Value | Expr) -> str:

@@ -4,11 +4,17 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from kuntur.classad import ClassAd, Expr, unparse
+from kuntur.classad import ClassAd, unparse
 from kuntur.formats import words
 from kuntur.protocol.why import Finding
-from kuntur.scheduler.explain.culprits import Leaf
-from kuntur.scheduler.explain.diagnosis import Remedy, amount, resource_noun, shortened
+from kuntur.scheduler.explain.culprits import Leaf, text_of
+from kuntur.scheduler.explain.diagnosis import (
+    REQUEST_CLAUSE,
+    Remedy,
+    amount,
+    resource_noun,
+    shortened,
+)
 from kuntur.scheduler.explain.nearest import meant_name
 from kuntur.scheduler.explain.survey import Obstacle
 from kuntur.scheduler.roster import Slot
@@ -16,7 +22,6 @@ from kuntur.scheduler.roster import Slot
 _MOST_OBSTACLES = 10
 _MOST_DETAILS = 12
 _MOST_VALUES = 4
-_REQUEST = re.compile(r"TARGET\.(\w+) >= Request\1", re.IGNORECASE)
 _SIZE = re.compile(r"(?:\w+\.)?(?:Request|Total)?(Memory|Disk)", re.IGNORECASE)
 _URL_SCHEME = re.compile(r'stringListIMember\("([^"]+)",\s*TARGET.HasFileTransferPluginMethods\)')
 _CONTAINER = re.compile(
@@ -78,17 +83,18 @@ class Wording:
             return "it needs a container runtime for its image, and no machine has one that works"
         if scheme := _URL_SCHEME.search(obstacle.text):
             return f"it names a URL that begins with {scheme[1]}://, which no machine can transfer"
-        if (request := _REQUEST.fullmatch(obstacle.text)) and (
+        if (request := REQUEST_CLAUSE.fullmatch(obstacle.text)) and (
             reason := self._too_much(request[1])
         ):
             return reason
         leaf, *others = obstacle.example.leaves
         if obstacle.side == "machine":
-            if text.lower() == "start":
+            if text.lower() in ("start", "false", "undefined", "0"):
                 return f"the machine's START is {unparse(leaf.scope.evaluate(leaf.node))}"
             return f"the machine's {_holder(leaf)} demands `{text}`"
         if leaf.scope.device is not None:
-            return f"too few of any machine's devices meet `{text}`"
+            devices = "GPUs" if leaf.scope.holder.lower() == "requiregpus" else "devices"
+            return f"no machine has enough {devices} that meet `{text}`"
         if not others and (absent := self._absent_everywhere(obstacle)):
             name, lacking = absent
             meant = meant_name(leaf, name, self._job, self._slots)
@@ -117,7 +123,7 @@ class Wording:
     def _absent_everywhere(self, obstacle: Obstacle) -> tuple[str, str] | None:
         leaf = obstacle.example.leaves[0]
         for name, node in leaf.missing().items():
-            written = str(Expr(node)).lower()
+            written = text_of(node).lower()
             if written.startswith("my."):
                 return name, "the job does not have"
             if not any(name in slot.ad for slot in self._slots):
@@ -155,7 +161,7 @@ class Wording:
                     if device is None or name not in device:
                         seen[name][value][slot] = None
                 if device is not None:
-                    notes[f"{self.name(slot)} has a device with {_properties(device)}"] = None
+                    notes[f"{self.name(slot)} has a device with {_properties(device, leaf)}"] = None
             if _is_about_containers(obstacle) and (why := slot.ad.string("ContainerProblem", "")):
                 notes[f"{self.name(slot)} says: {why}"] = None
         if _is_about_containers(obstacle):
@@ -201,7 +207,11 @@ def _is_about_containers(obstacle: Obstacle) -> bool:
 
 
 def _holder(leaf: Leaf) -> str:
-    return "START" if leaf.scope.holder.lower() == "start" else leaf.scope.holder
+    """A slot's Requirements begin with the clauses of its START."""
+    holder, start = leaf.scope.holder, leaf.scope.my.get("Start")
+    if leaf.scope.owner == "machine" and holder == "Requirements" and start is not None:
+        return "START" if text_of(leaf.node) in unparse(start, old=True) else holder
+    return "START" if holder.lower() == "start" else holder
 
 
 def _with_size(name: str, value: str) -> str:
@@ -209,5 +219,8 @@ def _with_size(name: str, value: str) -> str:
     return f"{value} ({amount(size[1], float(value))})" if size and value.isdigit() else value
 
 
-def _properties(device: ClassAd) -> str:
-    return shortened(", ".join(f"{name} = {unparse(value)}" for name, value in device.items()))
+def _properties(device: ClassAd, leaf: Leaf) -> str:
+    """Its names and what the condition reads, or all if it reads what is not there."""
+    wanted = {"id", "devicename", *(name.rpartition(".")[2].lower() for name in leaf.values())}
+    shown = [name for name in device if name.lower() in wanted or leaf.missing()]
+    return shortened(", ".join(f"{name} = {unparse(device[name], old=True)}" for name in shown))

@@ -50,7 +50,7 @@ def ending(ticket: Ticket) -> str:
     if cause.who is Who.TRANSFER and status:
         return f"{status}; then {fault or in_sentence(shortened(cause.reason))}"
     reason = fault or in_sentence(shortened(cause.reason))
-    return f"evicted: {reason}" if cause.is_eviction else reason
+    return f"evicted ({reason})" if cause.is_eviction else reason
 
 
 def exhausted(cause: Cause) -> str | None:

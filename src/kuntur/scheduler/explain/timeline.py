@@ -111,6 +111,6 @@ def _activity(moment: Moment) -> str:
 
 def _change(moment: Moment, tickets: Sequence[Ticket]) -> str:
     is_ruling = moment.cause.who in _COMMANDING
-    if not is_ruling and any(ticket.cause.reason == moment.cause.reason for ticket in tickets):
+    if not is_ruling and any(ticket.cause.reason in moment.cause.reason for ticket in tickets):
         return moment.what  # the line before has said why
     return f"{moment.what}: {shortened(in_sentence(moment.cause.reason))}"

@@ -105,8 +105,10 @@ def idle(
             found = yield from no_fit(ad, standing.slots, now)
         case _:
             found = yield from _in_line(scheduler, job, ad, standing)
-    evidence = [*found.evidence, *earlier]
-    return found._replace(evidence=evidence, waits_for=standing.waits_for)
+    cause = found.cause
+    if tickets and tickets[-1].cause.is_eviction:
+        cause = f"It was evicted from {tickets[-1].worker}, and now {in_sentence(cause)}."
+    return Diagnosis(cause, [*found.evidence, *earlier], found.remedies, standing.waits_for)
 
 
 def not_materialized(cluster: Cluster) -> Diagnosis:

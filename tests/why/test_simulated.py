@@ -1,4 +1,4 @@
-"""Why a job waits, on simulated pools of several machines."""
+"""Explanations on simulated pools, which can have several machines."""
 
 import pytest
 from support.simulation import EPOCH
@@ -175,3 +175,73 @@ def test_timeline_has_every_attempt_with_its_machine_and_duration(sim):
         ("started", "worker1", None),
         ("ended after 30s", "worker1", 30),
     ]
+
+
+def test_gpus_are_shown_with_the_property_that_fails(sim):
+    sim.add_worker(gpus={"GPU-a": {"Capability": 7.5, "GlobalMemoryMb": 16000}})
+    sim.add_worker(gpus={"GPU-b": {"Capability": 8.6, "GlobalMemoryMb": 16000}})
+    (job,) = sim.submit(
+        RequestGPUs=1,
+        GPUsMinCapability=9.0,
+        RequireGPUs=parse("GlobalMemoryMb > 1000 && Capability >= GPUsMinCapability"),
+        Requirements=parse("countMatches(MY.RequireGPUs, TARGET.AvailableGPUs) >= RequestGPUs"),
+    )
+    answer, text = sim.why_one(job)
+    assert blamed(answer) == {("job", "Capability >= GPUsMinCapability"): 2}
+    assert 'worker0 has a device with Id = "GPU-a", Capability = 7.5' in text
+    assert "GlobalMemoryMb" not in text
+    assert submit_lines(answer) == ["gpus_minimum_capability = 8.6"]
+
+
+def test_missing_runtime_is_given_in_the_machines_words_and_is_never_advised_away(sim):
+    sim.add_worker(ContainerProblem="apptainer is not installed")
+    (job,) = sim.submit(Requirements=parse("TARGET.HasContainer && TARGET.HasSIF"))
+    answer, text = sim.why_one(job)
+    assert answer.cause.count("container runtime") == 1
+    assert "worker0 says: apptainer is not installed" in text
+    assert "nearest" not in text
+
+
+def test_resource_that_no_machine_has(sim):
+    sim.add_worker()
+    wish = parse("TARGET.Licenses >= RequestLicenses")
+    assert (
+        "leave out `request_licenses`"
+        in sim.why_one(*sim.submit(RequestLicenses=1, Requirements=wish))[1]
+    )
+
+
+def test_static_slots_and_owners(sim):
+    sim.add_worker(static=True, cpus=4)
+    sim.add_worker(policy={"IS_OWNER": "Lunch =!= true"})
+    _, job = sim.submit(2)
+    answer, text = sim.why_one(job)
+    assert answer.cause == "The machines that could run it are busy, and no job is ahead of it."
+    assert "worker0 is taken by another job" in text
+    assert "worker1 takes no jobs: the machine's IS_OWNER" in text
+
+
+def test_suspension_and_eviction_give_their_expressions(sim):
+    policy = {
+        "WANT_SUSPEND": "true",
+        "SUSPEND": f"time() > {EPOCH + 2}",
+        "CONTINUE": "false",
+        "PREEMPT": f"time() > {EPOCH + 6}",
+    }
+    sim.add_worker(policy=policy)
+    (job,) = sim.submit(RunsFor=99, Requirements=parse("NumJobStarts =!= 1"))
+    sim.advance(4)
+    answer, _ = sim.why_one(job)
+    assert answer.state == "suspended"
+    assert f"SUSPEND expression 'time() > {EPOCH + 2}'" in answer.cause
+    sim.advance(5)
+    answer, _ = sim.why_one(job)
+    assert answer.cause.startswith("It was evicted from worker0, and now no machine")
+    assert f"PREEMPT expression 'time() > {EPOCH + 6}'" in answer.timeline[-1].text
+
+
+def test_advice_for_a_cluster_that_is_still_growing_names_the_cluster(sim):
+    sim.add_worker()
+    sim.submit(50, RequestMemory=99999, JobMaterializeMaxIdle=2)
+    stuck = next(answer for answer in sim.why(1) if answer.waits_for == "unmatchable")
+    assert stuck.advice[-1].commands == ["kuntur rm 1"]
