@@ -4,7 +4,10 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support.pools import KNOBS, PersonalPool
+from support.pools import KNOBS, NO_CONTAINERS, PersonalPool
+
+# Looking for container runtimes would slow every pool's start. tests/containers turns it back on.
+os.environ.update(NO_CONTAINERS)
 
 settings.register_profile(
     "seeded",

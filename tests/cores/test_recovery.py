@@ -3,8 +3,18 @@ import random
 import pytest
 from support.simulation import EPOCH, SimulatedPool
 
+from kuntur.classad import parse
 from kuntur.model.ids import JobId
 from kuntur.model.tickets import Who
+
+ACTIONS = ["hold", "hold", "release", "remove", "suspend", "continue", "vacate"]
+RESTLESS = {
+    "WANT_SUSPEND": "TARGET.ProcId % 2 == 0",
+    "SUSPEND": "TotalJobSuspendTime == 0 && time() - JobStart > 3",
+    "CONTINUE": "time() - EnteredCurrentActivity > 2",
+    "PREEMPT": "TARGET.NumJobStarts =?= undefined && time() - JobStart > 10",
+    "MachineMaxVacateTime": "5",
+}
 
 
 def test_a_job_that_ends_while_the_server_is_down_is_not_run_again(sim):
@@ -111,11 +121,18 @@ def test_an_evicted_job_that_exits_with_0_has_not_succeeded(sim):
 def test_through_random_faults_each_job_ends_once_and_each_attempt_has_a_ticket(tmp_path, seed):
     chance = random.Random(seed)
     sim = SimulatedPool(tmp_path)
-    workers = [sim.add_worker(cpus=chance.randint(2, 4)) for _ in range(3)]
+    workers = [
+        sim.add_worker(cpus=chance.randint(2, 4), gpus={"a": {}, "b": {}}, **manner)
+        for manner in ({}, {"policy": RESTLESS}, {"Rank": parse("TARGET.ClusterId")})
+    ]
     jobs: list[JobId] = []
     for _ in range(3):
         shapes = [
-            {"RunsFor": chance.randint(0, 30), "RequestCpus": chance.randint(1, 2)}
+            {
+                "RunsFor": chance.randint(0, 30),
+                "RequestCpus": chance.randint(1, 2),
+                "RequestGPUs": chance.randint(0, 1),
+            }
             for _ in range(8)
         ]
         limit = {"JobMaterializeLimit": 4} if chance.random() < 0.5 else {}
@@ -138,8 +155,8 @@ def test_through_random_faults_each_job_ends_once_and_each_attempt_has_a_ticket(
                 worker.cut_off()
             case 12 | 13:
                 worker.reachable = True
-            case 14 | 15 | 16 if sim.scheduler:
-                sim.act(chance.choice(["hold", "hold", "release", "remove"]), chance.choice(jobs))
+            case 14 | 15 | 16 | 17 | 18 if sim.scheduler:
+                sim.act(chance.choice(ACTIONS), chance.choice(jobs))
             case number if number < 40:
                 sim.tick()
         sim.exchange()  # one round only, so that faults strike with messages under way
@@ -152,6 +169,7 @@ def test_through_random_faults_each_job_ends_once_and_each_attempt_has_a_ticket(
     sim.advance(1)
     while sim.scheduler.queue.clusters:
         sim.act("release", constraint="true")
+        sim.act("continue", constraint="true")
         sim.advance(20)
         assert sim.clock < 3000, f"jobs are stuck: {sim.scheduler.queue.select([])}"
 

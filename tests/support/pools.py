@@ -12,6 +12,7 @@ from kuntur.host.home import Home
 
 KUNTUR = Path(sys.executable).with_name("kuntur")
 KNOBS = ("NUM_CPUS=16", "MEMORY=16384", "PERIODIC_EXPR_INTERVAL=1")
+NO_CONTAINERS = {"_CONDOR_SINGULARITY": "", "_CONDOR_DOCKER": ""}
 
 
 def until(condition, what="the condition", timeout=60):
@@ -42,10 +43,14 @@ class PersonalPool:
             for name, value in os.environ.items()
             if not name.upper().startswith(("_CONDOR_", "KUNTUR_CONFIG"))
         }
-        self.environ = inherited | {
-            "KUNTUR_HOME": str(self.home.path),
-            "PATH": f"{self.shims}:{KUNTUR.parent}:{os.environ['PATH']}",
-        }
+        self.environ = (
+            inherited
+            | NO_CONTAINERS
+            | {
+                "KUNTUR_HOME": str(self.home.path),
+                "PATH": f"{self.shims}:{KUNTUR.parent}:{os.environ['PATH']}",
+            }
+        )
         self.api = kuntur.connect(self.home.path)
 
     def run(self, *command, check=True, **options):

@@ -1,7 +1,7 @@
 """The real scheduler, machines and store, wired together on a made-up clock.
 
 Only the starter and the links are stand-ins. A job's ad says how its program behaves: `RunsFor`
-seconds, then `ExitsWith`; with `IgnoresSignals` it has to be killed.
+seconds, then `ExitsWith`; with `IgnoresSignals` it has to be killed; it takes `UsesMemory` MiB.
 """
 
 import math
@@ -12,7 +12,8 @@ from kuntur.classad import ClassAd, parse, parse_ads
 from kuntur.machine.machine import Machine
 from kuntur.machine.settings import Settings, SlotSpec
 from kuntur.model.ids import JobId, Target
-from kuntur.model.slots import SlotKind
+from kuntur.model.jobs import OUT_OF_MEMORY, HoldCode
+from kuntur.model.slots import SlotKind, amounts, device_attribute, device_key
 from kuntur.model.tickets import Blame, Cause, Exit, Who
 from kuntur.protocol import api, link, starter
 from kuntur.protocol.codec import Decoder, encode
@@ -48,6 +49,7 @@ class Process:
     ends_at: float
     exit: Exit
     cause: Cause | None = None
+    paused: bool = False
     ended: starter.Ended | None = None
 
 
@@ -59,13 +61,16 @@ class SimulatedStarter:
         self.leases_since = pool.clock
         self.cleaning = []
         self.slow_to_clean = False
+        self.fault = None  # a Blame, to fail every launch with
 
     def running(self):
         return [process for process in self.processes.values() if process.ended is None]
 
     def holdings(self):
         held = [
-            starter.Holding(key, process.launch.note, process.started_at, process.ended)
+            starter.Holding(
+                key, process.launch.note, process.started_at, process.ended, process.paused
+            )
             for key, process in self.processes.items()
         ]
         return starter.Holdings(starter.VERSION, held)
@@ -73,29 +78,52 @@ class SimulatedStarter:
     def handle(self, message):
         now = self.pool.clock
         match message:
+            case starter.Launch() if self.fault:
+                self.fail(message)
             case starter.Launch(key=key):
                 (ad,) = parse_ads(message.files[".job.ad"])
                 ending = Exit(code=ad.evaluate("ExitsWith"))
                 self.processes[key] = Process(message, ad, now, now + ad["RunsFor"], ending)
                 self.pool.starts[JobId(ad["ClusterId"], ad["ProcId"])] += 1
                 self.told.append(starter.Started(key, now))
-            case starter.Stop(key=key) if (process := self.processes[key]).ended is None:
+            case starter.Stop(key=key) if (
+                process := self.processes.get(key)
+            ) and not process.ended:
+                process.paused = False
                 stubborn = process.ad.get("IgnoresSignals")
                 process.cause = process.cause or message.cause
                 process.ends_at = min(process.ends_at, now + message.grace * bool(stubborn))
                 process.exit = Exit(signal=9) if stubborn else Exit(code=0)
+            case starter.Pause(key=key, paused=paused):
+                self.processes[key].paused = paused
             case starter.Renew(since=since):
                 self.leases_since = since
             case starter.Release(key=key):
                 self.processes.pop(key, None)
                 self.cleaning.append(key)
 
+    def fail(self, launch):
+        cause = Cause(
+            Who.SETUP, "cannot make the sandbox", self.fault, HoldCode.FailedToCreateProcess
+        )
+        self.told.append(starter.Ended(launch.key, self.pool.clock, cause))
+
+    def tick(self):
+        for process in self.running():
+            process.ends_at += process.paused
+            limit, used = process.launch.limits.memory_mib, process.ad.get("UsesMemory", 0)
+            if limit is not None and used > limit:
+                process.ends_at, process.exit = self.pool.clock, Exit(signal=9)
+                process.cause = Cause(
+                    Who.KERNEL, "memory", Blame.JOB, HoldCode.JobOutOfResources, OUT_OF_MEMORY
+                )
+
     def step(self):
         now = self.pool.clock
         for process in self.running():
             key = process.launch.key
             if now > self.leases_since + process.launch.lease:
-                self.handle(starter.Stop(key, Cause(Who.LEASE, "lease", Blame.MACHINE), 9, 0))
+                self.handle(starter.Stop(key, Cause(Who.LEASE, "lease", Blame.UNCLEAR), 9, 0))
             if now >= process.ends_at:
                 process.ended = starter.Ended(key, now, process.cause, process.exit)
                 self.told.append(process.ended)
@@ -105,17 +133,22 @@ class SimulatedStarter:
 
 
 class SimulatedWorker:
-    def __init__(self, pool, name, capacity, attributes):
-        ad = ClassAd({"Name": f"slot1@{name}", "Machine": name, "Requirements": True})
-        ad.update(capacity | attributes)
-        slot = SlotSpec(f"slot1@{name}", SlotKind.PARTITIONABLE, ad, capacity)
-        self.settings = Settings(name, f"<{name}>", (slot,), "/execute", 600, {}, ())
+    def __init__(self, pool, name, capacity, attributes, policy, kind):
+        ad = ClassAd(
+            {"Name": f"slot1@{name}", "Machine": name, "Requirements": True, "SlotType": kind.value}
+        )
+        ad.update(amounts(capacity) | attributes)
+        expressions = ClassAd({knob: parse(text) for knob, text in policy.items()})
+        slot = SlotSpec(f"slot1@{name}", kind, ad, capacity, expressions)
+        variables = {"GPUs": ("CUDA_VISIBLE_DEVICES",)}
+        self.settings = Settings(name, f"<{name}>", (slot,), "/execute", 600, {}, (), 1, variables)
         self.pool = pool
         self.capacity = capacity
         self.starter = SimulatedStarter(pool)
         self.link = None  # the server's `Worker`, while they are connected
         self.reachable = True
         self.clock_error = 0
+        self.load = 0.0
         self.restart()
 
     def restart(self):
@@ -180,14 +213,23 @@ class SimulatedPool:
         for worker in self.workers:
             worker.hang_up()
 
-    def add_worker(self, cpus=1, memory=4096, disk=10**6, **attributes):
+    def add_worker(
+        self, cpus=1, memory=4096, disk=10**6, gpus=None, policy=None, static=False, **attributes
+    ):
+        """`gpus` gives each GPU's properties by its id, and `policy` each knob's text."""
         capacity = {"Cpus": cpus, "Memory": memory, "Disk": disk}
-        worker = SimulatedWorker(self, f"worker{len(self.workers)}", capacity, attributes)
+        for device, properties in (gpus or {}).items():
+            capacity |= {"GPUs": len(gpus), device_key("GPUs", device): 1}
+            attributes[device_attribute("GPUs", device)] = {"Id": device} | properties
+        kind = SlotKind.STATIC if static else SlotKind.PARTITIONABLE
+        worker = SimulatedWorker(
+            self, f"worker{len(self.workers)}", capacity, attributes, policy or {}, kind
+        )
         self.workers.append(worker)
         self.settle()
         return worker
 
-    def submit(self, count=1, each=None, **attributes):
+    def submit(self, count=1, each=None, owner="user", **attributes):
         """Queue `count` jobs, or one for each dict of own attributes. Returns their ids."""
         own = [ClassAd(ad).to_wire() for ad in each or [{}] * count]
         cluster = self.scheduler.admission.reserve()
@@ -196,7 +238,7 @@ class SimulatedPool:
             for first in range(0, len(own), 3)
         ]
         new = NewCluster(cluster, ClassAd(DEFAULT_JOB | attributes), batches, len(own))
-        self.scheduler.admission.submit(f"submission{cluster}", "user", [new])
+        self.scheduler.admission.submit(f"submission{cluster}", owner, [new])
         self.settle()
         return [JobId(cluster, proc) for proc in range(len(own))]
 
@@ -240,8 +282,11 @@ class SimulatedPool:
         return busy or bool(changes)
 
     def settle(self):
-        while self.exchange():
+        for _ in range(2000):
+            if not self.exchange():
+                return
             self.check_invariants()
+        raise AssertionError("the pool spins, though no time passes")
 
     def advance(self, seconds):
         for _ in range(math.ceil(seconds)):
@@ -255,15 +300,24 @@ class SimulatedPool:
             self.scheduler.tick()
         for worker in self.workers:
             worker.machine.set_time(EPOCH + self.clock + worker.clock_error, self.clock)
+            worker.starter.tick()
             worker.machine.tick()
+            if worker.machine.is_poll_due():
+                worker.machine.poll({"TotalLoadAvg": worker.load})
 
     def check_invariants(self):
         running = Counter()
         for worker in self.workers:
             ads = [process.ad for process in worker.starter.running()]
             running.update(JobId(ad["ClusterId"], ad["ProcId"]) for ad in ads)
-            for name, amount in worker.capacity.items():
-                assert sum(ad[f"{name}Provisioned"] for ad in ads) <= amount, f"{name} overbooked"
+            for name, amount in amounts(worker.capacity).items():
+                assert sum(ad.get(f"{name}Provisioned", 0) for ad in ads) <= amount, (
+                    f"{name} overbooked"
+                )
+            gpus = [
+                gpu for ad in ads if "AssignedGPUs" in ad for gpu in ad["AssignedGPUs"].split(",")
+            ]
+            assert len(gpus) == len(set(gpus)), f"a GPU is shared: {gpus}"
         for job, copies in running.items():
             assert copies == 1, f"{job} runs twice:\n{self.story(job)}"
 
@@ -293,6 +347,10 @@ class SimulatedPool:
 
     def tickets(self, job):
         return self.store.archive.tickets_of(job)
+
+    def changes(self, job):
+        """What the slot of the job's first attempt went through."""
+        return [moment.what for moment in self.tickets(job)[0].moments]
 
     def story(self, job):
         return "\n".join(map(repr, [*self.events(job), *self.tickets(job)]))

@@ -57,9 +57,13 @@ def executable_name(job: ClassAd) -> str | None:
 
 def input_sources(job: ClassAd) -> list[Source]:
     folder, preserve = job.string("Iwd", "/"), job.boolean("PreserveRelativePaths", False)
+    # A container's image that is a folder is full of links, so it is used where it lies.
+    is_folder = job.boolean("WantSandboxImage", False)
+    image = job.string("ContainerImageFullPath", "") if is_folder else ""
     sources = [
         Source(posixpath.join(folder, path), sandbox_name(path, preserve))
         for path in dict.fromkeys(split_file_list(job.string("TransferInput", "")))
+        if path != image
     ]
     if travels(job, "In"):
         sources.append(Source(submit_path(job, "In"), stdin_name(job)))

@@ -5,12 +5,13 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
+from kuntur.classad import ClassAd
 from kuntur.model.ids import AttemptId
-from kuntur.model.slots import Resources
-from kuntur.model.tickets import Cause, Exit, Who
+from kuntur.model.slots import Activity, Resources, State
+from kuntur.model.tickets import Cause, Exit, Usage, Who
 from kuntur.model.transfers import Catalog, OutputRules
 from kuntur.protocol import starter
-from kuntur.protocol.link import Cargo
+from kuntur.protocol.link import Cargo, Changed
 
 
 class Stage(Enum):
@@ -37,7 +38,9 @@ class Terms(Struct, omit_defaults=True):
     granted: Resources
     sandbox: str
     kill_signal: int
-    vacate_seconds: float
+    vacate_seconds: float | None = None  # the job's own limit
+    stdout: str = "/dev/null"  # where the program's streams are while it runs
+    stderr: str = "/dev/null"
     rules: OutputRules | None = None  # None if the job transfers no files
     catalog: Catalog = {}
     checkpoint_exit: Exit | None = None
@@ -84,6 +87,25 @@ class Claim:
     stop: starter.Stop | None = None
     ended: starter.Ended | None = None
     cause: Cause | None = None
+    usage: Usage = field(default_factory=Usage)
+    measured_at: float = 0.0
+    cores_in_use: float = 0.0
+    told_usage: tuple[float, Usage] | None = None  # when the server last heard, and what
+    # For the machine's policy
+    job: ClassAd | None = None  # a new worker has none until the server describes the job
+    state: State = State.CLAIMED
+    activity: Activity = Activity.BUSY  # once it has started
+    changes: list[Changed] = field(default_factory=list)
+    retiring: dict[int, Cause] = field(default_factory=dict)  # by vacate code
+    paused_by_user: bool = False
+    suspended_seconds: float = 0.0  # of suspensions that are over
+    entered_state: float = 0.0  # on the boot clock, as are the next two; 0: at the start
+    entered_activity: float = 0.0
+    kill_at: float = 0.0
+
+    def is_active(self) -> bool:
+        """Is its program yet to end for good?"""
+        return self.stage not in (Stage.RETURNING, Stage.REPORTED, Stage.CLEANING)
 
     def is_returning_results(self) -> bool:
         return (

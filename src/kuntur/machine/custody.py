@@ -15,7 +15,8 @@ from kuntur.machine.claims import Cancel, Claim, Fetch, Send, Stage, Terms
 from kuntur.machine.ledger import Ledger
 from kuntur.machine.outbox import Outbox
 from kuntur.model.jobs import HoldCode
-from kuntur.model.tickets import Blame, Cause, Ticket, Who
+from kuntur.model.slots import Activity, State
+from kuntur.model.tickets import Blame, Cause, Ticket, Usage, Who
 from kuntur.model.transfers import Catalog, TransferFailure
 from kuntur.protocol import link, starter
 from kuntur.protocol.codec import encode
@@ -23,11 +24,14 @@ from kuntur.protocol.link import Cargo
 from kuntur.scheduler.transfer_causes import hold_code, transfer_cause
 
 _TRANSFER_TRIES = 5
+_CHANGES_KEPT = 100
+_NOTABLE_GROWTH = 1.1
+_USAGE_SECONDS = 30.0
 _NOT_LAUNCHED = (Stage.AWAITING_DISK, Stage.FETCHING, Stage.DEFERRED)
 _MISSED = Cause(
     Who.SETUP, "Job missed deferred execution time", Blame.JOB, HoldCode.MissedDeferredExecutionTime
 )
-_LEASE_EXPIRED = Cause(Who.LEASE, "The job's lease ran out before it could start", Blame.MACHINE)
+_LEASE_EXPIRED = Cause(Who.LEASE, "The job's lease ran out before it could start", Blame.UNCLEAR)
 
 
 class Custody:
@@ -39,6 +43,7 @@ class Custody:
         self.pool: str | None = None  # while a server is connected
         self.access_point = ""
         self.renewed_at = 0.0
+        self.max_vacate_seconds = 0.0
         self._ledger = ledger
 
     def begin(self, claim: Claim) -> None:
@@ -66,6 +71,8 @@ class Custody:
         self.announce(claim)
         if claim.started_at is not None:
             self._tell(claim, link.Started(claim.terms.attempt, self.boot - claim.started_at))
+        for change in claim.changes:
+            self._tell(claim, replace(change, ago=self.boot - change.stamp))
         if claim.stage is Stage.REPORTED:
             self._tell_ticket(claim)
         self.tick(claim)
@@ -107,7 +114,32 @@ class Custody:
             self._tell(claim, link.Started(claim.terms.attempt, self.boot - at))
 
     def measured(self, claim: Claim, message: starter.Measured) -> None:
-        self._tell(claim, link.Measured(claim.terms.attempt, message.usage))
+        """The policy sees each measurement, but the server only those that are worth a commit."""
+        usage = message.usage
+        if (seconds := self.boot - (claim.measured_at or claim.started_at or self.boot)) > 0:
+            claim.cores_in_use = max(usage.cpu_seconds - claim.usage.cpu_seconds, 0) / seconds
+        claim.usage, claim.measured_at = usage, self.boot
+        if claim.told_usage is None or _is_news(usage, self.boot, *claim.told_usage):
+            claim.told_usage = self.boot, usage
+            self._tell(claim, link.Measured(claim.terms.attempt, usage))
+
+    def preparing(self, claim: Claim, step: str) -> None:
+        self.announce(claim)
+        self._tell(claim, link.Preparing(claim.terms.attempt, step))
+
+    def enter(self, claim: Claim, state: State, activity: Activity, cause: Cause) -> None:
+        if claim.activity is Activity.SUSPENDED:
+            claim.suspended_seconds += self.boot - claim.entered_activity
+        if state is not claim.state:
+            claim.entered_state = self.boot
+        claim.state, claim.activity, claim.entered_activity = state, activity, self.boot
+        stamp = max(self.boot, claim.changes[-1].stamp + 1e-6 if claim.changes else 1e-6)
+        change = link.Changed(claim.terms.attempt, state, activity, cause, 0, stamp)
+        claim.changes = [*claim.changes[-_CHANGES_KEPT:], change]
+        self.announce(claim)
+        self._tell(claim, change)
+        notice = f"job {claim.terms.attempt.job}: {claim.terms.dynamic_slot} is {state}/{activity}"
+        self.outbox.notices.append((False, f"{notice}: {cause.reason}"))
 
     def ended(self, claim: Claim, ended: starter.Ended) -> None:
         terms = claim.terms
@@ -146,7 +178,7 @@ class Custody:
             cargo = self._take_transfer(claim)
             reason = f"The transfer of the job's {cargo} kept breaking off: {reason}"
             self._transfer_failed(
-                claim, Cause(Who.TRANSFER, reason, Blame.MACHINE, hold_code(cargo))
+                claim, Cause(Who.TRANSFER, reason, Blame.UNCLEAR, hold_code(cargo))
             )
 
     def acknowledged(self, claim: Claim) -> None:
@@ -194,6 +226,8 @@ class Custody:
         elif claim.stage is Stage.CHECKPOINTING:
             claim.stage, claim.ended = Stage.LAUNCHED, None
             self.outbox.to_starter.append(starter.Relaunch(claim.key))
+            if claim.activity is Activity.SUSPENDED:
+                self.outbox.to_starter.append(starter.Pause(claim.key, True))
         else:
             self._defer_or_launch(claim)
 
@@ -202,7 +236,7 @@ class Custody:
             self.end_unlaunched(claim, _MISSED)
         elif claim.window and self.now < claim.window[0]:
             claim.stage = Stage.DEFERRED
-            self.announce(claim)
+            self.preparing(claim, "waiting for its deferral_time")
         else:
             self._launch(claim)
 
@@ -235,8 +269,9 @@ class Custody:
         uploads: list[Fetch | Send] = (
             [Send(key, terms, Cargo.OUTPUTS, rules, [])] if rules.streams else []
         )
-        evicted = claim.cause.who is Who.MACHINE and claim.cause.blame is Blame.NOBODY
-        if evicted and terms.save_on_eviction:
+        # A removal has no code, and a job that was killed outright had no time to save anything.
+        may_return = claim.stop is not None and claim.stop.cause.hold_code and claim.stop.grace
+        if may_return and terms.save_on_eviction:
             uploads.insert(
                 0, Send(key, terms, Cargo.CHECKPOINT, replace(rules, streams=[]), rules.checkpoint)
             )
@@ -260,6 +295,14 @@ class Custody:
     def _tell(self, claim: Claim, report: link.Report) -> None:
         if self.pool == claim.terms.pool:
             self.outbox.to_server.append(report)
+
+
+def _is_news(usage: Usage, now: float, told_at: float, told: Usage) -> bool:
+    return (
+        usage.peak_memory_kib > told.peak_memory_kib * _NOTABLE_GROWTH
+        or usage.disk_kib > told.disk_kib * _NOTABLE_GROWTH
+        or now > told_at + _USAGE_SECONDS
+    )
 
 
 def _is_checkpoint(terms: Terms, ended: starter.Ended) -> bool:

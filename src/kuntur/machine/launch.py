@@ -3,20 +3,21 @@
 import posixpath
 import signal
 
-from kuntur.classad import ClassAd
+from kuntur.classad import UNDEFINED, ClassAd
 from kuntur.formats import transfer_plan as plan
 from kuntur.formats.arguments import job_arguments
 from kuntur.formats.environment import job_environment
 from kuntur.machine.claims import Terms
+from kuntur.machine.containers import contain
 from kuntur.machine.settings import Settings, SlotSpec
 from kuntur.model.jobs import Status
-from kuntur.model.slots import SlotKind
+from kuntur.model.slots import SlotKind, amounts, devices
 from kuntur.model.tickets import Exit
-from kuntur.protocol.starter import Launch, Program
+from kuntur.protocol.starter import Launch, Limits, Program
 from kuntur.scheduler import accounting
 from kuntur.scheduler.attempts import lease_seconds
-from kuntur.scheduler.dynamic_slots import dynamic_slot_ad
 from kuntur.scheduler.lifecycle import signal_number
+from kuntur.scheduler.slot_ads import claimed_slot_ad
 
 _SCRATCH_VARIABLES = ("TMPDIR", "TMP", "TEMP", "APPTAINER_CACHEDIR", "SINGULARITY_CACHEDIR")
 _NICE_USER = 19
@@ -29,7 +30,7 @@ def prepare(
 
     Raises a KunturError if the ad makes no sense.
     """
-    transfers = slot.kind is SlotKind.PARTITIONABLE and plan.uses_transfer(job, slot.ad)
+    transfers = slot.kind.is_vanilla and plan.uses_transfer(job, slot.ad)
     in_sandbox = _streams_in_sandbox(job) if transfers else {}
     _read_terms(terms, job, now)
     if transfers:
@@ -61,8 +62,10 @@ def prepare(
         and all(a in in_sandbox or stream(a) == plan.NO_FILE for a in ("Out", "Err")),
         niceness=_NICE_USER if job.boolean("NiceUser", False) else 0,
     )
+    terms.stdout, terms.stderr = program.stdout, program.stderr
     files = _ad_files(job, terms, slot, settings, now)
-    return Launch(key, terms.sandbox, files, program, lease_seconds(job), note="")
+    plain = Launch(key, terms.sandbox, files, program, lease_seconds(job), "", _limits(job, terms))
+    return contain(plain, job, terms, settings)
 
 
 def deferral_window(job: ClassAd, now: float) -> tuple[int, int] | None:
@@ -88,7 +91,7 @@ def _read_terms(terms: Terms, job: ClassAd, now: float) -> None:
     terms.kill_signal = signal_number(job.evaluate("KillSig", now=now)) or signal.SIGTERM.value
     wanted = job.integer("JobMaxVacateTime", job.integer("KillSigTimeout", None, now=now), now=now)
     if wanted is not None:
-        terms.vacate_seconds = min(terms.vacate_seconds, max(wanted, 0))
+        terms.vacate_seconds = max(wanted, 0)
     if job.boolean("SuccessCheckpointExitBySignal", False):
         terms.checkpoint_exit = Exit(
             signal=signal_number(job.evaluate("SuccessCheckpointExitSignal"))
@@ -101,13 +104,38 @@ def _read_terms(terms: Terms, job: ClassAd, now: float) -> None:
         terms.success_code = job.integer("JobSuccessExitCode", None)
 
 
+def _limits(job: ClassAd, terms: Terms) -> Limits:
+    """In a personal pool, a request that the submit file left to the default is no limit."""
+    defaults = job.string("DefaultRequests", "").split(",")
+
+    def limit(name: str) -> int | None:
+        was_asked = name not in defaults and job.get(f"Request{name}", UNDEFINED) is not UNDEFINED
+        return (terms.granted.get(name) or None) if was_asked else None
+
+    return Limits(limit("Memory"), limit("Disk"))
+
+
+def _device_variables(terms: Terms, settings: Settings) -> dict[str, str]:
+    """A job that was given no device sees none."""
+    assigned = devices(terms.granted)
+    variables = {f"_CONDOR_Assigned{name}": ",".join(ids) for name, ids in assigned.items()}
+    for resource, names in settings.device_variables.items():
+        for name in names:
+            spellings = settings.device_spellings.get(name, {})
+            variables[name] = ",".join(spellings.get(d, d) for d in assigned.get(resource, ()))
+    return variables
+
+
 def _environment(
     job: ClassAd, terms: Terms, kind: SlotKind, folder: str, settings: Settings
 ) -> dict[str, str]:
     environment = dict(settings.environment)
-    if kind is SlotKind.PARTITIONABLE:
+    if kind.is_vanilla:
         environment |= dict.fromkeys(settings.thread_variables, str(terms.granted["Cpus"]))
     environment |= job_environment(job)
+    if kind.is_vanilla:
+        # After the job's own, since `getenv` may have brought the submitter's CUDA_VISIBLE_DEVICES.
+        environment |= _device_variables(terms, settings)
     if kind is SlotKind.SCHEDULER:
         environment["CONDOR_ID"] = str(terms.attempt.job)
     else:
@@ -119,9 +147,7 @@ def _environment(
         "_CONDOR_MACHINE_AD": f"{terms.sandbox}/{plan.MACHINE_AD}",
         "_CONDOR_JOB_IWD": folder,
         "_CONDOR_JOB_PIDS": "",
-        "_CONDOR_SLOT": terms.dynamic_slot.partition("@")[0]
-        if kind is SlotKind.PARTITIONABLE
-        else "",
+        "_CONDOR_SLOT": terms.dynamic_slot.partition("@")[0] if kind.is_vanilla else "",
     }
 
 
@@ -133,10 +159,12 @@ def _ad_files(
     if terms.rules is not None:
         job["OrigIwd"], job["Iwd"] = job.get("Iwd", "/"), terms.sandbox
     machine = slot.ad
-    if slot.kind is SlotKind.PARTITIONABLE:
-        for name in terms.granted:
+    if slot.kind.is_vanilla:
+        for name in amounts(terms.granted):
             # Scripts read these with grep, and expect a number.
             if (amount := job.integer(f"Request{name}", None, slot.ad, now=now)) is not None:
                 job[f"Request{name}"] = amount
-        machine = dynamic_slot_ad(slot.ad, terms.dynamic_slot, terms.granted, job, now)
+        machine = claimed_slot_ad(
+            slot.ad, slot.capacity, terms.dynamic_slot, terms.granted, job, now
+        )
     return {plan.JOB_AD: job.to_old(), plan.MACHINE_AD: machine.to_old()}

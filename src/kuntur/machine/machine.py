@@ -4,46 +4,49 @@ The caller sets the time, passes in what the server, the starter or a transfer s
 out `take_outbox`. It connects to the server only while it has a starter.
 """
 
-import signal
 from collections.abc import Iterable
 from typing import assert_never
 
-from kuntur.classad import ClassAd, EvaluationLimit, Expr
-from kuntur.errors import KunturError
-from kuntur.machine import launch
 from kuntur.machine.claims import Claim, Stage, Terms, claim_key
 from kuntur.machine.custody import Custody
+from kuntur.machine.intake import Intake
 from kuntur.machine.ledger import Ledger
 from kuntur.machine.outbox import Outbox
-from kuntur.machine.settings import Settings, SlotSpec
+from kuntur.machine.policy import Policy
+from kuntur.machine.settings import Settings
+from kuntur.machine.slots import Slots
 from kuntur.model.ids import AttemptId
-from kuntur.model.jobs import HoldCode
-from kuntur.model.slots import SlotKind
-from kuntur.model.tickets import Blame, Cause, Evidence, Who
+from kuntur.model.jobs import VacateCode
+from kuntur.model.slots import Activity
+from kuntur.model.tickets import Blame, Cause, Who
 from kuntur.model.transfers import Catalog, TransferFailure
 from kuntur.protocol import link, starter
 from kuntur.protocol.codec import Decoder
-from kuntur.scheduler.fit import Misfit, fit, too_costly
+from kuntur.protocol.link import DrainPace
 
-_SHUT_DOWN = Cause(Who.MACHINE, "The worker was shut down")
+_Order = link.Stop | link.Pause | link.Displace | link.Describe | link.Acknowledge
+
+_SHUT_DOWN = Cause(Who.MACHINE, "The worker was shut down", hold_code=VacateCode.StartdShutdown)
 _UNWANTED = Cause(Who.LEASE, "The server had given up on this attempt")
-_FORGOTTEN = Cause(Who.MACHINE, "The starter restarted without the job", Blame.MACHINE)
+_FORGOTTEN = Cause(Who.MACHINE, "The starter restarted without the job", Blame.UNCLEAR)
+_DISPLACED = VacateCode.StartdPreemptingClaimRank
 
 _decode_terms = Decoder[Terms](Terms)
 
 
 class Machine:
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
         self.shutting_down = self._hurried = False
         self._ledger = Ledger()
+        self._slots = Slots()
         self._custody = Custody(self._ledger)
         self._claims = self._custody.claims
-        self._awaiting_disk: list[Claim] = []
-        self._clusters: dict[int, ClassAd] = {}
-        self._costly: dict[int, tuple[set[Expr], EvaluationLimit]] = {}
+        self._intake = Intake(self._custody, self._ledger, self._slots)
+        self._policy = Policy(self._custody, self._slots.get)
         self._asked_at = 0.0  # when the last renewal, or the hello, was sent
-        self._slots_cut = 0
+        self._polled_at = 0.0
+        self._resumes_after_drain = False
+        self._apply(settings)
 
     def set_time(self, now: float, boot: float) -> None:
         self._custody.now, self._custody.boot = now, boot
@@ -69,20 +72,41 @@ class Machine:
             custody.outbox.to_server.append(link.Renew(custody.boot))
         for claim in list(self._claims.values()):
             custody.tick(claim)
+            self._policy.tick(claim)
+
+    def is_poll_due(self) -> bool:
+        # Ticks are not exact, and an interval of 1 should mean each of them.
+        waited = self._custody.boot - self._polled_at
+        return self._is_newly_configured or waited > self.settings.polling_seconds - 0.5
+
+    def poll(self, vitals: dict[str, int | float]) -> None:
+        """Take in the machine's load and so on, and evaluate its policy."""
+        boot = self._custody.boot
+        cores = sum(claim.cores_in_use for claim in self._claims.values() if claim.is_active())
+        self._slots.observe(vitals, cores, boot - self._polled_at)
+        self._polled_at, self._is_newly_configured = boot, False
+        self._custody.outbox.to_server.append(link.Vitals(self._slots.vitals))
+        self._review_slots()
+        for claim in list(self._claims.values()):
+            self._policy.review(claim)
 
     def configure(self, settings: Settings) -> None:
-        self.settings = settings
-        self._advertise()
+        self._apply(settings)
+        if not self._review_slots():
+            self._advertise()
 
     def shut_down(self, *, fast: bool) -> None:
         self.shutting_down, self._hurried = True, fast or self._hurried
         self._advertise()
         for claim in list(self._claims.values()):
-            grace = 0 if fast else claim.terms.vacate_seconds
-            self._custody.stop(claim, _SHUT_DOWN, claim.terms.kill_signal, grace)
+            if fast:
+                self._policy.evict(claim, _SHUT_DOWN, fast=True)
+            else:
+                self._policy.retire(claim, _SHUT_DOWN)
 
     def hello(self) -> link.Hello:
         self._asked_at = self._custody.boot
+        self._slots.review(self._custody.now, has_jobs=self._has_jobs())
         held: dict[str, list[AttemptId]] = {}
         for claim in self._claims.values():
             if claim.stage is not Stage.CLEANING:
@@ -93,54 +117,53 @@ class Machine:
 
     def server_lost(self) -> None:
         self._custody.pool = None
-        self._clusters.clear()
-        self._costly.clear()
+        self._intake.forget_clusters()
 
     def from_server(self, message: link.ToWorker) -> None:
+        if isinstance(message, _Order):
+            if claim := self._claim(message.attempt):
+                self._obey(claim, message)
+            return
         match message:
+            case link.Offer() if self.shutting_down:
+                self._intake.refuse(message, "it is shutting down")
+            case link.Offer():
+                self._intake.consider(message, self.settings)
             case link.Welcome():
                 self._welcomed(message)
             case link.ShareCluster(cluster=cluster, ad=ad):
-                self._clusters[cluster] = ClassAd.from_wire(ad)
+                self._intake.learn_cluster(cluster, ad)
             case link.ForgetCluster(cluster=cluster):
-                self._clusters.pop(cluster, None)
-                self._costly.pop(cluster, None)
-            case link.Offer():
-                self._consider(message)
-            case link.Stop(attempt=attempt, grace=wanted):
-                if claim := self._claim(attempt):
-                    limit = self.settings.max_vacate_seconds
-                    grace = limit if wanted is None else min(wanted, limit)
-                    self._custody.abort(claim, message.cause, message.signal, grace)
-            case link.Acknowledge(attempt=attempt):
-                if claim := self._claim(attempt):
-                    self._custody.acknowledged(claim)
+                self._intake.forget_cluster(cluster)
+            case link.Drain():
+                self._drain(message)
             case link.Renewed(sent_at=sent_at):
                 self._renew(sent_at)
-            case link.Reconfigure() | link.Retire():
+            case link.Reconfigure() | link.Retire() | link.Peek():
                 pass  # these are for the process, not for its state
             case _:
                 assert_never(message)
 
     def from_starter(self, message: starter.FromStarter) -> None:
         if isinstance(message, starter.Holdings):
+            self._slots.limits = message.limits
             self._reconcile(message.attempts)
             return
         if (claim := self._claims.get(message.key)) is None:
             return
         match message:
+            case starter.Preparing(step=step):
+                self._custody.preparing(claim, step)
             case starter.Started(at=at):
                 self._custody.started(claim, at)
             case starter.Measured():
                 self._custody.measured(claim, message)
             case starter.Ended() if claim.stage is Stage.LAUNCHED:
+                self._policy.tick(claim)
                 self._custody.ended(claim, message)
             case starter.Cleaned() if claim.stage is Stage.CLEANING:
                 del self._claims[claim.key]
-                self._ledger.deleted(claim.terms)
-                waiting, self._awaiting_disk = self._awaiting_disk, []
-                for waiter in waiting:
-                    self._begin(waiter)
+                self._intake.sandbox_deleted(claim)
 
     def transferred(self, key: str, failure: TransferFailure | None, catalog: Catalog) -> None:
         self._custody.transferred(self._claims[key], failure, catalog)
@@ -160,6 +183,65 @@ class Machine:
                     starter.Release(name, f"{self.settings.execute}/{name}")
                 )
 
+    def terms_of(self, attempt: AttemptId) -> Terms | None:
+        claim = self._claim(attempt)
+        return claim.terms if claim else None
+
+    def _apply(self, settings: Settings) -> None:
+        self.settings = settings
+        self._custody.max_vacate_seconds = settings.max_vacate_seconds
+        self._slots.configure(settings.slots)
+        self._is_newly_configured = True
+
+    def _obey(self, claim: Claim, order: _Order) -> None:
+        match order:
+            case link.Acknowledge():
+                self._custody.acknowledged(claim)
+                if self._slots.drain is not None:
+                    self._review_slots()
+            case link.Stop():
+                self._policy.obey(claim, order.cause, order.signal, order.grace)
+            case link.Pause():
+                self._policy.pause(claim, order.cause, paused=order.paused)
+            case link.Displace(cause=Cause() as cause):
+                self._policy.retire(claim, cause)
+            case link.Displace():
+                self._policy.reprieve(claim, _DISPLACED, "No job of higher RANK needs its room now")
+            case link.Describe():
+                claim.job = self._intake.job_ad(order)
+
+    def _drain(self, order: link.Drain) -> None:
+        code, remedy = VacateCode.StartdDraining, "`kuntur drain --cancel` ends the drain."
+        reason = f"{self.settings.name} is being drained" + (order.reason and f": {order.reason}")
+        cause = Cause(Who.MACHINE, reason, hold_code=code, remedy=remedy)
+        self._slots.drain = None if order.pace is None else cause
+        self._resumes_after_drain = order.resume
+        self._policy.is_peaceful_drain = order.pace is DrainPace.PEACEFUL
+        for claim in list(self._claims.values()):
+            if "Cpus" not in claim.terms.granted:
+                continue  # local and scheduler jobs are not in a slot
+            if order.pace is None:
+                self._policy.reprieve(claim, code, "The drain was cancelled")
+            elif order.pace in (DrainPace.QUICK, DrainPace.FAST):
+                self._policy.evict(claim, cause, fast=order.pace is DrainPace.FAST)
+            else:
+                self._policy.retire(claim, cause)
+        self._review_slots()
+
+    def _has_jobs(self) -> bool:
+        claims = self._claims.values()
+        return any(c.stage is not Stage.CLEANING and "Cpus" in c.terms.granted for c in claims)
+
+    def _review_slots(self) -> bool:
+        """Tells the server of any change, and returns whether there was one."""
+        has_jobs = self._slots.drain is not None and self._has_jobs()
+        if self._resumes_after_drain and not has_jobs:
+            self._slots.drain = None
+        if changes := self._slots.review(self._custody.now, has_jobs=has_jobs):
+            self._custody.outbox.notices += ((False, change) for change in changes)
+            self._advertise()
+        return bool(changes)
+
     def _is_worth_waiting_for(self, claim: Claim) -> bool:
         if self._custody.pool is None:
             return claim.stage is Stage.LAUNCHED
@@ -169,12 +251,8 @@ class Machine:
     def _claim(self, attempt: AttemptId) -> Claim | None:
         return self._claims.get(claim_key(self._custody.pool or "", attempt))
 
-    def _slot(self, name: str) -> SlotSpec | None:
-        return next((slot for slot in self.settings.slots if slot.name == name), None)
-
     def _adverts(self) -> list[link.SlotAdvert]:
-        slots = () if self.shutting_down else self.settings.slots
-        return [link.SlotAdvert(s.name, s.kind, s.ad.to_wire(), s.capacity) for s in slots]
+        return [] if self.shutting_down else self._slots.adverts()
 
     def _advertise(self) -> None:
         self._custody.outbox.to_server.append(link.Advertise(self._adverts()))
@@ -190,6 +268,7 @@ class Machine:
             if claim.stage is Stage.CLEANING:
                 continue
             self._custody.repeat_reports(claim)
+            self._policy.reprieve(claim, _DISPLACED, "The link to the server is new")
             if claim.key not in wanted:
                 self._custody.disown(claim, _UNWANTED)
         self._renew(self._asked_at)
@@ -198,7 +277,10 @@ class Machine:
         held = {holding.key: holding for holding in holdings}
         for key, holding in held.items():
             if key not in self._claims:
-                self._adopt(key, _decode_terms(holding.note.encode()))
+                self._intake.adopt(key, _decode_terms(holding.note.encode()))
+                if holding.paused:
+                    self._claims[key].activity = Activity.SUSPENDED
+                    self._claims[key].entered_activity = self._custody.boot
         for claim in list(self._claims.values()):
             if claim.stage is Stage.CLEANING:
                 self._custody.acknowledged(claim)
@@ -213,91 +295,5 @@ class Machine:
                 self._custody.ended(claim, found.ended)
             elif claim.stop is not None:
                 self._custody.outbox.to_starter.append(claim.stop)
-
-    def _adopt(self, key: str, terms: Terms) -> None:
-        self._claims[key] = Claim(key, terms, Stage.LAUNCHED)
-        self._ledger.take(terms)
-        number = terms.dynamic_slot.partition("@")[0].partition("_")[2]
-        self._slots_cut = max(self._slots_cut, int(number or 0))
-
-    def _consider(self, offer: link.Offer) -> None:
-        custody = self._custody
-        assert custody.pool is not None
-        job = ClassAd.from_wire(offer.ad, base=self._clusters[offer.attempt.cluster])
-        slot = self._slot(offer.slot)
-        if slot is None or self.shutting_down:
-            self._refuse(offer, Misfit(f"{offer.slot} takes no more jobs", Evidence()))
-            return
-        free = self._ledger.free(slot)
-        try:
-            answer = fit(job, slot.ad, slot.kind, free, custody.now)
-        except EvaluationLimit as limit:
-            answer = too_costly(limit)
-        if isinstance(answer, Misfit):
-            self._refuse(offer, answer)
-            return
-        granted = answer.grant(free)
-        assert granted is not None
-        key = claim_key(custody.pool, offer.attempt)
-        terms = Terms(
-            pool=custody.pool,
-            attempt=offer.attempt,
-            slot=slot.name,
-            dynamic_slot=self._cut(slot),
-            granted=granted,
-            sandbox=f"{self.settings.execute}/{key}",
-            kill_signal=signal.SIGTERM.value,
-            vacate_seconds=self.settings.max_vacate_seconds,
-        )
-        claim = self._claims[key] = Claim(key, terms, Stage.AWAITING_DISK)
-        self._ledger.take(terms)
-        if (problem := self._prepare(claim, job, slot)) is None:
-            self._begin(claim)
-        else:
-            reason = f"The job's ad cannot be used to start it: {problem.cause}"
-            cause = Cause(Who.SETUP, reason, Blame.JOB, HoldCode.FailedToCreateProcess)
-            custody.end_unlaunched(claim, cause)
-
-    def _prepare(self, claim: Claim, job: ClassAd, slot: SlotSpec) -> KunturError | None:
-        """A cluster pays for runaway expressions only once."""
-        now, cluster = self._custody.now, claim.terms.attempt.cluster
-        if (known := self._costly.get(cluster)) and known[0] == _expressions(job):
-            return known[1]
-        try:
-            claim.window = launch.deferral_window(job, now)
-            own_view = job.copy()
-            claim.launch = launch.prepare(
-                claim.key, claim.terms, own_view, slot, self.settings, now
-            )
-        except EvaluationLimit as limit:
-            self._costly[cluster] = _expressions(job), limit
-            return limit
-        except KunturError as error:
-            return error
-        return None
-
-    def _begin(self, claim: Claim) -> None:
-        if claim.stage is not Stage.AWAITING_DISK:
-            return
-        slot = self._slot(claim.terms.slot)
-        if slot is not None and self._ledger.is_waiting_for_trash(slot):
-            self._awaiting_disk.append(claim)
-            self._custody.announce(claim)
-        else:
-            self._custody.begin(claim)
-
-    def _cut(self, slot: SlotSpec) -> str:
-        if slot.kind is not SlotKind.PARTITIONABLE:
-            return slot.name
-        self._slots_cut += 1
-        return slot.name.replace("@", f"_{self._slots_cut}@", 1)
-
-    def _refuse(self, offer: link.Offer, misfit: Misfit) -> None:
-        cause = Cause(
-            Who.REFUSAL, f"The worker refused the job: {misfit.reason}", evidence=misfit.evidence
-        )
-        self._custody.outbox.to_server.append(link.Refused(offer.attempt, cause))
-
-
-def _expressions(job: ClassAd) -> set[Expr]:
-    return {stored for stored in job.values() if isinstance(stored, Expr)}
+            elif found.paused != (paused := claim.activity is Activity.SUSPENDED):
+                self._custody.outbox.to_starter.append(starter.Pause(claim.key, paused))

@@ -14,3 +14,4 @@ class Outbox:
     to_server: list[FromWorker] = field(default_factory=list)
     to_starter: list[ToStarter] = field(default_factory=list)
     transfers: list[Fetch | Send | Cancel] = field(default_factory=list)
+    notices: list[tuple[bool, str]] = field(default_factory=list)  # for the log; True: a warning

@@ -38,6 +38,15 @@ class Resource(msgspec.Struct, frozen=True, omit_defaults=True):
     assigned: str = ""  # the ids of the devices, separated by commas
 
 
+class ExecutionTag(msgspec.Struct, frozen=True):
+    """HTCondor's summary of who ended an attempt, and how: the `ToE` of a job's ad."""
+
+    who: str
+    how: str
+    how_code: int
+    when: float
+
+
 class Event(msgspec.Struct, frozen=True, omit_defaults=True, tag_field="type"):
     """What all events share. `time` is in seconds since the epoch."""
 
@@ -138,6 +147,7 @@ class Aborted(Event, frozen=True, tag="aborted"):
     number = 9
 
     reason: str = ""
+    tag: ExecutionTag | None = None  # if the removal ended an attempt
 
 
 class Suspended(Event, frozen=True, tag="suspended"):

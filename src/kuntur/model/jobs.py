@@ -11,6 +11,7 @@ class Status(IntEnum):
     REMOVED = 3
     COMPLETED = 4
     HELD = 5
+    SUSPENDED = 7
 
 
 class Universe(IntEnum):
@@ -41,6 +42,23 @@ class HoldCode(IntEnum):
     UnableToInitUserLog = 22
     MaxTransferInputSizeExceeded = 32
     MaxTransferOutputSizeExceeded = 33
+    JobOutOfResources = 34
+    InvalidDockerImage = 35
     FailedToCheckpoint = 36
+    SingularityTestFailed = 45
     JobDurationExceeded = 46
     JobExecuteExceeded = 47
+
+
+OUT_OF_MEMORY, OUT_OF_DISK = 102, 104  # the subcodes of JobOutOfResources
+
+
+class VacateCode(IntEnum):
+    """The values of `VacateReasonCode`: why a job that may run again had to leave its machine."""
+
+    JobPolicyVacate = 1000
+    UserVacateJob = 1004
+    StartdPreemptExpression = 1011
+    StartdShutdown = 1013
+    StartdDraining = 1014
+    StartdPreemptingClaimRank = 1018

@@ -12,7 +12,8 @@ class Who(StrEnum):
     USER = "user"
     POLICY = "policy"
     LEASE = "lease"
-    MACHINE = "machine"  # the worker shut down, or lost the attempt
+    KERNEL = "kernel"  # for passing its memory limit
+    MACHINE = "machine"  # its policy or limits, a drain or a shutdown; or it lost the attempt
     REFUSAL = "refusal"  # the worker did not take the offer
     SETUP = "setup"
     TRANSFER = "transfer"
@@ -23,7 +24,8 @@ class Blame(StrEnum):
 
     NOBODY = "nobody"
     JOB = "job"  # another try would fail too: hold at once
-    MACHINE = "machine"  # or unclear: try again a few times, then hold
+    UNCLEAR = "unclear"  # try again a few times, then hold
+    MACHINE = "machine"  # the same; no job could have caused it, so it counts against the machine
 
 
 class Evidence(Struct, frozen=True, omit_defaults=True):
@@ -37,7 +39,10 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
 
 
 class Cause(Struct, frozen=True, omit_defaults=True):
-    """Why an attempt ended, or is being stopped. The codes apply if it holds the job."""
+    """Why an attempt ended, or a job or slot changed.
+
+    `hold_code` is a HoldCode, for if it holds the job, or a VacateCode, if it is an eviction.
+    """
 
     who: Who
     reason: str
@@ -45,6 +50,20 @@ class Cause(Struct, frozen=True, omit_defaults=True):
     hold_code: int = 0
     hold_subcode: int = 0
     evidence: Evidence | None = None
+    remedy: str = ""  # where whoever saw it knows better than a general rule would
+
+    @property
+    def is_eviction(self) -> bool:
+        return self.hold_code >= 1000
+
+
+class Moment(Struct, frozen=True):
+    """A change in a job's life. `what` is `held`, `released` or `removed`, or the state and
+    activity that its slot entered, such as `Claimed/Suspended`."""
+
+    when: float
+    what: str
+    cause: Cause
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -54,6 +73,10 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     system_seconds: float = 0.0
     peak_memory_kib: int = 0
     disk_kib: int = 0
+
+    @property
+    def cpu_seconds(self) -> float:
+        return self.user_seconds + self.system_seconds
 
 
 class Exit(Struct, frozen=True, omit_defaults=True):
@@ -79,3 +102,9 @@ class Ticket(Struct, frozen=True, omit_defaults=True):
     # The server fills these in: one clock, and no worker speaks for another.
     when: float = 0.0
     worker: str = ""
+    attempt: int = 0
+    slot: str = ""
+    granted: dict[str, int] = {}
+    offered_at: float = 0.0
+    started_at: float | None = None
+    moments: list[Moment] = []

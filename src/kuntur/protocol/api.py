@@ -10,7 +10,7 @@ MAX_REQUEST_BYTES = 16 * 2**20  # also the limit on each line of a submission
 # An ad as JSON: plain literals as they are, anything else as {"expr": "<ClassAd text>"}.
 WireAd = dict[str, bool | int | float | str | dict[str, str]]
 
-Action = Literal["hold", "release", "remove"]
+Action = Literal["hold", "release", "remove", "suspend", "continue", "vacate"]
 
 
 class Problem(Struct, frozen=True, omit_defaults=True):
@@ -87,7 +87,7 @@ class Act(Selection, frozen=True, kw_only=True):
     action: Action
     reason: str | None = None
     subcode: int = 0
-    force: bool = False  # to remove: kill at once, and override `leave_in_queue`
+    force: bool = False  # kill at once; in a removal, also override `leave_in_queue`
 
 
 class Edit(Selection, frozen=True, kw_only=True):
@@ -119,7 +119,7 @@ class Progress(Struct, frozen=True):
 
     idle: int = 0
     starting: int = 0
-    running: int = 0
+    running: int = 0  # the suspended ones too
     held: int = 0
     succeeded: int = 0
     failed: int = 0
@@ -127,6 +127,8 @@ class Progress(Struct, frozen=True):
     unmatchable: int = 0
     obstacles: list[str] = []
     settled: bool = False
+    suspended: int = 0
+    delays: list[str] = []  # why machines that idle jobs would fit take none for now
 
     @property
     def ended(self) -> int:

@@ -8,11 +8,12 @@ Workers give times as "seconds ago", so that all times are on the server's clock
 """
 
 from enum import StrEnum
+from typing import Literal
 
 from msgspec import Struct
 
 from kuntur.model.ids import AttemptId
-from kuntur.model.slots import Resources, SlotKind
+from kuntur.model.slots import Activity, Resources, SlotKind, State
 from kuntur.model.tickets import Cause, Ticket, Usage
 from kuntur.protocol.api import WireAd
 
@@ -26,6 +27,13 @@ RENEWAL_SECONDS = 5.0
 LOCAL_ADDRESS = "<127.0.0.1:0>"
 
 
+class DrainPace(StrEnum):
+    PEACEFUL = "peaceful"  # jobs run to their end
+    GRACEFUL = "graceful"  # they get their retirement time, then their time to vacate
+    QUICK = "quick"  # only their time to vacate
+    FAST = "fast"  # they are killed
+
+
 class Cargo(StrEnum):
     INPUTS = "inputs"
     OUTPUTS = "outputs"
@@ -33,12 +41,16 @@ class Cargo(StrEnum):
 
 
 class SlotAdvert(Struct, frozen=True):
-    """`capacity` is what this server may fill, its own present attempts included."""
+    """`capacity` is what this server may fill, its own present attempts included.
+
+    `closed` says why the slot takes no jobs for now, in the Owner and Drained states.
+    """
 
     name: str
     kind: SlotKind
     ad: WireAd
     capacity: Resources
+    closed: Cause | None = None
 
 
 class Hello(Struct, frozen=True, tag="hello"):
@@ -55,6 +67,12 @@ class Advertise(Struct, frozen=True, tag="advertise"):
     slots: list[SlotAdvert]
 
 
+class Vitals(Struct, frozen=True, tag="vitals"):
+    """New values of `model.slots.VITALS`, for all of the worker's slots."""
+
+    values: dict[str, int | float]
+
+
 class Refused(Struct, frozen=True, tag="refused"):
     attempt: AttemptId
     cause: Cause
@@ -65,6 +83,24 @@ class Accepted(Struct, frozen=True, tag="accepted"):
     slot: str
     granted: Resources
     sandbox: str
+
+
+class Preparing(Struct, frozen=True, tag="preparing"):
+    """What the attempt is waiting for, other than its inputs."""
+
+    attempt: AttemptId
+    step: str
+
+
+class Changed(Struct, frozen=True, tag="changed"):
+    """The attempt's slot entered another state or activity. Repeated on each link."""
+
+    attempt: AttemptId
+    state: State
+    activity: Activity
+    cause: Cause
+    ago: float
+    stamp: float  # rises with each change, so that a repeat can be told
 
 
 class Started(Struct, frozen=True, tag="started"):
@@ -103,8 +139,18 @@ class Reconfigured(Struct, frozen=True, tag="reconfigured"):
     problem: str | None = None
 
 
-Report = Refused | Accepted | Started | Measured | Checkpointed | Ended
-FromWorker = Hello | Advertise | Renew | Reconfigured | Report
+class Peeked(Struct, frozen=True, tag="peeked"):
+    """The answer to `Peek`. `data` starts at `offset`, in a file that is `size` bytes long."""
+
+    request: int
+    data: bytes = b""
+    offset: int = 0
+    size: int = 0
+    problem: str | None = None
+
+
+Report = Refused | Accepted | Preparing | Started | Changed | Measured | Checkpointed | Ended
+FromWorker = Hello | Advertise | Vitals | Renew | Reconfigured | Peeked | Report
 
 
 class Welcome(Struct, frozen=True, tag="welcome"):
@@ -144,6 +190,46 @@ class Stop(Struct, frozen=True, tag="stop"):
     grace: float | None  # None: as long as the machine allows
 
 
+class Pause(Struct, frozen=True, tag="pause"):
+    """A user suspends the job, or lets it continue."""
+
+    attempt: AttemptId
+    paused: bool
+    cause: Cause
+
+
+class Displace(Struct, frozen=True, tag="displace"):
+    """A job that the machine ranks higher needs this one's room; or, with no cause, no longer."""
+
+    attempt: AttemptId
+    cause: Cause | None
+
+
+class Describe(Struct, frozen=True, tag="describe"):
+    """The job's ad, as in `Offer`, for the machine's policy: after an edit, and on a new link."""
+
+    attempt: AttemptId
+    ad: WireAd
+
+
+class Drain(Struct, frozen=True, tag="drain"):
+    """Take no more jobs and clear the machine at this pace; or, with none, go back to work."""
+
+    pace: DrainPace | None
+    reason: str = ""
+    resume: bool = False  # go back to work by itself once it is empty
+
+
+class Peek(Struct, frozen=True, tag="peek"):
+    """Read a running job's stdout or stderr. A negative offset counts from the end."""
+
+    request: int
+    attempt: AttemptId
+    stream: Literal["stdout", "stderr"]
+    offset: int
+    max_bytes: int
+
+
 class Acknowledge(Struct, frozen=True, tag="acknowledge"):
     """The attempt's ticket is committed, so its sandbox can go."""
 
@@ -168,6 +254,11 @@ ToWorker = (
     | ForgetCluster
     | Offer
     | Stop
+    | Pause
+    | Displace
+    | Describe
+    | Drain
+    | Peek
     | Acknowledge
     | Renewed
     | Reconfigure

@@ -1,12 +1,13 @@
 """HTCondor's bookkeeping attributes, and the figures that go into an attempt's events."""
 
 import signal
+from collections.abc import Container
 
 from kuntur.classad import UNDEFINED, ClassAd, Expr, Value, parse
 from kuntur.model import events
 from kuntur.model.jobs import HoldCode
-from kuntur.model.slots import Resources
-from kuntur.model.tickets import Exit, Ticket, Usage
+from kuntur.model.slots import Resources, amounts, devices
+from kuntur.model.tickets import Cause, Exit, Ticket, Usage, Who
 from kuntur.scheduler.jobs import Attempt
 
 _MEMORY_USAGE = parse("((ResidentSetSize + 1023) / 1024)")
@@ -71,8 +72,10 @@ def note_claim(ad: ClassAd, slot: str, address: str, granted: Resources, now: fl
         ad["StartdIpAddr"] = address
         ad["LastMatchTime"] = second
         increase(ad, "NumJobMatches")
-        for name, amount in granted.items():
+        for name, amount in amounts(granted).items():
             ad[f"{name}Provisioned"] = amount
+        for name, ids in devices(granted).items():
+            ad[f"Assigned{name}"] = ",".join(ids)
 
 
 def note_machine(ad: ClassAd, slot: ClassAd, now: float) -> None:
@@ -98,6 +101,62 @@ def note_usage(ad: ClassAd, usage: Usage) -> None:
     ad["MemoryUsage"] = _MEMORY_USAGE
     if usage.peak_memory_kib:
         ad["ImageSize"] = usage.peak_memory_kib
+    if usage.disk_kib:
+        ad["DiskUsage"] = usage.disk_kib
+
+
+def note_requests(ad: ClassAd, changed: Container[str]) -> None:
+    """A request that was left to the default is not enforced; one that is set later is."""
+    defaults = ad.get("DefaultRequests")
+    if isinstance(defaults, str):
+        left = ",".join(name for name in defaults.split(",") if f"Request{name}" not in changed)
+        if left != defaults:
+            ad["DefaultRequests"] = left
+
+
+def note_suspension(ad: ClassAd, when: float) -> None:
+    increase(ad, "TotalSuspensions")
+    ad["LastSuspensionTime"] = int(when)
+
+
+def note_end_of_suspension(ad: ClassAd, when: float) -> None:
+    if since := _number(ad.get("LastSuspensionTime")):
+        increase(ad, "CumulativeSuspensionTime", max(int(when) - int(since), 0))
+        ad["LastSuspensionTime"] = 0
+
+
+def note_eviction(ad: ClassAd, cause: Cause, when: float) -> None:
+    ad["LastVacateTime"] = int(when)
+    ad["VacateReason"] = cause.reason
+    ad["VacateReasonCode"] = cause.hold_code
+    ad["VacateReasonSubCode"] = cause.hold_subcode
+    increase(ad, "NumVacates")
+
+
+def execution_tag(ticket: Ticket) -> events.ExecutionTag:
+    """The ticket in HTCondor's terms, which know three ways for a program to end."""
+    who, when = ticket.cause.who, ticket.when
+    if ticket.started_at is None:
+        return events.ExecutionTag(who.value, "NEVER_STARTED", 100, when)
+    if ticket.exit is not None and who in (Who.JOB, Who.TRANSFER):
+        return events.ExecutionTag("itself", "OF_ITS_OWN_ACCORD", 0, when)
+    if ticket.exit is None or ticket.exit.signal == signal.SIGKILL or who is Who.KERNEL:
+        return events.ExecutionTag(who.value, "DEACTIVATE_CLAIM_FORCIBLY", 2, when)
+    return events.ExecutionTag(who.value, "DEACTIVATE_CLAIM", 1, when)
+
+
+def note_ticket(ad: ClassAd, ticket: Ticket) -> None:
+    tag = execution_tag(ticket)
+    toe = ClassAd({"Who": tag.who, "How": tag.how, "HowCode": tag.how_code, "When": int(tag.when)})
+    if ticket.exit is not None:
+        toe["ExitBySignal"] = ticket.exit.signal is not None
+        if ticket.exit.signal is None:
+            toe["ExitCode"] = ticket.exit.code or 0
+        else:
+            toe["ExitSignal"] = ticket.exit.signal
+    if ticket.cause.who is not Who.JOB:
+        toe["Reason"] = ticket.cause.reason
+    ad["ToE"] = toe
 
 
 def note_end(ad: ClassAd, attempt: Attempt, ticket: Ticket) -> None:
@@ -112,7 +171,10 @@ def note_end(ad: ClassAd, attempt: Attempt, ticket: Ticket) -> None:
         increase(ad, "BytesSent", float(attempt.bytes_out))
     for name in _WHILE_CLAIMED:
         ad.pop(name, None)
+    if ticket.cause.who is not Who.REFUSAL:
+        note_ticket(ad, ticket)
     if attempt.started_at is not None:
+        note_end_of_suspension(ad, ticket.when)
         note_usage(ad, ticket.usage)
         increase(ad, "CumulativeRemoteUserCpu", round(ticket.usage.user_seconds, 3))
         increase(ad, "CumulativeRemoteSysCpu", round(ticket.usage.system_seconds, 3))
@@ -156,6 +218,7 @@ def total_usage(ad: ClassAd) -> events.Usage:
 def resource_table(ad: ClassAd, attempt: Attempt, ticket: Ticket) -> tuple[events.Resource, ...]:
     if "Cpus" not in attempt.granted or attempt.started_at is None:
         return ()
+    assigned = devices(attempt.granted)
     used = {
         "Cpus": _cpus_used(attempt, ticket),
         "Disk": ticket.usage.disk_kib or _number(ad.get("DiskUsage")),
@@ -163,8 +226,14 @@ def resource_table(ad: ClassAd, attempt: Attempt, ticket: Ticket) -> tuple[event
     }
     return (
         *(
-            events.Resource(name, used.get(name), attempt.requested[name], attempt.granted[name])
-            for name in sorted(attempt.granted)
+            events.Resource(
+                name,
+                used.get(name),
+                attempt.requested.get(name),
+                amount,
+                ",".join(assigned.get(name, ())),
+            )
+            for name, amount in sorted(amounts(attempt.granted).items())
         ),
         events.Resource("TimeExecute", int(ticket.when - attempt.started_at)),
         events.Resource("TimeSlotBusy", int(ticket.when - attempt.offered_at)),
@@ -182,4 +251,4 @@ def _claimed_seconds(attempt: Attempt, ticket: Ticket) -> float:
 
 def _cpus_used(attempt: Attempt, ticket: Ticket) -> float:
     seconds = ticket.when - (attempt.started_at or attempt.offered_at)
-    return round((ticket.usage.user_seconds + ticket.usage.system_seconds) / max(seconds, 1), 2)
+    return round(ticket.usage.cpu_seconds / max(seconds, 1), 2)

@@ -1,4 +1,4 @@
-"""Users' holds, releases, removals and edits.
+"""Users' actions on jobs, and edits.
 
 An action may cover a million jobs and a costly constraint, so each is a generator that yields
 between jobs, and returns its `Outcome`.
@@ -11,10 +11,13 @@ from typing import Literal, TypeVar
 from kuntur.classad import ClassAd, Expr, is_true
 from kuntur.errors import PoolError
 from kuntur.model.ids import Target
-from kuntur.model.jobs import HoldCode, Status
+from kuntur.model.jobs import HoldCode, Status, VacateCode
+from kuntur.model.slots import State
 from kuntur.model.tickets import Cause, Who
 from kuntur.protocol.api import Act, Outcome
+from kuntur.scheduler import accounting
 from kuntur.scheduler.admission import OWNED_ATTRIBUTES, Admission
+from kuntur.scheduler.attempts import describe
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.lifecycle import Lifecycle
 from kuntur.scheduler.queue import Queue
@@ -27,7 +30,6 @@ _IMMUTABLE = frozenset(
     name.lower()
     for name in (*OWNED_ATTRIBUTES, "ProcId", "MyType", "TargetType", "JobUniverse", "OsUser")
 )
-_COMMANDS = {"hold": "hold", "release": "release", "remove": "rm"}
 
 
 class Actions:
@@ -39,7 +41,8 @@ class Actions:
     def act(
         self, targets: Sequence[Target], constraint: Expr | None, request: Act, user: str
     ) -> Sliced[Outcome]:
-        reason = request.reason or f"via kuntur {_COMMANDS[request.action]} (by user {user})"
+        command = "rm" if request.action == "remove" else request.action
+        reason = request.reason or f"via kuntur {command} (by user {user})"
         jobs = yield from self._choose(targets, constraint)
         match request.action:
             case "hold":
@@ -48,7 +51,21 @@ class Actions:
                 )
                 return (yield from self._apply(jobs, lambda job: self._hold(job, cause)))
             case "release":
-                return (yield from self._apply(jobs, lambda job: self._release(job, reason)))
+                return (
+                    yield from self._apply(
+                        jobs, lambda job: self._release(job, Cause(Who.USER, reason))
+                    )
+                )
+            case "suspend" | "continue":
+                cause, paused = Cause(Who.USER, reason), request.action == "suspend"
+                return (yield from self._apply(jobs, lambda job: self._pause(job, cause, paused)))
+            case "vacate":
+                cause = Cause(Who.USER, reason, hold_code=VacateCode.UserVacateJob)
+                return (
+                    yield from self._apply(
+                        jobs, lambda job: self._vacate(job, cause, request.force)
+                    )
+                )
             case "remove":
                 for cluster in (yield from self._whole_backlogs(targets, constraint)):
                     self._admission.cancel(cluster)
@@ -135,11 +152,11 @@ class Actions:
         self._lifecycle.hold(job, cause)
         return "changed"
 
-    def _release(self, job: Job, reason: str) -> _Result:
+    def _release(self, job: Job, cause: Cause) -> _Result:
         if job.status is not Status.HELD:
             return "wrong_status"
         job.cluster.costly.clear()
-        self._lifecycle.release(job, reason)
+        self._lifecycle.release(job, cause)
         return "changed"
 
     def _remove(self, job: Job, cause: Cause, force: bool) -> _Result:
@@ -151,8 +168,32 @@ class Actions:
             self._lifecycle.remove(job, cause)
         return "changed"
 
+    def _pause(self, job: Job, cause: Cause, paused: bool) -> _Result:
+        attempt = job.attempt
+        if attempt is None or attempt.state is not State.CLAIMED or attempt.stop or attempt.ticket:
+            return "wrong_status"
+        if job.status not in (Status.RUNNING, Status.SUSPENDED):
+            return "wrong_status"
+        # A user's suspension on top of the machine's keeps CONTINUE from ending it.
+        by_user = attempt.pause is not None and attempt.pause.paused
+        if by_user if paused else not (by_user or job.status is Status.SUSPENDED):
+            return "already"
+        self._lifecycle.pause(job, cause, paused=paused)
+        return "changed"
+
+    def _vacate(self, job: Job, cause: Cause, fast: bool) -> _Result:
+        if job.attempt is None or job.attempt.is_overruled or job.attempt.ticket:
+            return "wrong_status"
+        if job.attempt.stop and not fast:
+            return "already"
+        self._lifecycle.vacate(job, cause, fast=fast)
+        return "changed"
+
     def _edit(self, job: Job, values: ClassAd) -> _Result:
         job.ad.update(values)
+        accounting.note_requests(job.ad, values)
+        if job.attempt is not None:
+            self._lifecycle.tell_worker(job, describe(job))
         if job.status in (Status.COMPLETED, Status.REMOVED):
             self._queue.retire(job)
         else:

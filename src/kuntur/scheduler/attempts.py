@@ -8,24 +8,25 @@ report on anything but a job's present attempt changes nothing.
 
 from msgspec.structs import replace
 
-from kuntur.classad import ClassAd, unparse
+from kuntur.classad import ClassAd
 from kuntur.errors import KunturError
 from kuntur.formats.match_macros import expand_match_macros, has_match_macros
-from kuntur.model import events
 from kuntur.model.events import TransferStage
 from kuntur.model.ids import AttemptId
-from kuntur.model.jobs import Status
-from kuntur.model.tickets import Blame, Cause, Ticket, Usage, Who
+from kuntur.model.tickets import Blame, Cause, Ticket, Who
 from kuntur.model.transfers import Rename, TransferFailure
 from kuntur.protocol import link
 from kuntur.protocol.api import WireAd
 from kuntur.scheduler import accounting
+from kuntur.scheduler.health import Health
 from kuntur.scheduler.jobs import Attempt, Cluster, Job
 from kuntur.scheduler.lifecycle import Lifecycle
 from kuntur.scheduler.matchmaker import Match, Matchmaker
+from kuntur.scheduler.milestones import Milestones
 from kuntur.scheduler.outcomes import Outcomes
 from kuntur.scheduler.queue import Queue
 from kuntur.scheduler.roster import Roster, Worker
+from kuntur.scheduler.slot_ads import with_room
 from kuntur.scheduler.transfer_causes import transfer_cause
 
 _DEFAULT_LEASE_SECONDS = 2400
@@ -33,17 +34,16 @@ _SHORTEST_LEASE_SECONDS = 20
 # The starter kills first: its clock may run slow, and killing takes a moment.
 _LEASE_MARGIN, _LEASE_GRACE_SECONDS = 1.05, 5.0
 
-_TRANSFER_DATES = {
-    TransferStage.INPUT_STARTED: ("TransferInStarted", "JobCurrentStartTransferInputDate"),
-    TransferStage.INPUT_FINISHED: ("TransferInFinished", "JobCurrentFinishTransferInputDate"),
-    TransferStage.OUTPUT_STARTED: ("TransferOutStarted", "JobCurrentStartTransferOutputDate"),
-    TransferStage.OUTPUT_FINISHED: ("TransferOutFinished", "JobCurrentFinishTransferOutputDate"),
-}
-
 
 class Attempts:
     def __init__(
-        self, queue: Queue, roster: Roster, matchmaker: Matchmaker, lifecycle: Lifecycle, host: str
+        self,
+        queue: Queue,
+        roster: Roster,
+        matchmaker: Matchmaker,
+        lifecycle: Lifecycle,
+        health: Health,
+        host: str,
     ) -> None:
         self._host = host
         self.steady = 0.0  # a clock that never jumps, and reads 0 when the server starts
@@ -52,6 +52,8 @@ class Attempts:
         self._matchmaker = matchmaker
         self._lifecycle = lifecycle
         self._outcomes = Outcomes(queue, lifecycle)
+        self._milestones = Milestones(queue, lifecycle)
+        self._health = health
         self._placed: dict[str, dict[Job, Attempt]] = {}  # by worker, until the ticket is in
         self._heard: dict[str, float] = {}
         self._plain_clusters: dict[Cluster, bool] = {}  # has its ad no $$() macro?
@@ -106,12 +108,8 @@ class Attempts:
         )
         job.cluster.attempts += 1
         self._roster.take(worker.name, slot.name, match.granted)
-        if job.cluster.id not in worker.shared_clusters:
-            worker.shared_clusters.add(job.cluster.id)
-            self._send(worker, link.ShareCluster(job.cluster.id, job.cluster.ad.to_wire()))
-        self._send(
-            worker, link.Offer(job.attempt_id(), slot.name, job.ad.to_wire(own=True) | expanded)
-        )
+        self._share(worker, job.cluster)
+        self._send(worker, link.Offer(job.attempt_id(), slot.name, describe(job).ad))
         if "Cpus" in match.granted:
             job.ad["RemoteHost"] = slot.name
         self._queue.changed(job)
@@ -126,9 +124,17 @@ class Attempts:
             if attempt.dynamic_slot is None:
                 cause = Cause(Who.REFUSAL, "The offer did not reach the worker")
             else:
-                cause = Cause(Who.MACHINE, "The worker restarted without the job", Blame.MACHINE)
+                cause = Cause(Who.MACHINE, "The worker restarted without the job", Blame.UNCLEAR)
             self._lose(job, attempt, cause)
         return [job.attempt_id() for job in self.on(worker.name)]
+
+    def repeat_orders(self, worker: Worker) -> None:
+        """Say on a new link all that the last may have lost, or a new worker cannot know."""
+        for job, attempt in self.on(worker.name).items():
+            self._share(worker, job.cluster)
+            for order in (describe(job), attempt.pause, attempt.stop):
+                if order is not None:
+                    self._send(worker, order)
 
     def heard_from(self, worker: Worker) -> None:
         self._heard[worker.name] = self.steady
@@ -141,7 +147,7 @@ class Attempts:
             for job, attempt in list(placed.items()):
                 if silence > attempt.lease * _LEASE_MARGIN:
                     reason = f"{name} was out of contact for longer than the job's lease"
-                    self._lose(job, attempt, Cause(Who.LEASE, reason, Blame.MACHINE))
+                    self._lose(job, attempt, Cause(Who.LEASE, reason, Blame.UNCLEAR))
 
     def report(self, worker: Worker, message: link.Report) -> None:
         job = self.current(message.attempt)
@@ -158,10 +164,15 @@ class Attempts:
                 self._matchmaker.back_off(job, self.steady)
             case link.Accepted() if attempt.dynamic_slot is None:
                 self._accepted(worker, job, attempt, message)
+            case link.Preparing(step=step):
+                attempt.step = step
             case link.Started(ago=ago) if attempt.started_at is None:
-                self._started(job, attempt, self._when(attempt, ago))
+                self._health.started(worker.name)
+                self._milestones.started(job, attempt, self._when(attempt, ago))
+            case link.Changed(ago=ago) if message.stamp > attempt.last_change:
+                self._milestones.changed(job, attempt, message, self._when(attempt, ago))
             case link.Measured(usage=usage):
-                self._measured(job, attempt, usage)
+                self._milestones.measured(job, attempt, usage)
             case link.Checkpointed():
                 self.note_checkpoint(message.attempt)
             case link.Ended(ticket=ticket, ago=ago):
@@ -169,26 +180,17 @@ class Attempts:
                 self._ended(job, attempt, replace(ticket, when=self._when(attempt, ago)))
 
     def note_transfer(self, attempt_id: AttemptId, stage: TransferStage, size: int = 0) -> None:
-        job = self.current(attempt_id)
-        if job is None or job.attempt is None or stage <= job.attempt.transfer_stage:
-            return  # a repeat, after a broken link
-        attempt, now = job.attempt, self._queue.now
-        attempt.transfer_stage = stage.value
-        if stage is TransferStage.INPUT_FINISHED:
-            attempt.bytes_in += size
-        else:
-            attempt.bytes_out += size
-        job.ad.update(dict.fromkeys(_TRANSFER_DATES[stage], int(now)))
-        host = attempt.address if stage is TransferStage.INPUT_STARTED else ""
-        self._record_unless_stopping(job, attempt, events.FileTransfer(job.id, now, stage, host))
-        self._queue.changed(job)
+        if (job := self.current(attempt_id)) and job.attempt:
+            self._milestones.transfer(job, job.attempt, stage, size)
+
+    def note_progress(self, attempt_id: AttemptId, bytes_in: int) -> None:
+        """Only for showing, so it waits for some other change to be stored."""
+        if (job := self.current(attempt_id)) and job.attempt:
+            job.attempt.bytes_in = bytes_in
 
     def note_checkpoint(self, attempt_id: AttemptId) -> None:
         if (job := self.current(attempt_id)) and job.attempt:
-            job.attempt.transfer_stage = TransferStage.INPUT_FINISHED.value  # more will come out
-            job.ad["CheckpointNumber"] = job.integer("CheckpointNumber", -1, self._queue.now) + 1
-            job.ad["JobLastCheckpointTime"] = int(self._queue.now)
-            self._queue.changed(job)
+            self._milestones.checkpoint(job, job.attempt)
 
     def note_outputs(self, attempt_id: AttemptId, outputs: list[Rename]) -> None:
         """These wait beside their targets, for the attempt's ticket."""
@@ -216,14 +218,14 @@ class Attempts:
             self._plain_clusters[cluster] = not has_match_macros(cluster.ad.items())
         if self._plain_clusters[cluster] and not has_match_macros(ad.own_items()):
             return {}
-        slot = ClassAd(match.granted, base=match.slot.ad)
+        slot = with_room(match.slot.ad, dict.fromkeys(match.slot.capacity, 0) | match.granted)
         expanded, records = expand_match_macros(ad, slot, now=self._queue.now)
         ad.update(records)
         return ClassAd(expanded).to_wire()
 
     def _accepted(self, worker: Worker, job: Job, attempt: Attempt, message: link.Accepted) -> None:
         attempt.dynamic_slot, attempt.sandbox = message.slot, message.sandbox
-        if message.granted.keys() == attempt.granted.keys() and message.granted != attempt.granted:
+        if message.granted != attempt.granted:
             self._free_slot(attempt)
             attempt.granted = message.granted
             self._roster.take(attempt.worker, attempt.slot, attempt.granted)
@@ -232,37 +234,25 @@ class Attempts:
             job.ad, message.slot, attempt.address, attempt.granted, attempt.offered_at
         )
         if "Cpus" in attempt.granted and (slot := worker.slots.get(attempt.slot)):
-            dynamic = ClassAd({**attempt.granted, "Name": message.slot}, base=slot.ad)
+            dynamic = with_room(slot.ad, attempt.granted)
+            dynamic["Name"] = message.slot
             accounting.note_machine(job.ad, dynamic, self._queue.now)
-        self._queue.changed(job)
-
-    def _started(self, job: Job, attempt: Attempt, when: float) -> None:
-        attempt.started_at = when
-        accounting.note_start(job.ad, when)
-        if attempt.stop is None:
-            self._lifecycle.set_status(job, Status.RUNNING)
-        executing = events.Executing(job.id, self._queue.now, attempt.address)
-        if "Cpus" in attempt.granted:
-            properties = {"CondorScratchDir": unparse(attempt.sandbox, old=True)}
-            properties.update(
-                (name, str(attempt.granted[name])) for name in sorted(attempt.granted)
-            )
-            executing = replace(executing, slot=attempt.dynamic_slot, properties=properties)
-        self._record_unless_stopping(job, attempt, executing)
-        self._queue.changed(job)
-
-    def _measured(self, job: Job, attempt: Attempt, usage: Usage) -> None:
-        peak = usage.peak_memory_kib
-        if peak > attempt.usage.peak_memory_kib and "Cpus" in attempt.granted:
-            size = events.ImageSize(job.id, self._queue.now, peak, accounting.mebibytes(peak), peak)
-            self._record_unless_stopping(job, attempt, size)
-        attempt.usage = usage
-        accounting.note_usage(job.ad, usage)
         self._queue.changed(job)
 
     def _ended(self, job: Job, attempt: Attempt, ticket: Ticket) -> None:
         self._unplace(job, attempt)
-        ticket = replace(ticket, worker=attempt.worker)
+        ticket = replace(
+            ticket,
+            worker=attempt.worker,
+            attempt=attempt.number,
+            slot=attempt.dynamic_slot or attempt.slot,
+            granted=attempt.granted,
+            offered_at=attempt.offered_at,
+            started_at=attempt.started_at,
+            moments=attempt.moments,
+        )
+        self._health.ended(job, ticket)
+        self._milestones.log_growth(job, attempt, ticket.usage)
         if attempt.outputs:
             attempt.ticket = ticket
             self._queue.changes.publish.append((job.attempt_id(), attempt.outputs))
@@ -283,17 +273,23 @@ class Attempts:
         self._roster.give_back(attempt.worker, attempt.slot, attempt.granted)
         self._matchmaker.room_was_freed()
 
-    def _record_unless_stopping(self, job: Job, attempt: Attempt, event: events.JobEvent) -> None:
-        """Once the log says that a policy held the job, it must not show the job going on."""
-        if attempt.stop is None or attempt.postponed:
-            self._queue.record(job, event)
-
     def _when(self, attempt: Attempt, ago: float) -> float:
-        """A worker's time on our clock, and never before what caused it."""
-        return max(self._queue.now - max(ago, 0), attempt.started_at or attempt.offered_at)
+        """A worker's time on our clock, and never before what led to it."""
+        latest = attempt.moments[-1].when if attempt.moments else 0
+        return max(self._queue.now - max(ago, 0), attempt.started_at or attempt.offered_at, latest)
+
+    def _share(self, worker: Worker, cluster: Cluster) -> None:
+        if cluster.id not in worker.shared_clusters:
+            worker.shared_clusters.add(cluster.id)
+            self._send(worker, link.ShareCluster(cluster.id, cluster.ad.to_wire()))
 
     def _send(self, worker: Worker, message: link.ToWorker) -> None:
         self._queue.changes.messages.append((worker, message))
+
+
+def describe(job: Job) -> link.Describe:
+    expanded = job.attempt.expanded if job.attempt else {}
+    return link.Describe(job.attempt_id(), job.ad.to_wire(own=True) | expanded)
 
 
 def lease_seconds(ad: ClassAd) -> float:

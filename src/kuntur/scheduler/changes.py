@@ -46,6 +46,7 @@ class Changes:
     publish: list[tuple[AttemptId, list[Rename]]] = field(default_factory=list)
     discard: list[Rename] = field(default_factory=list)
     stale_checkpoints: list[JobId] = field(default_factory=list)
+    notices: list[tuple[bool, str]] = field(default_factory=list)  # for the log; True: a warning
 
     def has_records(self) -> bool:
         return bool(
@@ -58,4 +59,6 @@ class Changes:
         )
 
     def __bool__(self) -> bool:
-        return self.has_records() or bool(self.messages or self.publish or self.discard)
+        return self.has_records() or bool(
+            self.messages or self.publish or self.discard or self.notices
+        )

@@ -5,6 +5,7 @@ jobs wait. Heaps delete lazily: an entry counts only while its owner still point
 """
 
 import heapq
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -17,7 +18,8 @@ from kuntur.scheduler.references import reads
 from kuntur.scheduler.roster import Slot
 
 Entry = tuple[int, int, int, Job]  # minus the priority, cluster, proc
-_ClassEntry = tuple[Entry, int, "JobClass"]
+_ClassEntry = tuple[float, Entry, int, "JobClass"]  # minus the favour, its first job
+Ranks = tuple[float, float]  # the machine's of the job, and the job's of the machine
 _Signature = tuple[tuple[str, str], ...]
 
 _ALWAYS_READ = frozenset({"jobuniverse", *MATCH_ATTRIBUTES})
@@ -28,11 +30,16 @@ _KINDS = {
 }
 
 
+def kind_of(job: ClassAd) -> SlotKind | None:
+    universe = job.get("JobUniverse", Universe.VANILLA.value)
+    return next((kind for key, kind in _KINDS.items() if key == universe), None)
+
+
 class Verdict(NamedTuple):
     """How a class fits a slot when that is empty. See `fit.holds_for_any_room`."""
 
     answer: Demand | Misfit
-    rank: float = 0.0
+    rank: Ranks = (0.0, 0.0)
     holds_for_any_room: bool = False
 
 
@@ -42,6 +49,7 @@ class JobClass:
         self.kind = kind  # None for a universe that no slot runs
         self.size = 0
         self.verdicts: dict[Slot, Verdict] = {}
+        self.favour = math.inf  # the highest Rank that a machine gives it, once that is known
         self.entry: _ClassEntry | None = None  # None while it is out of line
         self._jobs: list[Entry] = []
 
@@ -61,7 +69,7 @@ class JobClass:
 
 
 class IdleJobs:
-    """Keeps the classes of each kind of slot in line, by their first jobs.
+    """Keeps the classes of each kind of slot in line, by machines' Rank and their first jobs.
 
     The matchmaker takes a class out of line while nothing can be done for it, and puts it back.
     """
@@ -79,13 +87,11 @@ class IdleJobs:
         job_class = self.classes.get(signature)
         is_new = job_class is None
         if job_class is None:
-            universe = job.ad.get("JobUniverse", Universe.VANILLA.value)
-            kind = next((kind for key, kind in _KINDS.items() if key == universe), None)
-            job_class = self.classes[signature] = JobClass(signature, kind)
+            job_class = self.classes[signature] = JobClass(signature, kind_of(job.ad))
         job.job_class, job.entry = job_class, (-priority, *job.id, job)
         job_class.add(job.entry)
         job.cluster.classes[job_class] += 1
-        if is_new or (job_class.entry and job.entry < job_class.entry[0]):
+        if is_new or (job_class.entry and job.entry < job_class.entry[1]):
             self.put_in_line(job_class)
 
     def remove(self, job: Job) -> None:
@@ -106,7 +112,7 @@ class IdleJobs:
     def put_in_line(self, job_class: JobClass) -> None:
         if job_class.size:
             self._serial += 1
-            job_class.entry = (job_class.first(), self._serial, job_class)
+            job_class.entry = (-job_class.favour, job_class.first(), self._serial, job_class)
             heapq.heappush(self._lines[job_class.kind], job_class.entry)
             self.has_news = True
 
@@ -114,10 +120,10 @@ class IdleJobs:
         line = self._lines[kind]
         while line:
             entry = heapq.heappop(line)
-            job_class = entry[2]
+            job_class = entry[3]
             if job_class.entry is not entry:
                 continue
-            if job_class.first() is entry[0]:
+            if job_class.first() is entry[1]:
                 job_class.entry = None
                 return job_class
             self.put_in_line(job_class)  # its first job left, so its place is further back

@@ -5,8 +5,7 @@ A slot's ad holds the amounts that are free, as a partitionable slot's does in H
 """
 
 import math
-from collections.abc import Collection
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from kuntur.classad import (
     UNDEFINED,
@@ -18,14 +17,18 @@ from kuntur.classad import (
     parse,
     unparse,
 )
-from kuntur.model.slots import Resources, SlotKind
+from kuntur.model.slots import VITALS, Resources, SlotKind, amounts, device_key, devices
 from kuntur.model.tickets import Evidence
-from kuntur.scheduler.references import reads
+from kuntur.scheduler.references import Reads, reads
+from kuntur.scheduler.slot_ads import device_ad, with_room
 
 MATCH_ATTRIBUTES = ("requirements", "rank", "requestcpus", "requestmemory", "requestdisk")
 
+Side = Literal["job", "machine"]
+
 _ONE_JOB = {"Jobs": 1}
-_LEAST = {"Cpus": 1, "Memory": 1}
+_LEAST = {"Cpus": 1, "Memory": 1, "Disk": 0}  # every job has these three
+_VITALS = frozenset(name.lower() for name in VITALS)
 
 
 class Demand(NamedTuple):
@@ -44,23 +47,36 @@ class Demand(NamedTuple):
 class Misfit(NamedTuple):
     reason: str
     evidence: Evidence
-    passing: bool = False  # it reads the clock, so it may not last
+    passing: bool = False  # it reads the clock or the load, so it may not last
     too_costly: bool = False  # an expression of the job's ran past the limits on evaluation
+    side: Side = "job"
+    clause: Expr | None = None
 
 
 def fit(
     job: ClassAd, slot: ClassAd, kind: SlotKind, free: Resources, now: float
 ) -> Demand | Misfit:
     """May raise EvaluationLimit; see `too_costly`."""
-    slot = ClassAd(free, base=slot)
-    for side, my, target in (("job", job, slot), ("machine", slot, job)):
-        if not is_true(my.evaluate("Requirements", target, now=now)):
-            return _failing_clause(side, my, target, now)
-    if kind is SlotKind.PARTITIONABLE:
-        return _demand(job, slot, free, now)
-    if free["Jobs"] < 1:
-        return Misfit(f"the machine takes no more {kind.lower()} universe jobs", Evidence())
-    return Demand(_ONE_JOB, _ONE_JOB)
+    view = with_room(slot, free)
+    job_agrees = is_true(job.evaluate("Requirements", view, now=now))
+    if job_agrees and is_true(view.evaluate("Requirements", job, now=now)):
+        return _demand(job, view, kind, free, now)
+    failing = _failing_requirements(job, view, now)
+    # One that will not pass with time says more. With random(), none may fail a second time.
+    lasting = [misfit for misfit in failing if not misfit.passing]
+    return (lasting or failing or [Misfit("the requirements were not met", Evidence(), True)])[0]
+
+
+def misfits(
+    job: ClassAd, slot: ClassAd, kind: SlotKind, free: Resources, now: float
+) -> list[Misfit]:
+    """All that `fit` could answer with, where it gives only one."""
+    view = with_room(slot, free)
+    failing = _failing_requirements(job, view, now)
+    demand = _demand(job, view, kind, free, now)
+    if isinstance(demand, Misfit) and all(demand.clause != known.clause for known in failing):
+        failing.append(demand)
+    return failing
 
 
 def too_costly(limit: EvaluationLimit) -> Misfit:
@@ -68,64 +84,97 @@ def too_costly(limit: EvaluationLimit) -> Misfit:
     return Misfit(reason, Evidence(), too_costly=True)
 
 
-def holds_for_any_room(job: ClassAd, slot: ClassAd, resources: Collection[str]) -> bool:
+def holds_for_any_room(job: ClassAd, slot: ClassAd, capacity: Resources, demand: Demand) -> bool:
     """Is a `Demand` that `fit` gave for the empty slot right whenever there is room for it?
 
-    It is unless the clock or the free amounts are read, other than by the clauses that submit
-    adds, which `Demand.grant` checks anyway. Then matching need not evaluate anything again.
+    It is unless it names devices, or the clock or the free amounts are read, other than by the
+    clauses that submit adds, which `Demand.grant` checks anyway. Then matching need not evaluate
+    anything again.
     """
-    implied = {parse(f"TARGET.{name} >= Request{name}") for name in resources}
+    names = amounts(capacity)
+    implied = {parse(f"TARGET.{name} >= Request{name}") for name in names}
     requirements = job.get("Requirements")
     others = clauses(requirements) if isinstance(requirements, Expr) else []
     by_job = reads(
         job,
         slot,
-        names=["Rank", *(f"Request{name}" for name in resources)],
+        names=["Rank", *(f"Request{name}" for name in names)],
         exprs=[clause for clause in others if clause not in implied],
     )
-    by_slot = reads(slot, job, names=["Requirements", *(f"Consumption{r}" for r in resources)])
-    if by_job.volatile or by_job.dynamic or by_slot.volatile or by_slot.dynamic:
+    by_slot = reads(slot, job, names=["Requirements", "Rank", *(f"Consumption{n}" for n in names)])
+    if devices(demand.rounded) or any(_may_change(r) or r.dynamic for r in (by_job, by_slot)):
         return False
-    return (by_job.target | by_slot.my).isdisjoint(name.lower() for name in resources)
+    changing = (f"{prefix}{name}".lower() for name in names for prefix in ("", "Available"))
+    return (by_job.target | by_slot.my).isdisjoint(changing)
 
 
-def _demand(job: ClassAd, slot: ClassAd, free: Resources, now: float) -> Demand | Misfit:
+def _may_change(found: Reads) -> bool:
+    return found.volatile or not _VITALS.isdisjoint(found.my | found.target)
+
+
+def _demand(
+    job: ClassAd, slot: ClassAd, kind: SlotKind, free: Resources, now: float
+) -> Demand | Misfit:
+    if not kind.is_vanilla:
+        if free["Jobs"] > 0:
+            return Demand(_ONE_JOB, _ONE_JOB)
+        reason = f"the machine takes no more {kind.lower()} universe jobs"
+        return Misfit(reason, Evidence(), side="machine")
     requested, rounded = {}, {}
-    for name, available in free.items():
-        attribute = f"Request{name}"
-        least = _LEAST.get(name, 0)
+    for name, available in amounts(free).items():
+        attribute, least = f"Request{name}", _LEAST.get(name, 0)
         is_absent = job.get(attribute, UNDEFINED) is UNDEFINED
         amount = least if is_absent else job.real(attribute, None, slot, now=now)
+        if amount == 0 and name not in _LEAST:
+            continue
         if amount is None or not 0 <= amount <= available:
             return _misfit("job", parse(f"TARGET.{name} >= {attribute}"), job, slot, now)
         requested[name] = max(math.ceil(amount), least)
         if requested[name] > available:
             return _misfit("job", parse(f"TARGET.{name} >= {least}"), job, slot, now)
         rounded[name] = max(slot.integer(f"Consumption{name}", 0, job, now=now), requested[name])
+    for name, ids in devices(free).items():
+        if name in requested:
+            suitable = [device for device in ids if _suits(job, slot, name, device, now)]
+            if len(suitable) < requested[name]:
+                clause = f"countMatches(MY.Require{name},TARGET.Available{name}) >= Request{name}"
+                return _misfit("job", parse(clause), job, slot, now)
+            rounded[name] = requested[name]
+            rounded |= {device_key(name, device): 1 for device in suitable[: requested[name]]}
+    if kind is SlotKind.STATIC:
+        return Demand(requested, {name: n for name, n in free.items() if n > 0 or name in _LEAST})
     return Demand(requested, rounded)
 
 
-def _failing_clause(side: str, my: ClassAd, target: ClassAd, now: float) -> Misfit:
-    requirements = my.get("Requirements")
-    if not isinstance(requirements, Expr):
-        text = "undefined" if requirements is None else unparse(requirements)
-        return Misfit(f"the {side}'s Requirements is {text}", Evidence(expression=text))
-    failing = [
-        _misfit(side, clause, my, target, now)
-        for clause in clauses(requirements)
-        if not is_true(clause.evaluate(my, target, now=now))
-    ]
-    # One that will not pass with time says more. With random(), none may fail a second time.
-    lasting = [misfit for misfit in failing if not misfit.passing]
-    return (lasting or failing or [_misfit(side, requirements, my, target, now)])[0]
+def _suits(job: ClassAd, slot: ClassAd, resource: str, device: str, now: float) -> bool:
+    if job.get(f"Require{resource}", UNDEFINED) is UNDEFINED:
+        return True
+    alone = ClassAd({f"Available{resource}": [device_ad(slot, resource, device)]}, base=slot)
+    test = parse(f"countMatches(MY.Require{resource},TARGET.Available{resource})")
+    return is_true(test.evaluate(job, alone, now=now))
 
 
-def _misfit(side: str, clause: Expr, my: ClassAd, target: ClassAd, now: float) -> Misfit:
+def _failing_requirements(job: ClassAd, slot: ClassAd, now: float) -> list[Misfit]:
+    failing = []
+    sides: tuple[tuple[Side, ClassAd, ClassAd], ...] = (("job", job, slot), ("machine", slot, job))
+    for side, my, target in sides:
+        requirements = my.get("Requirements", UNDEFINED)
+        if not isinstance(requirements, Expr):
+            requirements = parse(unparse(requirements))
+        failing += [
+            _misfit(side, clause, my, target, now)
+            for clause in clauses(requirements)
+            if not is_true(clause.evaluate(my, target, now=now))
+        ]
+    return failing
+
+
+def _misfit(side: Side, clause: Expr, my: ClassAd, target: ClassAd, now: float) -> Misfit:
     values = values_read(clause, my, target, now)
     listed = ", ".join(f"{name} is {value}" for name, value in values.items())
     reason = f"the {side}'s requirement {clause} is not met" + (f": {listed}" if listed else "")
-    passing = reads(my, target, exprs=[clause]).volatile
-    return Misfit(reason, Evidence(expression=str(clause), values=values), passing)
+    passing = _may_change(reads(my, target, exprs=[clause]))
+    return Misfit(reason, Evidence(str(clause), values), passing, side=side, clause=clause)
 
 
 def values_read(expr: Expr, my: ClassAd, target: ClassAd | None, now: float) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """The queue's records: clusters, their jobs, and each job's present attempt."""
 
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
@@ -11,17 +11,22 @@ from kuntur.classad import ERROR, ClassAd, EvaluationLimit, Expr, Value
 from kuntur.model.events import JobEvent
 from kuntur.model.ids import AttemptId, JobId
 from kuntur.model.jobs import Status
-from kuntur.model.slots import Resources
-from kuntur.model.tickets import Ticket, Usage
+from kuntur.model.slots import Activity, Resources, State
+from kuntur.model.tickets import Moment, Ticket, Usage
 from kuntur.model.transfers import Rename
 from kuntur.protocol.api import JobsLine, WireAd
 from kuntur.protocol.codec import Decoder
-from kuntur.protocol.link import Stop
+from kuntur.protocol.link import Pause, Stop
 
 if TYPE_CHECKING:
     from kuntur.scheduler.classes import Entry, JobClass
 
 _decode_batch = Decoder[JobsLine](JobsLine)
+
+
+def abridged(moments: Sequence[Moment]) -> list[Moment]:
+    """A job can be suspended or held without end, so only the first and the latest are kept."""
+    return list(moments) if len(moments) <= 100 else [*moments[:20], *moments[-80:]]
 
 
 class Phase(StrEnum):
@@ -30,6 +35,7 @@ class Phase(StrEnum):
     IDLE = "idle"
     STARTING = "starting"  # it has an attempt whose program has not started
     RUNNING = "running"
+    SUSPENDED = "suspended"
     HELD = "held"
     HELD_BRIEFLY = "held_briefly"  # its own policy is about to release or remove it
     SUCCEEDED = "succeeded"
@@ -56,10 +62,21 @@ class Attempt(Struct, omit_defaults=True):
     transfer_stage: int = 0  # the last that was logged
     bytes_in: int = 0
     bytes_out: int = 0
+    step: str = ""  # what it is waiting for before it starts, other than its inputs
+    state: State = State.CLAIMED
+    activity: Activity = Activity.IDLE
+    moments: list[Moment] = []  # the changes of those two after the start
+    last_change: float = 0.0  # the worker's stamp on the latest
     stop: Stop | None = None
+    pause: Pause | None = None  # a user's order, for as long as it must be repeated on a new link
     postponed: list[JobEvent] = []  # what must follow the attempt's end in the event log
     ticket: Ticket | None = None  # set while `outputs` are being renamed
     outputs: list[Rename] = []
+
+    @property
+    def is_overruled(self) -> bool:
+        """Has a hold or a removal decided the job's next status, however this ends?"""
+        return self.stop is not None and not self.stop.cause.is_eviction
 
 
 class JobState(Struct, omit_defaults=True):
@@ -69,6 +86,7 @@ class JobState(Struct, omit_defaults=True):
     attempts: int = 0
     setbacks: int = 0
     attempt: Attempt | None = None
+    moments: tuple[Moment, ...] = ()
 
 
 class Cluster:
@@ -116,8 +134,8 @@ class Job:
     """Whoever changes one must call `Queue.changed`, which stores it and updates the indexes."""
 
     __slots__ = (
-        "ad", "attempt", "attempts", "cluster", "departure", "entry", "id", "job_class", "phase",
-        "refusals", "setbacks", "status",
+        "ad", "attempt", "attempts", "cluster", "departure", "entry", "id", "job_class", "moments",
+        "phase", "refusals", "setbacks", "status",
     )  # fmt: skip
 
     def __init__(self, cluster: Cluster, proc: int, ad: ClassAd, state: JobState) -> None:
@@ -129,13 +147,14 @@ class Job:
         self.setbacks = state.setbacks  # attempts in a row that a machine lost or botched
         self.refusals = 0  # in a row
         self.attempt = state.attempt
+        self.moments = state.moments  # its holds, releases and removal
         self.departure: int | None = None  # its place in the history, once it is there
         self.phase: Phase | None = None
         self.job_class: JobClass | None = None  # these two while it waits for a slot
         self.entry: Entry | None = None
 
     def state(self) -> JobState:
-        return JobState(self.status, self.attempts, self.setbacks, self.attempt)
+        return JobState(self.status, self.attempts, self.setbacks, self.attempt, self.moments)
 
     def attempt_id(self) -> AttemptId:
         return AttemptId(self.id.cluster, self.id.proc, self.attempts)

@@ -5,11 +5,12 @@ room sits out the rest of the round. One that no slot could take even when empty
 the slots change, or, if the clock is to blame, until the next tick.
 """
 
+import math
 from typing import NamedTuple
 
 from kuntur.classad import ClassAd, EvaluationLimit, Expr
 from kuntur.model.slots import Resources, SlotKind
-from kuntur.scheduler.classes import IdleJobs, JobClass, Verdict
+from kuntur.scheduler.classes import IdleJobs, JobClass, Ranks, Verdict
 from kuntur.scheduler.fit import (
     MATCH_ATTRIBUTES,
     Demand,
@@ -19,9 +20,11 @@ from kuntur.scheduler.fit import (
     too_costly,
 )
 from kuntur.scheduler.jobs import Job
-from kuntur.scheduler.roster import Roster, Slot
+from kuntur.scheduler.roster import LANES, Roster, Slot
+from kuntur.scheduler.slot_ads import with_room
 
 _MAX_BACKOFF_SECONDS = 60.0
+_UNRANKED = (0.0, 0.0)
 
 
 class Match(NamedTuple):
@@ -38,30 +41,37 @@ class Unusable(NamedTuple):
     reason: str
 
 
+class Crowded(NamedTuple):
+    """The class found no room, but a machine may rank it above a job that it is running."""
+
+    job_class: JobClass
+
+
 class Matchmaker:
     def __init__(self, idle: IdleJobs, roster: Roster) -> None:
         self._idle = idle
         self._roster = roster
-        self._waiting_for_room: list[JobClass] = []
-        self._waiting_for_time: list[JobClass] = []
+        self._waiting_for_room: dict[JobClass, None] = {}
+        self._waiting_for_time: dict[JobClass, None] = {}
         self._backing_off: dict[JobClass, float] = {}
 
     def room_was_freed(self) -> None:
         self._idle.has_news = True
-        waiting, self._waiting_for_room = self._waiting_for_room, []
+        waiting, self._waiting_for_room = self._waiting_for_room, {}
         for job_class in waiting:
             self._idle.put_in_line(job_class)
 
     def slots_changed(self) -> None:
-        self._waiting_for_room, self._waiting_for_time = [], []
+        self._waiting_for_room, self._waiting_for_time = {}, {}
         self._idle.has_news = True
         for job_class in self._idle.classes.values():
             job_class.verdicts.clear()
-            if job_class.entry is None:
+            if job_class.entry is None or job_class.favour < math.inf:
+                job_class.favour = math.inf
                 self._idle.put_in_line(job_class)
 
     def tick(self, steady: float) -> None:
-        waiting, self._waiting_for_time = self._waiting_for_time, []
+        waiting, self._waiting_for_time = self._waiting_for_time, {}
         for job_class in waiting:
             job_class.verdicts.clear()
             self._idle.put_in_line(job_class)
@@ -76,13 +86,32 @@ class Matchmaker:
     def has_work(self) -> bool:
         return self._idle.has_news
 
-    def step(self, now: float) -> Match | Unusable | None:
+    def step(self, now: float) -> Match | Unusable | Crowded | None:
         """Consider one class. The caller must take a job that is returned out of the idle ones."""
-        for kind in (SlotKind.SCHEDULER, SlotKind.LOCAL, SlotKind.PARTITIONABLE):
-            if self._roster.with_room[kind] and (job_class := self._idle.take_from_line(kind)):
-                return self._place(job_class, kind, now)
+        for lane in LANES:
+            ranked = lane.is_vanilla and bool(self._roster.ranking)  # then room can be made
+            has_hope = ranked or self._roster.with_room[lane]
+            if not has_hope or (job_class := self._idle.take_from_line(lane)) is None:
+                continue
+            if ranked and job_class.favour == math.inf:
+                verdicts = (self.verdict(job_class, slot, now) for slot in self._roster.ranking)
+                job_class.favour = max(verdict.rank[0] for verdict in verdicts)
+                self._idle.put_in_line(job_class)
+                return None
+            may_displace = ranked and job_class not in self._backing_off
+            return self._place(job_class, lane, now) or (
+                Crowded(job_class) if may_displace else None
+            )
         self._idle.has_news = False
         return None
+
+    def delays(self, job_class: JobClass, now: float) -> list[str]:
+        """Why slots that these jobs would fit take none for now."""
+        return [
+            slot.closed.reason
+            for slot in (self._roster.slots[job_class.kind] if job_class.kind else ())
+            if slot.closed and isinstance(self.verdict(job_class, slot, now).answer, Demand)
+        ]
 
     def obstacle(self, job_class: JobClass, now: float) -> str | None:
         """Why waiting will not help these jobs, if it will not."""
@@ -93,7 +122,7 @@ class Matchmaker:
             return f"no machine runs jobs of its universe (JobUniverse is {universe})"
         reason = None
         for slot in self._roster.slots[job_class.kind]:
-            answer = self._verdict(job_class, slot, now).answer
+            answer = self.verdict(job_class, slot, now).answer
             if isinstance(answer, Demand) or answer.passing or answer.too_costly:
                 return None
             reason = reason or answer.reason
@@ -102,53 +131,62 @@ class Matchmaker:
     def _place(self, job_class: JobClass, kind: SlotKind, now: float) -> Match | Unusable | None:
         job = job_class.first()[3]
         if job_class in self._backing_off:
-            self._waiting_for_time.append(job_class)
+            self._waiting_for_time[job_class] = None
             return None
-        best: tuple[float, Match] | None = None
+        best: tuple[Ranks, Match] | None = None
         reads_clock = False
         for slot in self._roster.with_room[kind]:
-            answer, rank, reusable = self._verdict(job_class, slot, now)
+            answer, rank, reusable = self.verdict(job_class, slot, now)
             if isinstance(answer, Demand) and not reusable:
-                answer, rank = _judge(job, slot, slot.free, now)
+                answer, rank = judge(job, slot, slot.free, now)
             if isinstance(answer, Misfit):
                 if answer.too_costly:
                     self._idle.put_in_line(job_class)
                     return Unusable(job, answer.reason)
                 reads_clock |= answer.passing
+            elif slot.kept_for is not None and rank[0] < slot.kept_for:
+                continue
             elif (best is None or rank > best[0]) and (granted := answer.grant(slot.free)):
                 best = rank, Match(job, slot, answer.requested, granted)
         if best is not None:
             self._idle.put_in_line(job_class)
             return best[1]
         if reads_clock:
-            self._waiting_for_time.append(job_class)
-        elif self.obstacle(job_class, now) is None:
-            self._waiting_for_room.append(job_class)
+            self._waiting_for_time[job_class] = None
+        if self.obstacle(job_class, now) is None:
+            self._waiting_for_room[job_class] = None
         return None
 
-    def _verdict(self, job_class: JobClass, slot: Slot, now: float) -> Verdict:
+    def verdict(self, job_class: JobClass, slot: Slot, now: float) -> Verdict:
+        """How the class fits the slot when that is empty."""
         if slot not in job_class.verdicts:
             job = job_class.first()[3]
-            answer, rank = _judge(job, slot, slot.capacity, now)
+            answer, rank = judge(job, slot, slot.capacity, now)
             reusable = isinstance(answer, Demand) and holds_for_any_room(
-                job.ad, slot.ad, slot.capacity
+                job.ad, slot.ad, slot.capacity, answer
             )
             job_class.verdicts[slot] = Verdict(answer, rank, reusable)
         return job_class.verdicts[slot]
 
 
-def _judge(job: Job, slot: Slot, free: Resources, now: float) -> tuple[Demand | Misfit, float]:
-    """The fit and the job's Rank. A cluster pays for runaway expressions only once."""
+def judge(job: Job, slot: Slot, free: Resources, now: float) -> tuple[Demand | Misfit, Ranks]:
+    """The fit and both Ranks. A cluster pays for runaway expressions only once."""
     expressions = tuple(
         value for name in MATCH_ATTRIBUTES if isinstance(value := job.ad.get(name), Expr)
     )
     if expressions in job.cluster.costly:
-        return too_costly(job.cluster.costly[expressions]), 0.0
+        return too_costly(job.cluster.costly[expressions]), _UNRANKED
     try:
         answer = fit(job.ad, slot.ad, slot.kind, free, now)
         if isinstance(answer, Misfit):
-            return answer, 0.0
-        return answer, job.ad.real("Rank", 0.0, ClassAd(free, base=slot.ad), now=now)
+            return answer, _UNRANKED
+        view = with_room(slot.ad, free)
+        return answer, (rank_of(view, job.ad, now), rank_of(job.ad, view, now))
     except EvaluationLimit as limit:
         job.cluster.costly[expressions] = limit
-        return too_costly(limit), 0.0
+        return too_costly(limit), _UNRANKED
+
+
+def rank_of(my: ClassAd, target: ClassAd, now: float) -> float:
+    rank = my.real("Rank", 0.0, target, now=now)
+    return rank if math.isfinite(rank) else 0.0

@@ -6,6 +6,7 @@ from kuntur.model import events
 from kuntur.model.jobs import HoldCode, Status
 from kuntur.model.tickets import Blame, Cause, Exit, Ticket, Who
 from kuntur.scheduler import accounting, policy
+from kuntur.scheduler.growth import ask_for_more
 from kuntur.scheduler.jobs import Attempt, Job
 from kuntur.scheduler.lifecycle import Lifecycle
 from kuntur.scheduler.policy import Step
@@ -31,7 +32,7 @@ class Outcomes:
         accounting.note_end(job.ad, attempt, ticket)
         if ticket.exit is not None:
             accounting.note_exit(job.ad, ticket.exit)
-        if attempt.stop is not None:
+        if attempt.stop is not None and attempt.is_overruled:
             self._stopped(job, attempt, ticket, attempt.stop.cause)
         elif ticket.cause.who is Who.JOB:
             self._exited(job, attempt, ticket)
@@ -48,10 +49,12 @@ class Outcomes:
     def _stopped(self, job: Job, attempt: Attempt, ticket: Ticket, cause: Cause) -> None:
         """A user or a policy has already given the job its next status."""
         if attempt.started_at is not None:
-            job.ad["LastVacateTime"] = int(ticket.when)
+            accounting.note_eviction(job.ad, cause, ticket.when)
             if cause.who is Who.USER:
                 self._record_eviction(job, attempt, ticket, cause)
         for event in attempt.postponed:
+            if isinstance(event, events.Aborted):
+                event = replace(event, tag=accounting.execution_tag(ticket))
             self._queue.record(job, replace(event, time=self._queue.now))
         if job.status is Status.REMOVED:
             self._queue.retire(job)
@@ -106,9 +109,10 @@ class Outcomes:
         if faulty or attempt.started_at is not None:
             self._record_eviction(job, attempt, ticket, cause)
         if attempt.started_at is not None:
-            job.ad["LastVacateTime"] = int(ticket.when)
-        job.setbacks += cause.blame is Blame.MACHINE
-        if cause.blame is Blame.JOB:
+            accounting.note_eviction(job.ad, cause, ticket.when)
+        job.setbacks += cause.blame in (Blame.UNCLEAR, Blame.MACHINE)
+        ran_out = cause.hold_code == HoldCode.JobOutOfResources
+        if cause.blame is Blame.JOB and not (ran_out and ask_for_more(job, self._queue.now)):
             self._lifecycle.hold(job, cause)
         elif job.setbacks >= MAX_SETBACKS:
             reason = f"{job.setbacks} attempts in a row went wrong. The last: {cause.reason}"

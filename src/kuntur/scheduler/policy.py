@@ -8,14 +8,15 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from kuntur.classad import EvaluationLimit, Expr, is_true, unparse
-from kuntur.model.jobs import HoldCode, Status
+from kuntur.model.jobs import HoldCode, Status, VacateCode
 from kuntur.model.tickets import Cause, Evidence, Who
 from kuntur.scheduler.fit import values_read
 from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.references import reads
 
+_ACTIVE = (Status.IDLE, Status.RUNNING, Status.SUSPENDED)
 _TIMERS = ("AllowedJobDuration", "AllowedExecuteDuration", "TimerRemove", "DeferralTime")
-_EXPRESSIONS = ("PeriodicHold", "PeriodicRelease", "PeriodicRemove")
+_EXPRESSIONS = ("PeriodicHold", "PeriodicRelease", "PeriodicRemove", "PeriodicVacate")
 
 
 class Step(Enum):
@@ -23,6 +24,10 @@ class Step(Enum):
     RELEASE = auto()
     REMOVE = auto()
     REQUEUE = auto()
+    VACATE = auto()
+
+
+_CODES = {Step.HOLD: HoldCode.JobPolicy, Step.VACATE: VacateCode.JobPolicyVacate}
 
 
 class Ruling(NamedTuple):
@@ -49,7 +54,7 @@ def periodic(job: Job, now: float) -> Ruling | None:
     try:
         return _periodic(job, now)
     except EvaluationLimit as limit:
-        return _unusable(limit) if job.status in (Status.IDLE, Status.RUNNING) else None
+        return _unusable(limit) if job.status in _ACTIVE else None
 
 
 def at_exit(job: Job, now: float) -> Ruling | None:
@@ -68,16 +73,19 @@ def at_exit(job: Job, now: float) -> Ruling | None:
 def _periodic(job: Job, now: float) -> Ruling | None:
     if job.status is Status.REMOVED:
         return None
-    if job.status in (Status.IDLE, Status.RUNNING) and (ruling := _overdue(job, now)):
+    if job.status in _ACTIVE and (ruling := _overdue(job, now)):
         return ruling
-    return _by_expression(job, now)
+    ruling = _by_expression(job, now)
+    if ruling is None and job.status is Status.RUNNING and job.attempt and not job.attempt.stop:
+        return _if_true(job, "PeriodicVacate", Step.VACATE, now)
+    return ruling
 
 
 def _by_expression(job: Job, now: float) -> Ruling | None:
     if 0 <= job.integer("TimerRemove", -1, now) < now:
         return _ruling(job, "TimerRemove", "TRUE", Step.REMOVE, now)
     ruling = None
-    if job.status in (Status.IDLE, Status.RUNNING):
+    if job.status in _ACTIVE:
         ruling = _if_true(job, "PeriodicHold", Step.HOLD, now)
     elif job.status is Status.HELD and job.ad.get("HoldReasonCode") != HoldCode.UserRequest:
         ruling = _if_true(job, "PeriodicRelease", Step.RELEASE, now)
@@ -124,7 +132,7 @@ def _ruling(job: Job, name: str, result: str, step: Step, now: float) -> Ruling:
     cause = Cause(
         Who.POLICY,
         reason or f"The job attribute {name} expression '{text}' evaluated to {result}",
-        hold_code=HoldCode.JobPolicy,
+        hold_code=_CODES.get(step, 0),
         hold_subcode=job.integer(f"{name}SubCode", 0, now),
         evidence=Evidence(expression=text, values=values),
     )

@@ -58,10 +58,15 @@ class Tally:
         obstacles = {
             job_class: reason for job_class in examined if (reason := self._obstacle(job_class))
         }
+        delays = (
+            why
+            for job_class in examined[:_CLASSES_TO_EXAMINE]
+            for why in self._matchmaker.delays(job_class, self._queue.now)
+        )
         return Progress(
             idle=phases[Phase.IDLE],
             starting=phases[Phase.STARTING],
-            running=phases[Phase.RUNNING],
+            running=phases[Phase.RUNNING] + phases[Phase.SUSPENDED],
             held=phases[Phase.HELD] + phases[Phase.HELD_BRIEFLY],
             succeeded=phases[Phase.SUCCEEDED],
             failed=phases[Phase.FAILED],
@@ -69,6 +74,8 @@ class Tally:
             unmatchable=sum(classes[job_class] for job_class in obstacles),
             obstacles=list(dict.fromkeys(obstacles.values()))[:_MAX_OBSTACLES],
             settled=settled,
+            suspended=phases[Phase.SUSPENDED],
+            delays=list(dict.fromkeys(delays))[:_MAX_OBSTACLES],
         )
 
     def _has_settled(self, target: Target) -> bool:

@@ -118,6 +118,8 @@ class Queue:
                 return Phase.IDLE if job.attempt is None else Phase.STARTING
             case Status.RUNNING:
                 return Phase.RUNNING
+            case Status.SUSPENDED:
+                return Phase.SUSPENDED
             case Status.HELD:
                 patient = job.integer("NumHolds", 0, self.now) <= _BRIEF_HOLDS
                 brief = patient and policy.periodic(job, self.now) is not None

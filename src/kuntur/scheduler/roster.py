@@ -3,8 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from kuntur.classad import ClassAd, Expr
-from kuntur.model.slots import Resources, SlotKind
+from kuntur.model.slots import Resources, SlotKind, amounts
+from kuntur.model.tickets import Cause
 from kuntur.protocol.link import SlotAdvert
+
+LANES = (SlotKind.SCHEDULER, SlotKind.LOCAL, SlotKind.PARTITIONABLE)
+"""Jobs line up for one of these. Static slots serve the same line as partitionable ones."""
 
 
 class Slot:
@@ -14,16 +18,25 @@ class Slot:
         self.worker = worker
         self.name = advert.name
         self.kind = advert.kind
+        self.lane = SlotKind.PARTITIONABLE if self.kind.is_vanilla else self.kind
         self.ad = ClassAd.from_wire(advert.ad)
         self.capacity = advert.capacity
         self.free = dict(advert.capacity)
-        # Every job takes some of this one.
-        self._scarce = "Cpus" if self.kind is SlotKind.PARTITIONABLE else "Jobs"
+        self.kept_for: float | None = None  # the least Rank that may have what is free
+        self._closed = advert.closed
+        self._scarce = "Cpus" if self.kind.is_vanilla else "Jobs"  # every job takes some of it
+
+    @property
+    def closed(self) -> Cause | None:
+        """Why it takes no jobs for now: its state, or that its worker is set aside."""
+        return self._closed or self.worker.set_aside
 
     def has_room(self) -> bool:
-        return self.free[self._scarce] > 0
+        return self.free[self._scarce] > 0 and not self.closed
 
     def job_attributes_read(self) -> Iterator[str]:
+        for name in amounts(self.capacity):
+            yield from (f"request{name.lower()}", f"require{name.lower()}")
         for stored in self.ad.values():
             if isinstance(stored, Expr):
                 yield from stored.references.target
@@ -38,40 +51,50 @@ class Worker:
         self.address = address
         self.slots: dict[str, Slot] = {}
         self.shared_clusters: set[int] = set()
+        self.set_aside: Cause | None = None
 
 
 class Roster:
     def __init__(self) -> None:
         self.workers: dict[str, Worker] = {}
         # Dicts as ordered sets, so that a seed decides a simulation's every step.
-        self.slots: dict[SlotKind, dict[Slot, None]] = {kind: {} for kind in SlotKind}
-        self.with_room: dict[SlotKind, dict[Slot, None]] = {kind: {} for kind in SlotKind}
+        self.slots: dict[SlotKind, dict[Slot, None]] = {lane: {} for lane in LANES}
+        self.with_room: dict[SlotKind, dict[Slot, None]] = {lane: {} for lane in LANES}
+        self.ranking: dict[Slot, None] = {}  # the slots that prefer some jobs to others
 
     def set_slots(self, worker: Worker, adverts: Iterable[SlotAdvert]) -> None:
         slots = {advert.name: Slot(worker, advert) for advert in adverts}
         for slot in worker.slots.values():
-            del self.slots[slot.kind][slot]
-            self.with_room[slot.kind].pop(slot, None)
+            del self.slots[slot.lane][slot]
+            self.with_room[slot.lane].pop(slot, None)
+            self.ranking.pop(slot, None)
         worker.slots = slots
         for slot in slots.values():
-            self.slots[slot.kind][slot] = None
+            self.slots[slot.lane][slot] = None
+            if slot.kind.is_vanilla and isinstance(slot.ad.get("Rank"), Expr):
+                self.ranking[slot] = None
             self._note_room(slot)
 
-    def take(self, worker_name: str, slot_name: str, amounts: Resources) -> None:
-        self._adjust(worker_name, slot_name, amounts, -1)
+    def set_aside(self, worker: Worker, cause: Cause | None) -> None:
+        worker.set_aside = cause
+        for slot in worker.slots.values():
+            self._note_room(slot)
 
-    def give_back(self, worker_name: str, slot_name: str, amounts: Resources) -> None:
-        self._adjust(worker_name, slot_name, amounts, +1)
+    def take(self, worker_name: str, slot_name: str, granted: Resources) -> None:
+        self._adjust(worker_name, slot_name, granted, -1)
 
-    def _adjust(self, worker_name: str, slot_name: str, amounts: Resources, sign: int) -> None:
+    def give_back(self, worker_name: str, slot_name: str, granted: Resources) -> None:
+        self._adjust(worker_name, slot_name, granted, +1)
+
+    def _adjust(self, worker_name: str, slot_name: str, granted: Resources, sign: int) -> None:
         worker = self.workers.get(worker_name)
         if worker is not None and (slot := worker.slots.get(slot_name)):
             for name in slot.free:
-                slot.free[name] += sign * amounts.get(name, 0)
+                slot.free[name] += sign * granted.get(name, 0)
             self._note_room(slot)
 
     def _note_room(self, slot: Slot) -> None:
         if slot.has_room():
-            self.with_room[slot.kind][slot] = None
+            self.with_room[slot.lane][slot] = None
         else:
-            self.with_room[slot.kind].pop(slot, None)
+            self.with_room[slot.lane].pop(slot, None)

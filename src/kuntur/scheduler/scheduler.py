@@ -12,7 +12,7 @@ from typing import NamedTuple
 from kuntur.classad import ClassAd
 from kuntur.model.ids import JobId
 from kuntur.model.jobs import HoldCode, Status
-from kuntur.model.slots import SlotKind
+from kuntur.model.slots import VITALS, SlotKind
 from kuntur.model.tickets import Blame, Cause, Who
 from kuntur.protocol import link
 from kuntur.scheduler import policy
@@ -20,13 +20,15 @@ from kuntur.scheduler.actions import Actions
 from kuntur.scheduler.admission import Admission, Identity
 from kuntur.scheduler.attempts import Attempts
 from kuntur.scheduler.changes import Changes
-from kuntur.scheduler.dynamic_slots import dynamic_slot_ad
+from kuntur.scheduler.health import Health
 from kuntur.scheduler.jobs import Cluster, Job, Phase
 from kuntur.scheduler.lifecycle import Lifecycle
-from kuntur.scheduler.matchmaker import Match, Matchmaker, Unusable
+from kuntur.scheduler.matchmaker import Crowded, Match, Matchmaker, Unusable
+from kuntur.scheduler.preemption import Preemption
 from kuntur.scheduler.progress import Tally
 from kuntur.scheduler.queue import Queue
 from kuntur.scheduler.roster import Roster, Worker
+from kuntur.scheduler.slot_listing import list_slot
 
 # With many periodic expressions that read the clock, the interval stretches to keep to this rate.
 _PERIODIC_JOBS_PER_SECOND = 5000
@@ -50,14 +52,16 @@ class Scheduler:
         self.queue = Queue(stored.departures)
         self.queue.now = now
         self.roster = Roster()
-        self._matchmaker = Matchmaker(self.queue.idle, self.roster)
+        self.matchmaker = Matchmaker(self.queue.idle, self.roster)
         self._lifecycle = Lifecycle(self.queue, self.roster)
+        self.health = Health(self.queue, self.roster, self.matchmaker.slots_changed)
         self.attempts = Attempts(
-            self.queue, self.roster, self._matchmaker, self._lifecycle, identity.host
+            self.queue, self.roster, self.matchmaker, self._lifecycle, self.health, identity.host
         )
         self.admission = Admission(self.queue, identity, stored.next_cluster, self.attempts.forget)
         self.actions = Actions(self.queue, self._lifecycle, self.admission)
-        self.tally = Tally(self.queue, self.admission, self._matchmaker)
+        self.tally = Tally(self.queue, self.admission, self.matchmaker)
+        self._preemption = Preemption(self.queue, self.roster, self.matchmaker, self.attempts)
         self._reviews: deque[Job] = deque()
         self._reviewed_at = 0.0
         for cluster in stored.clusters:
@@ -81,7 +85,9 @@ class Scheduler:
         """To be called about once a second."""
         steady = self.attempts.steady
         self.attempts.expire_leases()
-        self._matchmaker.tick(steady)
+        self.matchmaker.tick(steady)
+        self.health.tick()
+        self._preemption.review()
         interval = max(self.periodic_interval, len(self.queue.watched) / _PERIODIC_JOBS_PER_SECOND)
         # Ticks are not exact, and an interval of 1 should mean each of them.
         if (
@@ -93,15 +99,17 @@ class Scheduler:
             self._reviews.extend(self.queue.watched)
 
     def has_work(self) -> bool:
-        return bool(self._matchmaker.has_work() or self.queue.stirred or self._reviews)
+        return bool(self.matchmaker.has_work() or self.queue.stirred or self._reviews)
 
     def work(self) -> None:
         """A step of each kind of work, so that none of them can starve the others."""
         matching_waits = bool(self.queue.stirred) and self.admission.step()
-        if self._matchmaker.has_work() and not matching_waits:
-            match self._matchmaker.step(self.queue.now):
+        if self.matchmaker.has_work() and not matching_waits:
+            match self.matchmaker.step(self.queue.now):
                 case Match() as found:
                     self.attempts.offer(found)
+                case Crowded(job_class):
+                    self._preemption.make_room(job_class)
                 case Unusable(job, reason):
                     cause = Cause(Who.POLICY, reason, Blame.JOB, HoldCode.JobPolicyUndefined)
                     self._lifecycle.hold(job, cause)
@@ -121,11 +129,11 @@ class Scheduler:
         worker = Worker(hello.name, hello.address)
         wanted = self.attempts.reconcile(worker, hello.attempts.get(self.identity.pool, []))
         self.roster.workers[worker.name] = worker
+        self.health.connected(worker)
         self._set_slots(worker, hello.slots)
-        messages = self.queue.changes.messages
         pool, epoch, host, *_ = self.identity
-        messages.append((worker, link.Welcome(pool, epoch, host, wanted)))
-        messages += ((worker, a.stop) for a in self.attempts.on(worker.name).values() if a.stop)
+        self.queue.changes.messages.append((worker, link.Welcome(pool, epoch, host, wanted)))
+        self.attempts.repeat_orders(worker)
         return worker
 
     def disconnect(self, worker: Worker) -> None:
@@ -143,7 +151,10 @@ class Scheduler:
                 self.queue.changes.messages.append((worker, link.Renewed(sent_at)))
             case link.Advertise(slots=slots):
                 self._set_slots(worker, slots)
-            case link.Hello() | link.Reconfigured():
+            case link.Vitals(values=values):
+                for slot in worker.slots.values():
+                    slot.ad.update((name, values[name]) for name in VITALS if name in values)
+            case link.Hello() | link.Reconfigured() | link.Peeked():
                 pass
             case _:
                 self.attempts.report(worker, message)
@@ -156,20 +167,19 @@ class Scheduler:
                 job, Cause(Who.SETUP, reason, Blame.JOB, HoldCode.UnableToInitUserLog)
             )
 
+    def drain(self, machine: str | None, order: link.Drain) -> list[str]:
+        """Pass the order to one machine, with or without its domain, or to all. Names them."""
+        workers = [
+            worker
+            for name, worker in self.roster.workers.items()
+            if machine is None or machine.lower() in (name.lower(), name.lower().partition(".")[0])
+        ]
+        self.queue.changes.messages += ((worker, order) for worker in workers)
+        return [worker.name for worker in workers]
+
     def slot_ads(self) -> list[ClassAd]:
-        ads = []
-        for slot in self.roster.slots[SlotKind.PARTITIONABLE]:
-            placed = self.attempts.on(slot.worker.name).items()
-            dynamic = [
-                dynamic_slot_ad(
-                    slot.ad, attempt.dynamic_slot, attempt.granted, job.ad, attempt.started_at
-                )
-                for job, attempt in placed
-                if attempt.slot == slot.name and attempt.dynamic_slot is not None
-            ]
-            free = {name: max(amount, 0) for name, amount in slot.free.items()}
-            ads += [ClassAd({**free, "NumDynamicSlots": len(dynamic)}, base=slot.ad), *dynamic]
-        return ads
+        slots = self.roster.slots[SlotKind.PARTITIONABLE]
+        return [ad for slot in slots for ad in list_slot(slot, self.attempts, self.health)]
 
     def _set_slots(self, worker: Worker, adverts: list[link.SlotAdvert]) -> None:
         self.roster.set_slots(worker, adverts)
@@ -178,7 +188,7 @@ class Scheduler:
         names = [name for slot in worker.slots.values() for name in slot.job_attributes_read()]
         for job in self.queue.idle.also_consider(names):
             self.queue.index(job)
-        self._matchmaker.slots_changed()
+        self.matchmaker.slots_changed()
 
     def _review(self, job: Job) -> None:
         if job not in self.queue.watched:

@@ -8,7 +8,7 @@ from kuntur.model.transfers import TransferFailure
 from kuntur.protocol.link import Cargo
 
 _PASSING_FAULTS = {errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOMEM}
-_MACHINE_IS_UNFIT = {errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.ENOENT}
+_NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EROFS}
 
 
 def transfer_cause(cargo: Cargo, failure: TransferFailure, slot: str, access_point: str) -> Cause:
@@ -24,8 +24,12 @@ def transfer_cause(cargo: Cargo, failure: TransferFailure, slot: str, access_poi
         f"Transfer {cargo.removesuffix('s')} files failure at {here} while {doing} {there}. "
         f"Details: {verb} file {failure.path}: {number}{failure.message}"
     )
-    unfit = inputs and on_machine and failure.errno in _MACHINE_IS_UNFIT
-    blame = Blame.MACHINE if unfit or failure.errno in _PASSING_FAULTS else Blame.JOB
+    if failure.operation == "create":  # the sandbox itself
+        blame = Blame.MACHINE
+    elif failure.errno in _PASSING_FAULTS or (inputs and on_machine and failure.errno in _NO_ROOM):
+        blame = Blame.UNCLEAR
+    else:
+        blame = Blame.JOB
     evidence = Evidence(operation=failure.operation, path=failure.path, errno=failure.errno or None)
     return Cause(
         Who.TRANSFER, reason, blame, hold_code(cargo, failure.over_limit), failure.errno, evidence

@@ -129,7 +129,11 @@ def _generic(event: events.Generic) -> str:
 
 @_body_of(events.Aborted)
 def _aborted(event: events.Aborted) -> str:
-    return f"Job was aborted.\n{_line(event.reason)}"
+    text = f"Job was aborted.\n{_line(event.reason)}"
+    if (tag := event.tag) is None or not event.reason:
+        return text
+    method = f"using method {tag.how_code}: {tag.how}"
+    return f"{text}\n\tJob terminated by {tag.who} at {utc_time(int(tag.when))} ({method}).\n"
 
 
 @_body_of(events.Suspended)

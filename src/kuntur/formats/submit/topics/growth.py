@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from kuntur.classad import ClassAd, Expr, unparse
 from kuntur.formats.submit import values
-from kuntur.formats.submit.declare import NO_EFFECT, Command, Topic
+from kuntur.formats.submit.declare import Command, Topic
 from kuntur.formats.submit.draft import JobDraft
 from kuntur.formats.submit.values import Stored
 
@@ -18,7 +18,7 @@ _LINE_BREAK = "\x1e"
 
 
 def _add(name: str, help_line: str) -> Command:
-    return TOPIC.add(name, help_line, needs="when the request is a number", limitation=NO_EFFECT)
+    return TOPIC.add(name, help_line, needs="when the request is a number")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,6 @@ class Growth:
     def set(self, job: JobDraft, request: Command, later_sizes: str) -> None:
         """`later_sizes` is what follows the first comma of the request itself."""
         if later_sizes.strip():
-            job.warn(request, f"each size after the first {NO_EFFECT}.")
             lines = self._through(job, request, later_sizes)
         elif sizes := job.text(self.sequence):
             lines = self._through(job, self.sequence, sizes)

@@ -5,7 +5,7 @@ import signal
 from kuntur.classad import any_of, parse, unparse
 from kuntur.formats.config import knobs
 from kuntur.formats.submit import values
-from kuntur.formats.submit.declare import NO_EFFECT, Command, Kind, Topic
+from kuntur.formats.submit.declare import Command, Kind, Topic
 from kuntur.formats.submit.draft import JobDraft
 from kuntur.formats.submit.topics.program import Universe, universe
 
@@ -23,7 +23,7 @@ _expression("periodic_hold_reason", "The reason for that hold.", "PeriodicHoldRe
 _expression("periodic_hold_subcode", "The subcode for that hold.", "PeriodicHoldSubCode")
 _expression("periodic_release", "Release the held job when this is true.", "PeriodicRelease")
 _expression("periodic_remove", "Remove the job when this is true.", "PeriodicRemove")
-_expression("periodic_vacate", "Evict the job when this is true.", "PeriodicVacate", NO_EFFECT)
+_expression("periodic_vacate", "Evict the job when this is true.", "PeriodicVacate")
 ON_EXIT_HOLD = _expression("on_exit_hold", "Hold the job if this is true at its end.", "OnExitHold")
 _expression("on_exit_hold_reason", "The reason for that hold.", "OnExitHoldReason")
 _expression("on_exit_hold_subcode", "The subcode for that hold.", "OnExitHoldSubCode")
@@ -51,13 +51,11 @@ _expression(
     "want_graceful_removal",
     "Give a removed job the time that an evicted one has.",
     "WantGracefulRemoval",
-    NO_EFFECT,
 )
 _expression(
     "max_job_retirement_time",
     "Seconds that the job may run on once it is preempted.",
     "MaxJobRetirementTime",
-    NO_EFFECT,
 )
 LEASE = _expression(
     "job_lease_duration", "Seconds that the job runs on without the server.", "JobLeaseDuration"

@@ -11,6 +11,7 @@ from kuntur.formats.submit.declare import Command, Kind, Topic
 from kuntur.formats.submit.draft import JobDraft, Step
 from kuntur.formats.submit.spelling import closest
 from kuntur.formats.submit.topics.growth import DISK_GROWTH, MEMORY_GROWTH, Growth
+from kuntur.formats.submit.unit_slips import unit_slip
 from kuntur.formats.submit.values import Stored
 
 TOPIC = Topic("Resources")
@@ -74,6 +75,7 @@ def set_memory(job: JobDraft) -> None:
 
 def set_disk(job: JobDraft) -> None:
     _set_size(job, DISK, job.config[knobs.JOB_DEFAULT_REQUESTDISK], DISK_GROWTH)
+    _note_defaults(job)
 
 
 def _set_size(job: JobDraft, command: Command, default: str | None, growth: Growth) -> None:
@@ -87,6 +89,20 @@ def _set_size(job: JobDraft, command: Command, default: str | None, growth: Grow
     else:
         job.set(command.attribute, amount)
         growth.set(job, command, later)
+        if job.text(command) and (slip := unit_slip(command.name, first, growth.unit)):
+            job.warn(command, slip)
+
+
+def _note_defaults(job: JobDraft) -> None:
+    """A personal pool enforces only the requests that the description itself makes."""
+    defined = {name.lower().removeprefix("+").removeprefix("my.") for name in job.defined_names}
+    left = [
+        command.attribute.removeprefix("Request")
+        for command in (MEMORY, DISK)
+        if not job.text(command) and command.attribute.lower() not in defined
+    ]
+    if left and not job.setting.dry_run:
+        job.set("DefaultRequests", ",".join(left))
 
 
 def _amount(job: JobDraft, command: Command, text: str, remedy: str) -> Stored:

@@ -1,0 +1,57 @@
+"""A slot's ad as it stands at one moment: with what is free, or with a job on it."""
+
+from kuntur.classad import ClassAd
+from kuntur.model.slots import (
+    Activity,
+    Resources,
+    SlotKind,
+    State,
+    amounts,
+    device_attribute,
+    devices,
+)
+
+_FROM_JOB = {
+    "RemoteUser": "User",
+    "RemoteOwner": "User",
+    "GlobalJobId": "GlobalJobId",
+    "JobUniverse": "JobUniverse",
+}
+
+
+def with_room(slot: ClassAd, resources: Resources) -> ClassAd:
+    """The slot with just these resources. `AvailableGPUs` lists its devices' ads, and so on."""
+    ad = ClassAd(amounts(resources), base=slot)
+    for name, ids in devices(resources).items():
+        ad[f"Available{name}"] = [device_ad(slot, name, device) for device in ids]
+        ad[f"Assigned{name}"] = ",".join(ids)
+    return ad
+
+
+def device_ad(slot: ClassAd, resource: str, device: str) -> ClassAd:
+    described = slot.get(device_attribute(resource, device))
+    return described if isinstance(described, ClassAd) else ClassAd({"Id": device})
+
+
+def claimed_slot_ad(
+    slot: ClassAd,
+    capacity: Resources,
+    name: str,
+    granted: Resources,
+    job: ClassAd,
+    started_at: float | None,
+) -> ClassAd:
+    """The ad of the dynamic slot that was cut for a job, or of the static one that it has."""
+    ad = with_room(slot, dict.fromkeys(capacity, 0) | granted)
+    if slot.get("SlotType") != SlotKind.STATIC:
+        ad.update(
+            {f"TotalSlot{resource}": granted.get(resource, 0) for resource in amounts(capacity)}
+        )
+        ad.update(Name=name, SlotType="Dynamic", DynamicSlot=True, PartitionableSlot=False)
+    ad["State"], ad["StateReason"] = State.CLAIMED.value, ""
+    ad["Activity"] = (Activity.IDLE if started_at is None else Activity.BUSY).value
+    ad["JobId"] = f"{job['ClusterId']}.{job['ProcId']}"
+    ad.update({ours: job[theirs] for ours, theirs in _FROM_JOB.items() if theirs in job})
+    if started_at is not None:
+        ad["JobStart"] = ad["EnteredCurrentActivity"] = ad["EnteredCurrentState"] = int(started_at)
+    return ad
