@@ -3,11 +3,14 @@
 import errno
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 from support.containers import ContainerPool
 from support.pools import KNOBS, PersonalPool, program, until
+
+from kuntur.errors import SubmitError
 
 JOB = "executable = /bin/true\ntransfer_executable = false\nlog = log"
 SLEEPER = "executable = /bin/sleep\narguments = 1000\ntransfer_executable = false"
@@ -61,6 +64,15 @@ def test_damage_that_shows_only_after_the_start_is_put_down_to_the_image(apptain
     assert str(Path("holed.sif").absolute()) in ad["HoldReason"]
 
 
+def test_a_held_job_can_be_given_another_image(apptainer, sif):
+    Path("junk.sif").write_text("not an image")
+    job = apptainer.submit(f"{JOB}\ncontainer_image = junk.sif\nqueue")
+    held_at_once(apptainer, job)
+    apptainer.run("condor_qedit", job, "ContainerImage", f'"{sif}"')
+    apptainer.api.act("release", job)
+    assert apptainer.finish(job)["ExitCode"] == 0
+
+
 def test_the_hold_survives_a_worker_that_is_killed_just_as_the_start_fails(apptainer):
     Path("junk.sif").write_text("not an image")
     worker = apptainer.home.pid("worker")
@@ -92,6 +104,23 @@ def test_a_script_whose_interpreter_is_not_in_the_image_says_so(either, image):
 def test_an_image_name_cannot_be_an_option(podman):
     job = podman.submit(f"{JOB}\ndocker_image = --help\nqueue")
     assert "`--help` is not the name of an image" in podman.finish(job)["HoldReason"]
+
+
+def test_no_container_outlives_a_killed_keeper(either, image):
+    job = either.submit(f"{SLEEPER}\n{image}\nrequirements = NumJobStarts == 0\nqueue")
+    either.wait_until_running(job)
+    (kept,) = either.home.path.glob("containers/*/kuntur-*")
+
+    os.kill(int(kept.name.split("-")[1]), signal.SIGKILL)
+
+    until(lambda: "kept the job's container died" in either.story(job), "the ticket")
+    assert either.finish(either.submit(f"{JOB}\n{image}\nqueue"))["ExitCode"] == 0
+    either.wait_until_clean()
+
+
+def test_the_scheduler_universe_refuses_an_image_rather_than_ignore_it(own_pool):
+    with pytest.raises(SubmitError, match="scheduler universe takes no `docker_image`"):
+        own_pool.submit(f"{JOB}\nuniverse = scheduler\ndocker_image = debian\nqueue")
 
 
 @pytest.mark.parametrize("runtime", ["apptainer", "podman"])

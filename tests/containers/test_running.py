@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from support.containers import MARKER, make_root
+from support.containers import MARKER, ContainerPool, make_root
 from support.pools import until
 
 INSIDE = "transfer_executable = false"
@@ -115,6 +115,8 @@ def test_an_image_has_an_entry_point(either, registry, root):
         '+SingularityImage = "{root}"\nuniverse = scheduler',
         "container_image = {sif}\nuniverse = local",
         "container_image = {sif}\ntransfer_container = false\nshould_transfer_files = YES",
+        '+SingularityImage = "./{sif.name}"\ntransfer_input_files = {sif}\n'
+        "should_transfer_files = YES",
         "container_image = {root}/\nshould_transfer_files = YES",
     ],
 )
@@ -163,3 +165,51 @@ def test_memory_is_limited_and_use_is_measured(either, image):
 def test_what_a_job_leaves_running_is_ended(either, image):
     printed(either, image, script("busybox setsid sleep 1000 &\nsleep 0.1"))
     assert either.leftovers() == []
+
+
+def test_a_job_goes_on_in_a_new_container_after_a_checkpoint(either, image):
+    text = "cat /etc/marker; [ -e state ] || { echo >state; exit 85; }"
+    lines = script(text), "checkpoint_exit_code = 85", "should_transfer_files = YES"
+    assert printed(either, image, *lines) == f"{MARKER}\n" * 2
+
+
+def test_the_machine_can_impose_an_image_and_mounts_and_pass_on_gpus(tmp_path, folder, sif):
+    pool = ContainerPool(tmp_path, "apptainer")
+    pool.hook.write_text(f'echo "$*" >{tmp_path}/asked')
+    (tmp_path / "data").write_text("shared\n")
+    try:
+        pool.up(
+            "SINGULARITY_JOB=TARGET.RequestGPUs > 0",
+            f'SINGULARITY_IMAGE_EXPR="{sif}"',
+            f'SINGULARITY_BIND_EXPR="{tmp_path}/data:/data:ro, /not/on/this/machine"',
+            "SINGULARITY_EXTRA_ARGUMENTS=--env 'SITE=far away'",
+            "MACHINE_RESOURCE_GPUs=GPU-aaaa1111",
+        )
+        text = "echo >/data; cat /etc/marker /data; echo $SITE $CUDA_VISIBLE_DEVICES"
+        output = printed(pool, script(text), "request_gpus = 1")
+        assert output == f"{MARKER}\nshared\nfar away GPU-aaaa1111\n"
+        assert " --nv " in (tmp_path / "asked").read_text()
+        assert printed(pool, script("[ -e /etc/marker ] || echo outside")) == "outside\n"
+    finally:
+        pool.down()
+
+
+def test_an_engine_mounts_the_volumes_that_a_job_is_due(podman, plain_image, root):
+    podman.up(
+        "DOCKER_VOLUMES=all, some",
+        "DOCKER_MOUNT_VOLUMES=all",
+        f"DOCKER_VOLUME_DIR_all={root}/etc:/all:ro",
+        f"DOCKER_VOLUME_DIR_some={root}/etc:/some",
+        "DOCKER_VOLUME_DIR_some_MOUNT_IF=TARGET.WantSome",
+    )
+    lines = f"docker_image = {plain_image}", script("echo /*/marker")
+    assert printed(podman, *lines) == "/all/marker /etc/marker\n"
+    assert printed(podman, *lines, "+WantSome = true") == "/all/marker /etc/marker /some/marker\n"
+
+
+def test_a_runtime_is_not_tried_again_at_each_start(apptainer, tmp_path):
+    apptainer.hook.write_text(f"echo >{tmp_path}/tried")
+    apptainer.kill("worker")
+    apptainer.up()
+    assert apptainer.api.slots()[0]["HasSIF"] is True
+    assert not (tmp_path / "tried").exists()

@@ -133,15 +133,19 @@ class _Request:
         if name.startswith(_REGISTRIES):
             _checked(name.partition("://")[2])
             return Image(name, name, self._pull_policy())
-        job = self._job
         # Submit cuts the name of an image that travels down to its last part.
-        listed = job.string("ContainerImageFullPath", "") if "ContainerImage" in job else ""
-        written = (listed or name).removeprefix("file://")
+        listed = self._job.string("ContainerImageFullPath", "")
+        is_cut = posixpath.basename(listed.removesuffix("/")) == name
+        written = (listed if is_cut else name).removeprefix("file://")
         original = written if "://" in written else posixpath.join(self._iwd, written)
-        arrived = {source.path: source.name for source in plan.input_sources(job)}
-        is_folder = job.boolean("WantSandboxImage", False)
-        if self._transfers and not is_folder and original in arrived:
-            return Image(f"{self._launch.sandbox}/{arrived[original]}", original)
+        if self._transfers:
+            submitted = self._job.copy()
+            submitted["Iwd"] = self._iwd
+            for source in plan.input_sources(submitted):
+                if source.name and (
+                    source.path == original or source.name == written.removeprefix("./")
+                ):
+                    return Image(f"{self._launch.sandbox}/{source.name}", source.path)
         if "://" in written:
             raise KunturError(
                 f"its image {written} cannot be fetched here",

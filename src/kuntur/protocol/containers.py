@@ -17,6 +17,7 @@ class Runtime(Struct, frozen=True, omit_defaults=True):
     options: tuple[str, ...] = ()
     sif_options: tuple[str, ...] | None = None  # on top of `options`; None: it runs no SIF file
     network: str = ""  # for jobs that name none, if the engine's own default does not work
+    hide_cgroup_v2: bool = False  # crun refuses a machine on which both versions have controllers
     extra_arguments: tuple[str, ...] = ()  # the administrator's
 
 

@@ -1,7 +1,7 @@
 """Find the container runtimes that work on this machine.
 
 Trying one takes seconds, so what was found is kept, for all of the user's pools, until the machine
-boots or the runtime's program or settings change. A failure is kept only briefly.
+boots or the runtime's program or settings change. One that failed is tried again by `kuntur up`.
 """
 
 import hashlib
@@ -29,8 +29,7 @@ from kuntur.machine.containers import parse_mount
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 from kuntur.protocol.containers import Finding, Rules, Runtime, Runtimes, Volume
 
-_PROBE_SECONDS = 45
-_FAILURE_SECONDS = 30
+_PROBE_SECONDS = 90  # it gives up by itself long before
 _SETTINGS_PREFIXES = ("APPTAINER_", "SINGULARITY_", "DOCKER_", "CONTAINERS_", "CONTAINER_HOST")
 _DOCKER_SOCKET = "/var/run/docker.sock"
 
@@ -38,18 +37,18 @@ _decode = Decoder[Finding](Finding)
 
 
 def find_runtimes(config: Config, home: Home) -> Runtimes:
-    rules, folder = _rules(config), str(home.path / "containers")
+    rules = _rules(config)
     extra = tuple(_options(config, knobs.DOCKER_EXTRA_ARGUMENTS))
     apptainers = [Runtime("apptainer", path) for path in _programs(config, knobs.SINGULARITY)]
     engines = [Runtime("docker", p, extra_arguments=extra) for p in _programs(config, knobs.DOCKER)]
     if not apptainers and not engines:
         return Runtimes(rules=rules)
     with ThreadPoolExecutor() as threads:
-        apptainer, engine = threads.map(_first_to_work, (apptainers, engines), (folder, folder))
+        apptainer, engine = threads.map(_first_to_work, (apptainers, engines), (home, home))
     problem = "; ".join(filter(None, (apptainer.problem, engine.problem)))
     if problem:
         logging.info("containers: %s", problem)
-    return Runtimes(apptainer.runtime, engine.runtime, problem, folder, rules)
+    return Runtimes(apptainer.runtime, engine.runtime, problem, _folder(home), rules)
 
 
 def runtime_attributes(runtimes: Runtimes) -> dict[str, Value]:
@@ -87,10 +86,10 @@ def _programs(config: Config, knob: Knob[str]) -> list[str]:
     return list(distinct.values())
 
 
-def _first_to_work(candidates: Sequence[Runtime], folder: str) -> Finding:
+def _first_to_work(candidates: Sequence[Runtime], home: Home) -> Finding:
     problems, finding = [], Finding()
     for candidate in candidates:
-        finding = _finding(candidate, folder)
+        finding = _finding(candidate, home)
         if finding.problem:
             problems.append(f"{candidate.program}: {finding.problem}")
         if finding.runtime:
@@ -98,7 +97,7 @@ def _first_to_work(candidates: Sequence[Runtime], folder: str) -> Finding:
     return replace(finding, problem="; ".join(problems))
 
 
-def _finding(candidate: Runtime, folder: str) -> Finding:
+def _finding(candidate: Runtime, home: Home) -> Finding:
     try:
         if _is_client_without_engine(candidate.program):
             return Finding(problem=f"no engine is running: there is no {_DOCKER_SOCKET}")
@@ -107,12 +106,20 @@ def _finding(candidate: Runtime, folder: str) -> Finding:
         return Finding(problem=error.strerror or "")
     with suppress(OSError, MalformedMessage):
         finding = _decode(kept.read_bytes())
-        if not finding.problem or time.time() - kept.stat().st_mtime < _FAILURE_SECONDS:
+        if not finding.problem or kept.stat().st_mtime >= _last_up(home):
             return finding
-    finding = _probe(candidate, folder)
+    finding = _probe(candidate, _folder(home))
     with suppress(OSError):
         _keep(finding, kept)
     return finding
+
+
+def _folder(home: Home) -> str:
+    return str(home.path / "containers")
+
+
+def _last_up(home: Home) -> float:
+    return home.stay_marker.stat().st_mtime if home.stay_marker.exists() else 0
 
 
 def _probe(candidate: Runtime, folder: str) -> Finding:
@@ -123,8 +130,8 @@ def _probe(candidate: Runtime, folder: str) -> Finding:
             command, input=encode(candidate), capture_output=True, timeout=_PROBE_SECONDS
         )
         return _decode(probe.stdout)
-    except subprocess.TimeoutExpired:
-        return Finding(problem=f"it ran no container within {_PROBE_SECONDS} s")
+    except (subprocess.TimeoutExpired, OSError) as error:
+        return Finding(problem=f"the trial failed: {error}")
     except MalformedMessage:
         return Finding(problem=f"the trial failed: {probe.stderr.decode(errors='replace')[-300:]}")
 

@@ -3,23 +3,25 @@
 The worker runs this as a program: a `Runtime` on stdin, a `Finding` on stdout. It needs no network.
 """
 
-import itertools
 import os
+import signal
 import sys
 import tarfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from typing import NoReturn
 
-import msgspec
 from msgspec.structs import replace
 
+from kuntur.protocol.codec import Decoder, encode
 from kuntur.protocol.containers import Container, Finding, Image, Runtime
 from kuntur.starter.containers import shim
 from kuntur.starter.containers.remote import Gone
-from kuntur.starter.containers.runtime import Driver, Prepared, Refused
+from kuntur.starter.containers.runtime import HYBRID_CGROUP_V2, Driver, Prepared, Refused
 from kuntur.starter.containers.session import driver_for, running
 
 _START_SECONDS = 30.0
+_ALL_SECONDS = 45
 _FOLDERS = ("bin", "dev", "etc", "proc", "sys", "tmp", "var/tmp", shim.FOLDER.lstrip("/"))
 
 
@@ -35,16 +37,15 @@ def examine(runtime: Runtime, folder: str) -> Finding:
             return _examine_apptainer(runtime, folder)
         # `docker` is often Podman under another name.
         runtime = replace(runtime, kind="podman" if "podman" in version.lower() else "docker")
-        with _driver(runtime, folder) as driver, _imported(driver) as image:
-            runtime = _first_to_work(_engine_variants(runtime), folder, image)
-            networked = [replace(runtime, network=network) for network in ("", "host")]
-            return Finding(_first_to_work(networked, folder, image))
+        return _examine_engine(runtime, folder)
     except (Refused, OSError) as problem:
         return Finding(problem=str(problem))
 
 
 def fault_of(runtime: Runtime, folder: str) -> str | None:
     """Why a runtime that used to work no longer runs even our own image. None if it still does."""
+    if runtime.kind == "apptainer":
+        runtime = replace(runtime, extra_arguments=())  # these can come from the job's ad
     try:
         with _driver(runtime, folder) as driver:
             if runtime.kind != "apptainer":
@@ -74,25 +75,47 @@ def _examine_apptainer(runtime: Runtime, folder: str) -> Finding:
             return Finding(runtime, f"it runs folder images, but no SIF files: {refusal}")
 
 
-def _engine_variants(runtime: Runtime) -> Iterator[Runtime]:
-    """The likeliest first. Each runs the job as us: in a rootless engine, that may be its root."""
-    me = f"--user={os.geteuid()}:{os.getegid()}"
-    users: list[tuple[str, ...]]
-    placements: list[tuple[tuple[str, ...], tuple[str, ...]]] = [((), ())]
+def _examine_engine(runtime: Runtime, folder: str) -> Finding:
+    variants = [
+        replace(placed, options=(*user, *placed.options))
+        for user in _users(runtime)
+        for placed in _placements(runtime)
+    ]
+    with _driver(runtime, folder) as driver, _imported(driver) as image:
+        try:
+            offline = [replace(variant, network="none") for variant in variants]
+            runtime = _first_to_work(offline, folder, image)
+            variants = [replace(runtime, network=network) for network in ("", "host")]
+        except Refused as refusal:
+            if "network" not in str(refusal):  # a wrapper or the administrator may have chosen one
+                raise
+        return Finding(_first_to_work(variants, folder, image))
+
+
+def _users(runtime: Runtime) -> list[tuple[str, ...]]:
+    """Ways to run the job as us. In a rootless engine, we may have to be its root."""
+    me, root = f"--user={os.geteuid()}:{os.getegid()}", "--user=0:0"
+    if os.geteuid() == 0:
+        return [(me,)]
     if runtime.kind == "docker":
-        users = [(me, *(f"--group-add={group}" for group in os.getgroups())), ("--user=0:0",)]
-    else:
-        users = [(me,)] if os.geteuid() == 0 else [("--userns=keep-id", me), ("--user=0:0",)]
-        # Best is no cgroup of Podman's, which only crun allows. Next, one beneath our own.
-        beneath = ("--cgroups=no-conmon", "--cgroup-parent=.", "--pids-limit=-1")
-        placements = [
-            ((), ("--cgroups=disabled",)),
-            (("--cgroup-manager=cgroupfs",), beneath),
-            (("--cgroup-manager=cgroupfs", "--runtime=runc"), beneath),
-            *placements,
-        ]
-    for user, (before, options) in itertools.product(users, placements):
-        yield replace(runtime, global_options=before, options=user + options, network="none")
+        return [(me, *(f"--group-add={group}" for group in os.getgroups())), (root,)]
+    return [("--userns=keep-id", me), (root,)]
+
+
+def _placements(runtime: Runtime) -> Iterator[Runtime]:
+    """Best is no cgroup of the engine's, which only crun allows. Next is one beneath our own."""
+    if runtime.kind == "podman":
+        without = replace(runtime, options=("--cgroups=disabled",))
+        yield without
+        if os.geteuid() == 0:
+            yield replace(
+                runtime,
+                global_options=("--cgroup-manager=cgroupfs",),
+                options=("--cgroups=no-conmon", "--cgroup-parent=.", "--pids-limit=-1"),
+            )
+            if os.path.ismount(HYBRID_CGROUP_V2):
+                yield replace(without, hide_cgroup_v2=True)
+    yield runtime
 
 
 def _first_to_work(variants: Iterable[Runtime], folder: str, image: Prepared) -> Runtime:
@@ -161,6 +184,25 @@ def _owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
     return member
 
 
+class _OutOfTime(BaseException):
+    """Unlike Refused, it ends all the trials."""
+
+
+def _give_up(*_: object) -> NoReturn:
+    raise _OutOfTime
+
+
+def main() -> None:
+    candidate = Decoder[Runtime](Runtime)(sys.stdin.buffer.read())
+    signal.signal(signal.SIGALRM, _give_up)
+    signal.alarm(_ALL_SECONDS)
+    try:
+        finding = examine(candidate, sys.argv[1])
+    except _OutOfTime:
+        finding = Finding(problem=f"it ran no container within {_ALL_SECONDS} s")
+    signal.alarm(0)
+    sys.stdout.buffer.write(encode(finding))
+
+
 if __name__ == "__main__":
-    candidate = msgspec.json.decode(sys.stdin.buffer.read(), type=Runtime)
-    sys.stdout.buffer.write(msgspec.json.encode(examine(candidate, sys.argv[1])))
+    main()

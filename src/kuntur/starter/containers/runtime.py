@@ -1,6 +1,7 @@
 """What Apptainer and the engines have in common: commands, and how they fail."""
 
 import csv
+import ctypes
 import io
 import os
 import re
@@ -15,6 +16,8 @@ from kuntur.model.tickets import Cause
 from kuntur.protocol.containers import Container, Mount
 
 COMMAND_SECONDS = 60.0
+HYBRID_CGROUP_V2 = "/sys/fs/cgroup/unified"
+_CLONE_NEWNS, _MS_REC, _MS_SLAVE, _MNT_DETACH = 0x20000, 0x4000, 0x80000, 2
 _MAX_WORDS = 600
 _LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?/")
 _NOISE = re.compile(r"INFO|WARNING|Trying to pull|Getting image|Copying |See '|Run '|.*level=warn")
@@ -77,6 +80,7 @@ class Driver(ABC):
                 cwd="/",
                 env=self.environment,
                 start_new_session=True,
+                preexec_fn=_hide_cgroup_v2 if self.runtime.hide_cgroup_v2 else None,
             )
         except OSError as error:
             raise Refused(f"cannot run {self.runtime.program}: {error.strerror}") from None
@@ -100,6 +104,13 @@ class Driver(ABC):
         if process.returncode:
             raise Refused(last_words(complaint, process.returncode))
         return output.decode(errors="replace").strip()
+
+
+def _hide_cgroup_v2() -> None:
+    """From this process alone, in a mount namespace of its own. Only root can."""
+    libc = ctypes.CDLL(None)
+    if not libc.unshare(_CLONE_NEWNS) and not libc.mount(None, b"/", None, _MS_REC | _MS_SLAVE, 0):
+        libc.umount2(HYBRID_CGROUP_V2.encode(), _MNT_DETACH)
 
 
 def last_words(output: bytes, code: int | None) -> str:
