@@ -17,11 +17,10 @@ def mistake(pool, folder):
 
     def run(name):
         """What `kuntur run` complains of, the job, and what `kuntur why` prints."""
-        # On one stream, since `pool.run` takes any traceback on stderr for Kuntur's own.
-        result = pool.run("sh", "-c", 'kuntur run "$0" 2>&1 >/dev/null', name, check=False)
+        result = pool.run("kuntur", "run", name, check=False)
         assert result.returncode == 1
-        job = re.search(r"kuntur why (\S+)\n$", result.stdout)[1]
-        return result.stdout, job, pool.run("kuntur", "why", job).stdout
+        job = re.search(r"kuntur why (\S+)\n$", result.stderr)[1]
+        return result.stderr, job, pool.run("kuntur", "why", job).stdout
 
     return run
 
@@ -50,12 +49,12 @@ def test_too_little_memory(pool, mistake):
 
 def test_crash_comes_before_the_missing_output(pool, mistake):
     _, job, answer = mistake("crash.sub")
-    order = ["exit code 1", "| ValueError: could not convert", "average.txt, which"]
+    order = ["exit code 1", "| readings.csv, line 3", "average.txt, which"]
     order += ["What to do", "Timeline"]
     assert sorted(order, key=answer.index) == order
     (same,) = json.loads(pool.run("kuntur", "why", "--json", job).stdout)
     assert same["cause"] == answer.splitlines()[1]
-    assert same["evidence"][0]["tail"][-1].endswith("'n/a'")
+    assert same["evidence"][0]["tail"] == ["readings.csv, line 3: 'n/a' is not a number"]
 
     Path("readings.csv").write_text("1 2 3")
     follow(pool, answer, "kuntur release")

@@ -1,5 +1,8 @@
 """Explanations on simulated pools, which can have several machines."""
 
+import random
+import re
+
 import pytest
 from support.simulation import EPOCH
 
@@ -245,3 +248,28 @@ def test_advice_for_a_cluster_that_is_still_growing_names_the_cluster(sim):
     sim.submit(50, RequestMemory=99999, JobMaterializeMaxIdle=2)
     stuck = next(answer for answer in sim.why(1) if answer.waits_for == "unmatchable")
     assert stuck.advice[-1].commands == ["kuntur rm 1"]
+
+
+def test_in_random_conditions_only_what_fails_is_named(sim):
+    """Yes... attributes stand where they help, and No... ones where they hinder."""
+    chance = random.Random(1)
+
+    def condition(depth, truth):
+        if not depth:
+            if chance.random() < 0.5:
+                return "YesTrue" if truth else "YesFalse"
+            return chance.choice(["NoFalse" if truth else "NoTrue", "NoSuchThing"])
+        if chance.random() < 0.2:
+            return f"!({condition(depth - 1, not truth)})"
+        parts = [condition(chance.randrange(depth), truth) for _ in range(chance.randint(2, 3))]
+        return "(" + chance.choice([" && ", " || "]).join(parts) + ")"
+
+    sim.add_worker(cpus=200, memory=10**6, YesTrue=True, YesFalse=False, NoTrue=True, NoFalse=False)
+    jobs = sim.submit(each=[{"Requirements": parse(condition(4, True))} for _ in range(100)])
+    stuck = set(jobs) - set(sim.running())
+    assert len(stuck) > 20
+    for job in stuck:
+        answer, _ = sim.why_one(job)
+        named = " ".join(clause for _, clause in blamed(answer))
+        assert re.search("No[A-Z]", named)
+        assert "Yes" not in named + answer.cause

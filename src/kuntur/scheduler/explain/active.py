@@ -1,6 +1,7 @@
 """Explain a job that is on a machine: starting, running or suspended."""
 
 from kuntur.formats import words
+from kuntur.formats.transfer_plan import NO_FILE
 from kuntur.model.events import TransferStage
 from kuntur.model.slots import Activity
 from kuntur.model.tickets import Cause, Who
@@ -37,10 +38,10 @@ def starting(job: Job, attempt: Attempt, now: float) -> Diagnosis:
         evidence.append(Finding(text, values={"BytesSoFar": str(attempt.bytes_in)}))
     elif attempt.step:
         step = in_sentence(attempt.step)
-    elif start > now:
-        step = f"it waits for its `deferral_time`, in {words.duration(start - now)}"
     else:
         step = "its sandbox is being set up"
+    if start > now:
+        evidence.append(Finding(f"Its `deferral_time` is {words.duration(start - now)} from now."))
     remedy = Remedy("Nothing. It counts as running once its program has started.")
     return Diagnosis(f"It is starting on {attempt.worker}: {step}.", evidence, [remedy])
 
@@ -61,9 +62,9 @@ def running(job: Job, attempt: Attempt, now: float) -> Diagnosis:
     elif (leaving := _LEAVING.get(attempt.activity)) and (change := _last_change(attempt)):
         cause += f", and {leaving}: {in_sentence(change.reason)}"
         evidence[:0] = expression_findings(change.evidence)
-    return Diagnosis(
-        f"{cause}.", evidence, [Remedy("To see its output:", [f"kuntur tail {job.id}"])]
-    )
+    has_output = job.text("Out", now) not in ("", NO_FILE)
+    remedies = [Remedy("To see its output:", [f"kuntur tail {job.id}"])] * has_output
+    return Diagnosis(f"{cause}.", evidence, remedies)
 
 
 def suspended(attempt: Attempt) -> Diagnosis:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from kuntur.formats import words
@@ -64,6 +65,7 @@ def in_sentence(text: str) -> str:
     return (text[:1].lower() + text[1:] if first.istitle() else text).removesuffix(".")
 
 
+@lru_cache(maxsize=64)
 def pattern(reason: str) -> str:
     """The same for reasons that differ only in paths and numbers."""
     return _PATH_OR_NUMBER.sub("#", reason)

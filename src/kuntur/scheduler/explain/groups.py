@@ -115,11 +115,13 @@ class _Sorter:
         queued += (job for job in fresh if job.departure is not None and _is_in(job.id, target))
         if unmade and cluster:
             self._add_unmade(cluster, unmade)
+        groups = self._queued.setdefault(target.cluster, set())
         for job in queued:
-            self._queued.setdefault(target.cluster, set()).add((yield from self._add(job)))
+            groups.add((yield from self._add(job)))
             yield
         seen = {job.id.proc for job in queued}
-        for proc, phase, load in self._records.departed(target) if with_history else ():
+        may_have_left = with_history and (target.proc is None or not (queued or unmade))
+        for proc, phase, load in self._records.departed(target) if may_have_left else ():
             exists = True
             if proc in seen or (horizon is not None and proc >= horizon):
                 pass
@@ -210,7 +212,7 @@ class _Sorter:
         is_heard = attempt.worker in self._scheduler.roster.workers
         if state == "starting":
             return (is_heard, attempt.transfer_stage, pattern(attempt.step)), job.id
-        changed_by = attempt.moments[-1].cause.who if state == "suspended" else None
+        changed_by = attempt.moments[-1].cause.who if attempt.moments else None
         return (is_heard, attempt.activity, changed_by), job.id
 
     def _standing(self, job: Job) -> waiting.Standing:

@@ -104,7 +104,7 @@ class Wording:
 
     def _too_much(self, resource: str) -> str | None:
         asked = self._job.real(f"Request{resource}", None, self._slots[0].ad, now=self._now)
-        if asked is None or asked < 0:
+        if asked is None or not 0 <= asked < 2**63:
             return None
         most = max(
             next((n for name, n in slot.capacity.items() if name.lower() == resource.lower()), 0)

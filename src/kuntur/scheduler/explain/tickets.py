@@ -47,6 +47,8 @@ def ending(ticket: Ticket) -> str:
         limit = amount(resource, ticket.granted.get(resource, 0))
         return f"ran out of {resource.lower()} at its limit of {limit}"
     fault = file_fault(cause)
+    if is_missing_output(cause) and status and cause.evidence:
+        return f"{status}, leaving no {posixpath.basename(cause.evidence.path or 'output')}"
     if cause.who is Who.TRANSFER and status:
         return f"{status}; then {fault or in_sentence(shortened(cause.reason))}"
     reason = fault or in_sentence(shortened(cause.reason))
@@ -117,6 +119,6 @@ def run_findings(job: Job, ticket: Ticket) -> list[Finding]:
     usage = ticket.usage
     used = [f"{words.fine_duration(usage.user_seconds + usage.system_seconds)} of CPU"]
     if usage.peak_memory_kib:
-        used.append(f"at most {amount('Memory', usage.peak_memory_kib / 1024)} of memory")
+        used.append(f"{amount('Memory', usage.peak_memory_kib / 1024)} of memory")
     took = words.fine_duration(ticket.when - ticket.started_at)
     return [Finding(f"Job {job.id} ran for {took} on {ticket.worker}, using {words.series(used)}.")]

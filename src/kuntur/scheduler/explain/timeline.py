@@ -4,7 +4,9 @@ import heapq
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from kuntur.classad import ClassAd
 from kuntur.formats import words
+from kuntur.model.jobs import HoldCode
 from kuntur.model.tickets import Moment, Ticket, Who
 from kuntur.protocol.why import Happening
 from kuntur.scheduler.explain.diagnosis import in_sentence, pattern, shortened
@@ -31,7 +33,8 @@ def timeline(job: Job, tickets: Sequence[Ticket], now: float) -> list[Happening]
     ]
     changes = [Happening(m.when, _change(m, tickets)) for m in job.moments]
     merged = heapq.merge(attempts, changes, key=_causal_order)
-    held = job.cluster.ad.get("HoldReasonCode") is not None and not job.moments
+    holds = job.ad.get("NumHoldsByReason")
+    held = isinstance(holds, ClassAd) and HoldCode.SubmittedOnHold.name in holds
     submitted = Happening(job.integer("QDate", 0, now), "submitted" + " on hold" * held)
     lines = [submitted, *merged]
     if (left_out := len(lines) - _FIRST_KEPT - _LAST_KEPT) > 1:

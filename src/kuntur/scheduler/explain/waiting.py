@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kuntur.classad import ClassAd
 from kuntur.formats import words
-from kuntur.model.jobs import Universe
+from kuntur.model.jobs import Universe, VacateCode
 from kuntur.model.slots import SlotKind, amounts
 from kuntur.model.tickets import Cause, Ticket, Who
 from kuntur.protocol.why import Finding, Wait
@@ -162,7 +162,7 @@ def _in_line(scheduler: Scheduler, job: Job, ad: ClassAd, standing: Standing) ->
         closure = closures[0][1]
         cause = f"The machines that could run it take no jobs now: {in_sentence(closure.reason)}."
         remedies = [Remedy(closure.remedy)] if closure.remedy else []
-        if "drain" in closure.reason.lower():
+        if closure.hold_code == VacateCode.StartdDraining:
             remedies = [Remedy("To end the drain:", ["kuntur drain --cancel"])]
         return Diagnosis(cause, evidence, [*remedies, _SEE_MACHINES])
     if not full or standing.waits_for == "next":
@@ -174,7 +174,7 @@ def _in_line(scheduler: Scheduler, job: Job, ad: ClassAd, standing: Standing) ->
     remedies = [Remedy("It starts by itself when there is room. To see what runs:", ["kuntur q"])]
     if ahead:
         priority = job.integer("JobPrio", 0, now) + 1
-        text = "A higher `priority` puts it first (`kuntur shims` installs condor_qedit):"
+        text = "A higher `priority` moves it up (`kuntur shims` installs condor_qedit):"
         remedies.append(Remedy(text, [edit("JobPrio", str(priority))]))
     return Diagnosis(f"{cause}, and {line}.", evidence, remedies)
 
