@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+from support.pools import until
 
 from kuntur.classad import ClassAd
 from kuntur.cli.condor import job_columns, q
@@ -172,3 +173,19 @@ def test_output_that_cannot_be_written_ends_it_without_a_traceback(pool):
 
     assert (piped.returncode, piped.stderr) == (-signal.SIGPIPE, "")
     assert (filled.returncode, filled.stderr) == (1, "condor_q: No space left on device\n")
+
+
+def test_a_suspended_job_is_shown_as_htcondor_shows_it(pool):
+    cluster = pool.submit("executable = /bin/sleep\narguments = 600\nqueue")
+    until(lambda: pool.ad(cluster)["JobStatus"] == 2, "the job to start")
+    pool.api.act("suspend", cluster)
+    until(lambda: pool.ad(cluster)["JobStatus"] == 7, "the job to be suspended")
+
+    def row(*words):
+        return pool.run("condor_q", *words).stdout.split("\n")[4].split()
+
+    assert row()[-5:-1] == ["_", "_", "1", "1"]  # DONE, RUN, IDLE and TOTAL
+    assert row("-nobatch")[5] == "S"
+    assert row("-run")[0] == f"{cluster}.0"
+    assert row("-idle") == []
+    assert "0 idle, 0 running, 0 held, 1 suspended" in pool.run("condor_q", "-totals").stdout

@@ -262,9 +262,9 @@ def test_running_out_of_memory_raises_the_request_step_by_step_and_then_holds(si
 
 
 def test_a_broken_machine_is_set_aside_before_it_holds_a_job_and_is_tried_again_later(sim):
-    broken = sim.add_worker(cpus=4)
+    broken = sim.add_worker()
     broken.starter.fault = Blame.MACHINE
-    jobs = sim.submit(20)
+    jobs = sim.submit(20, RunsFor=1)
 
     sim.advance(30)
     assert "cannot make the sandbox" in sim.scheduler.slot_ads()[0]["SetAsideReason"]

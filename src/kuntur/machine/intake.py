@@ -15,7 +15,9 @@ from kuntur.model.slots import Resources, SlotKind
 from kuntur.model.tickets import Blame, Cause, Evidence, Who
 from kuntur.protocol import link
 from kuntur.protocol.api import WireAd
+from kuntur.scheduler.explain.culprits import narrowed
 from kuntur.scheduler.fit import Misfit, fit, too_costly
+from kuntur.scheduler.slot_ads import with_room
 
 
 class Intake:
@@ -95,10 +97,10 @@ class Intake:
         free = self._ledger.free(slot)
         try:
             answer = fit(job, slot.ad, slot.kind, free, self._custody.now)
+            if isinstance(answer, Misfit):
+                return narrowed(answer, job, with_room(slot.ad, free), self._custody.now)
         except EvaluationLimit as limit:
             return too_costly(limit)
-        if isinstance(answer, Misfit):
-            return answer
         granted = answer.grant(free)
         assert granted is not None
         return granted

@@ -97,7 +97,8 @@ class Machine:
 
     def shut_down(self, *, fast: bool) -> None:
         self.shutting_down, self._hurried = True, fast or self._hurried
-        self._advertise()
+        self._slots.drain, self._resumes_after_drain = _SHUT_DOWN, False
+        self._review_slots()
         for claim in list(self._claims.values()):
             if fast:
                 self._policy.evict(claim, _SHUT_DOWN, fast=True)
@@ -112,7 +113,7 @@ class Machine:
             if claim.stage is not Stage.CLEANING:
                 held.setdefault(claim.terms.pool, []).append(claim.terms.attempt)
         return link.Hello(
-            link.VERSION, self.settings.name, self.settings.address, self._adverts(), held
+            link.VERSION, self.settings.name, self.settings.address, self._slots.adverts(), held
         )
 
     def server_lost(self) -> None:
@@ -136,7 +137,8 @@ class Machine:
             case link.ForgetCluster(cluster=cluster):
                 self._intake.forget_cluster(cluster)
             case link.Drain():
-                self._drain(message)
+                if not self.shutting_down:
+                    self._drain(message)
             case link.Renewed(sent_at=sent_at):
                 self._renew(sent_at)
             case link.Reconfigure() | link.Retire() | link.Peek():
@@ -191,6 +193,7 @@ class Machine:
         self.settings = settings
         self._custody.max_vacate_seconds = settings.max_vacate_seconds
         self._slots.configure(settings.slots)
+        self._ledger.configure(settings.slots)
         self._is_newly_configured = True
 
     def _obey(self, claim: Claim, order: _Order) -> None:
@@ -251,11 +254,8 @@ class Machine:
     def _claim(self, attempt: AttemptId) -> Claim | None:
         return self._claims.get(claim_key(self._custody.pool or "", attempt))
 
-    def _adverts(self) -> list[link.SlotAdvert]:
-        return [] if self.shutting_down else self._slots.adverts()
-
     def _advertise(self) -> None:
-        self._custody.outbox.to_server.append(link.Advertise(self._adverts()))
+        self._custody.outbox.to_server.append(link.Advertise(self._slots.adverts()))
 
     def _renew(self, since: float) -> None:
         self._custody.renewed_at = since

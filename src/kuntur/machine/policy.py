@@ -5,16 +5,17 @@
     Retiring -> Vacating or Killing     MaxJobRetirementTime has passed; WANT_VACATE chooses
     Vacating -> Killing                 KILL, or MachineMaxVacateTime has passed
 
-As in HTCondor, PREEMPT is not looked at while a job that WANT_SUSPEND covers is Busy, time spent
+As in HTCondor, PREEMPT waits until a job that WANT_SUSPEND covers is suspended, time spent
 suspended does not count towards retirement, and vacating begins early enough to end with it.
 """
 
+import contextlib
 from collections.abc import Callable
 from signal import SIGKILL
 
 from msgspec.structs import replace
 
-from kuntur.classad import ClassAd
+from kuntur.classad import ClassAd, EvaluationLimit
 from kuntur.machine.claims import Claim, Stage
 from kuntur.machine.custody import Custody
 from kuntur.machine.expressions import Expressions
@@ -101,7 +102,7 @@ class Policy:
 
     def _review_claimed(self, claim: Claim, policy: Expressions) -> None:
         wants_suspend = policy.holds("WANT_SUSPEND")
-        may_preempt = not wants_suspend or claim.activity is not Activity.BUSY
+        may_preempt = not wants_suspend or claim.activity is Activity.SUSPENDED
         if _PREEMPTED not in claim.retiring and may_preempt and policy.holds("PREEMPT"):
             self.retire(claim, replace(policy.cause("PREEMPT"), hold_code=_PREEMPTED))
         elif self._end_retirement_if_due(claim):
@@ -143,9 +144,10 @@ class Policy:
             return False
         policy = self._expressions(claim)
         allowed = policy.number("MaxJobRetirementTime", 0)
-        own = claim.job.get("MaxJobRetirementTime") if claim.job else None
-        if isinstance(own, int | float):
-            allowed = min(allowed, own)
+        if claim.job is not None:
+            with contextlib.suppress(EvaluationLimit):
+                own = claim.job.real("MaxJobRetirementTime", allowed, now=self._custody.now)
+                allowed = min(allowed, own)
         remaining = allowed - self._run_seconds(claim)
         is_due = claim.started_at is None or remaining <= self._time_to_vacate(claim, policy)
         if is_due:

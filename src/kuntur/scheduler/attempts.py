@@ -51,7 +51,7 @@ class Attempts:
         self._roster = roster
         self._matchmaker = matchmaker
         self._lifecycle = lifecycle
-        self._outcomes = Outcomes(queue, lifecycle)
+        self._outcomes = Outcomes(queue, lifecycle, health)
         self._milestones = Milestones(queue, lifecycle)
         self._health = health
         self._placed: dict[str, dict[Job, Attempt]] = {}  # by worker, until the ticket is in

@@ -13,22 +13,22 @@ from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.queue import Queue
 from kuntur.scheduler.roster import Roster, Worker
 
-_JOBS_IN_A_ROW = 3
+_FAULTS_IN_A_ROW = 3
 _MOST_DOUBLINGS = 6
 _REMEDY = "Mend the machine, then run `kuntur up` to try it again at once."
 
 
 @dataclass(slots=True)
 class _Record:
-    certain: set[JobId] = field(default_factory=set)
+    certain: int = 0
     unclear: dict[JobId, str] = field(default_factory=dict)  # with each job's owner
     times_set_aside: int = 0
     cause: Cause | None = None
     until: float = 0.0
 
     def is_damning(self) -> bool:
-        counted = set(self.unclear) if len(set(self.unclear.values())) > 1 else set()
-        return len(self.certain | counted) >= _JOBS_IN_A_ROW
+        counted = len(self.unclear) if len(set(self.unclear.values())) > 1 else 0
+        return self.certain + counted >= _FAULTS_IN_A_ROW
 
 
 class Health:
@@ -46,6 +46,9 @@ class Health:
     def until(self, worker: Worker) -> float:
         return self._records[worker.name].until
 
+    def is_set_aside(self, worker_name: str) -> bool:
+        return worker_name in self._records and self._records[worker_name].cause is not None
+
     def started(self, worker_name: str) -> None:
         if (record := self._records.get(worker_name)) and record.cause is None:
             del self._records[worker_name]
@@ -58,10 +61,11 @@ class Health:
         if record.cause is not None or not self.set_aside_seconds:
             return
         if cause.blame is Blame.MACHINE:
-            record.certain.add(job.id)
+            record.certain += 1
         else:
             record.unclear[job.id] = str(job.ad.get("User"))
-        if record.is_damning():
+        # A job that is alone in the queue is better held, with the reason, than kept waiting.
+        if record.is_damning() and self._queue.size > 1:
             seconds = self.set_aside_seconds * 2 ** min(record.times_set_aside, _MOST_DOUBLINGS)
             record.times_set_aside += 1
             record.until = self._queue.now + seconds

@@ -7,6 +7,7 @@ from kuntur.model.jobs import HoldCode, Status
 from kuntur.model.tickets import Blame, Cause, Exit, Ticket, Who
 from kuntur.scheduler import accounting, policy
 from kuntur.scheduler.growth import ask_for_more
+from kuntur.scheduler.health import Health
 from kuntur.scheduler.jobs import Attempt, Job
 from kuntur.scheduler.lifecycle import Lifecycle
 from kuntur.scheduler.policy import Step
@@ -19,7 +20,8 @@ _QUIET_HOLDS = {HoldCode.IwdError, HoldCode.MaxTransferInputSizeExceeded}
 
 
 class Outcomes:
-    def __init__(self, queue: Queue, lifecycle: Lifecycle) -> None:
+    def __init__(self, queue: Queue, lifecycle: Lifecycle, health: Health) -> None:
+        self._health = health
         self._queue = queue
         self._lifecycle = lifecycle
 
@@ -110,7 +112,10 @@ class Outcomes:
             self._record_eviction(job, attempt, ticket, cause)
         if attempt.started_at is not None:
             accounting.note_eviction(job.ad, cause, ticket.when)
-        job.setbacks += cause.blame in (Blame.UNCLEAR, Blame.MACHINE)
+        if cause.blame is Blame.MACHINE and self._health.is_set_aside(attempt.worker):
+            job.setbacks = 0  # the machine has taken the blame
+        elif cause.blame in (Blame.UNCLEAR, Blame.MACHINE):
+            job.setbacks += 1
         ran_out = cause.hold_code == HoldCode.JobOutOfResources
         if cause.blame is Blame.JOB and not (ran_out and ask_for_more(job, self._queue.now)):
             self._lifecycle.hold(job, cause)

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator
 
 from kuntur.classad import ClassAd, Expr
+from kuntur.model.jobs import VacateCode
 from kuntur.model.slots import Resources, SlotKind, amounts
 from kuntur.model.tickets import Cause
 from kuntur.protocol.link import SlotAdvert
+from kuntur.scheduler.booking import Booking
 
 LANES = (SlotKind.SCHEDULER, SlotKind.LOCAL, SlotKind.PARTITIONABLE)
 """Jobs line up for one of these. Static slots serve the same line as partitionable ones."""
@@ -52,6 +54,12 @@ class Worker:
         self.slots: dict[str, Slot] = {}
         self.shared_clusters: set[int] = set()
         self.set_aside: Cause | None = None
+        self.booking = Booking()
+        self.is_overdrawn = False
+
+    def is_leaving(self) -> bool:
+        causes = (slot.closed for slot in self.slots.values())
+        return any(cause and cause.hold_code == VacateCode.StartdShutdown for cause in causes)
 
 
 class Roster:
@@ -73,7 +81,8 @@ class Roster:
             self.slots[slot.lane][slot] = None
             if slot.kind.is_vanilla and isinstance(slot.ad.get("Rank"), Expr):
                 self.ranking[slot] = None
-            self._note_room(slot)
+        worker.booking.configure({name: (slot.kind, slot.capacity) for name, slot in slots.items()})
+        self._recount(worker, None)
 
     def set_aside(self, worker: Worker, cause: Cause | None) -> None:
         worker.set_aside = cause
@@ -81,16 +90,24 @@ class Roster:
             self._note_room(slot)
 
     def take(self, worker_name: str, slot_name: str, granted: Resources) -> None:
-        self._adjust(worker_name, slot_name, granted, -1)
+        if worker := self.workers.get(worker_name):
+            worker.booking.take(slot_name, granted)
+            self._recount(worker, slot_name)
 
     def give_back(self, worker_name: str, slot_name: str, granted: Resources) -> None:
-        self._adjust(worker_name, slot_name, granted, +1)
+        if worker := self.workers.get(worker_name):
+            worker.booking.give_back(slot_name, granted)
+            self._recount(worker, slot_name)
 
-    def _adjust(self, worker_name: str, slot_name: str, granted: Resources, sign: int) -> None:
-        worker = self.workers.get(worker_name)
-        if worker is not None and (slot := worker.slots.get(slot_name)):
-            for name in slot.free:
-                slot.free[name] += sign * granted.get(name, 0)
+    def _recount(self, worker: Worker, slot_name: str | None) -> None:
+        """Just the one slot, unless it is None or jobs of an earlier layout are in the way."""
+        slots: Iterable[Slot]
+        if slot_name in worker.slots and not worker.is_overdrawn:
+            slots = (worker.slots[slot_name],)
+        else:
+            slots, worker.is_overdrawn = worker.slots.values(), worker.booking.is_overdrawn()
+        for slot in slots:
+            slot.free = worker.booking.free(slot.name)
             self._note_room(slot)
 
     def _note_room(self, slot: Slot) -> None:

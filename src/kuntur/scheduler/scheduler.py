@@ -130,6 +130,8 @@ class Scheduler:
         wanted = self.attempts.reconcile(worker, hello.attempts.get(self.identity.pool, []))
         self.roster.workers[worker.name] = worker
         self.health.connected(worker)
+        for attempt in self.attempts.on(worker.name).values():
+            worker.booking.take(attempt.slot, attempt.granted)
         self._set_slots(worker, hello.slots)
         pool, epoch, host, *_ = self.identity
         self.queue.changes.messages.append((worker, link.Welcome(pool, epoch, host, wanted)))
@@ -183,8 +185,6 @@ class Scheduler:
 
     def _set_slots(self, worker: Worker, adverts: list[link.SlotAdvert]) -> None:
         self.roster.set_slots(worker, adverts)
-        for attempt in self.attempts.on(worker.name).values():
-            self.roster.take(worker.name, attempt.slot, attempt.granted)
         names = [name for slot in worker.slots.values() for name in slot.job_attributes_read()]
         for job in self.queue.idle.also_consider(names):
             self.queue.index(job)

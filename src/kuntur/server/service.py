@@ -125,7 +125,7 @@ class _Server:
 
     async def _status(self, request: web.Request) -> web.Response:
         scheduler = self._coordinator.scheduler
-        workers = sum(bool(worker.slots) for worker in scheduler.roster.workers.values())
+        workers = sum(not worker.is_leaving() for worker in scheduler.roster.workers.values())
         return answer(api.PoolStatus(kuntur.__version__, workers, scheduler.queue.size))
 
     async def _reconfigure(self, request: web.Request) -> web.Response:
