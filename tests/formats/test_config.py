@@ -86,6 +86,8 @@ def test_a_fault_is_refused_with_its_line(tmp_path, line, cause):
         ("NUM_SLOT_TYPE_2 = 1", "Did you mean NUM_SLOTS_TYPE_2?"),
         ("NUM_SLOTS = 4\nNUM_SLOTS_TYPE_1 = 1", "NUM_SLOTS has no effect"),
         ("use FEATURE : GPUs(-repeat 2)", "does not apply -repeat"),
+        ("SUSPEND = KeyboardIdle < 60", "since WANT_SUSPEND is never true"),
+        ("WANT_HOLD = true\nPREEMPT = False", "since PREEMPT is never true"),
         ("A : 1", "obsolete"),
     ],
 )

@@ -1,6 +1,9 @@
 import os
 
 import pytest
+from pool.probes import request
+from support import nvidia
+from support.pools import PersonalPool
 
 from kuntur.formats.config import load_config
 from kuntur.host.home import Home
@@ -31,3 +34,32 @@ def describe(tmp_path, tools):
         return describe_machine(live, Hardware(tmp_path / "execute"), Home(tmp_path))
 
     return describe
+
+
+@pytest.fixture(scope="session")
+def _machine_pool(tmp_path_factory):
+    pool = PersonalPool(tmp_path_factory.mktemp("machine"))
+    nvidia.install(pool.shims, nvidia.T4, nvidia.A100, nvidia.OTHER_A100)
+    pool.environ.pop("CUDA_VISIBLE_DEVICES", None)
+    pool.up()
+    yield pool
+    pool.down()
+    assert pool.complaints() == []
+
+
+@pytest.fixture
+def machine(_machine_pool, folder):
+    """Give a running pool with 4 cores and 3 GPUs these settings alone, and return it."""
+    pool = _machine_pool
+
+    def configure(*lines):
+        base = ["NUM_CPUS = 4", "MEMORY = 4096", "POLLING_INTERVAL = 1"]
+        (pool.home.path / "config.d").mkdir(exist_ok=True)
+        (pool.home.path / "config.d/test").write_text("\n".join([*base, *lines, ""]))
+        status, answer = request(pool, "POST", "/pool/reconfigure")
+        assert status == 200, answer
+        return pool
+
+    yield configure
+    pool.api.act("remove", constraint="true", force=True)
+    assert pool.api.wait(timeout=60).settled

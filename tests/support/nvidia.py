@@ -31,7 +31,7 @@ OTHER_A100 = gpu(2, "NVIDIA A100-SXM4-40GB", 40960, "8.0")
 def install(folder, *gpus, lacking=()):
     """`lacking` are the fields that this driver is too old for."""
     folder.mkdir(exist_ok=True)
-    description = folder / "gpus.json"
+    description = folder.absolute() / "gpus.json"
     description.write_text(json.dumps({"gpus": gpus, "lacking": lacking}))
     program = folder / "nvidia-smi"
     program.write_text(

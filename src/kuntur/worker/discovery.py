@@ -43,6 +43,7 @@ _X86_LEVELS = (
     {"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"},
     {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"},
 )
+_VIRTUAL_MEMORY = ("MemTotal:", "SwapTotal:")
 _NOTABLE_DISK_CHANGE = 0.05
 
 
@@ -59,6 +60,7 @@ class Hardware:
         self.execute = execute.resolve()
         self.disk_kib = shutil.disk_usage(execute).free // 1024
         self.flags = _processor_flags()
+        self.virtual_memory_kib = _virtual_memory_kib()
         self.inventory = Inventory()
         self.found_at = int(time.time())
 
@@ -113,6 +115,7 @@ def describe_machine(live: LiveConfig, hardware: Hardware, home: Home) -> Settin
         thread_variables=config[knobs.STARTER_NUM_THREADS_ENV_VARS],
         polling_seconds=config[knobs.POLLING_INTERVAL],
         device_variables={name: tuple(spellings) for name, spellings in variables.items()},
+        device_spellings={name: ids for each in variables.values() for name, ids in each.items()},
         runtimes=runtimes,
     )
 
@@ -161,6 +164,7 @@ def _common_ad(config: Config, hardware: Hardware, host: str) -> ClassAd:
             "UtsnameSysname": system.sysname,
             "DetectedCpus": int(config.text("DETECTED_CPUS") or 0),
             "DetectedMemory": int(config.text("DETECTED_MEMORY") or 0),
+            "TotalVirtualMemory": hardware.virtual_memory_kib,
             "FileSystemDomain": config[knobs.FILESYSTEM_DOMAIN],
             "SlotID": 1,
             "SlotWeight": parse("Cpus"),
@@ -198,6 +202,12 @@ def _job_environment(config: Config, home: Home) -> dict[str, str]:
             f"STARTER_JOB_ENVIRONMENT: {error.cause}", where=where, remedy=error.remedy
         ) from None
     return environment | {name: value for name, value in configured.items() if value is not None}
+
+
+def _virtual_memory_kib() -> int:
+    with contextlib.suppress(OSError), open("/proc/meminfo") as lines:
+        return sum(int(line.split()[1]) for line in lines if line.startswith(_VIRTUAL_MEMORY))
+    return 0
 
 
 def _processor_flags() -> set[str]:

@@ -49,6 +49,8 @@ def vanilla_slots(
         ad.update(Name=name, SlotType=kind.value, SlotID=slot.number, SlotTypeID=slot.type.number)
         ad.update(slot.amounts, TotalSlots=len(slots))
         ad.update({f"TotalSlot{resource}": amount for resource, amount in slot.amounts.items()})
+        of_memory = slot.amounts["Memory"] / max(standard["Memory"], 1)
+        ad["VirtualMemory"] = int(common.integer("TotalVirtualMemory", 0) * of_memory)
         capacity = {key: amount for key, amount in slot.amounts.items() if amount or key != GPUS}
         for resource in resources:
             devices = assigned[resource.name][slot.number]

@@ -18,9 +18,11 @@ _OFF = ("false", "0")
 _WOULD_AFFECT_JOBS: dict[str, tuple[str, ...]] = {
     "START_(LOCAL|SCHEDULER|VANILLA)_UNIVERSE": ("true",),
     "PREEMPTION_REQUIREMENTS|STARTD_(LATCH_EXPRS|SLOT_ATTRS)|CONSUMPTION_.*": _OFF,
-    "USER_JOB_WRAPPER|JOB_RENICE_INCREMENT|CLASSAD_ENABLE_USER_HOME|CLASSAD_USER_MAP.*": _OFF,
+    "USER_JOB_WRAPPER|JOB_RENICE_INCREMENT|CLASSAD_USER_MAP.*": _OFF,
     "MOUNT_UNDER_SCRATCH|ASSIGN_CPU_AFFINITY|USE_PID_NAMESPACES|.*_HOOK_.*": _OFF,
     r"SLOT(_TYPE_)?\d+_.*|SHARED_MACHINE_RESOURCE_.*|MODIFY_REQUEST_EXPR_.*": _OFF,
+    "(WANT_SUSPEND|SUSPEND|CONTINUE|PREEMPT|WANT_VACATE|KILL)_VANILLA": (),
+    "CLASSAD_ENABLE_USER_HOME": ("true", "1"),
     "ENVIRONMENT_VALUE_FOR_UNASSIGNED.*": ("10000",),
     "CGROUP_MEMORY_LIMIT_POLICY": ("none",),
     "SYSTEM_(PERIODIC|ON_EXIT)_(HOLD|RELEASE|REMOVE|VACATE)(_NAMES)?": _OFF,
@@ -33,6 +35,7 @@ _WOULD_AFFECT_JOBS: dict[str, tuple[str, ...]] = {
     r"(?!DETECTED_|MAX_|.*(CPUS|SIZE|TIME|RATE|QUERY)_)[\w.]+_LIMIT": (),
     "NEGOTIATOR_(PRE|POST)_JOB_RANK|DEFAULT_PRIO_FACTOR|PRIORITY_HALFLIFE": (),
 }
+_POLICY_NEEDS = {"suspend": "WANT_SUSPEND", "want_hold": "PREEMPT"}
 # Other knobs of HTCondor's that are a letter or two away from one of ours.
 _NOT_TYPOS = re.compile(
     r"lock|startd|starter|submit|.*_(log|debug)|.*_(min|max)_.*|default_domain_name"
@@ -45,7 +48,7 @@ def advise(table: MacroTable) -> Iterator[str]:
     in_use = _names_in_use(table)
     for definition in definitions:
         key = _PREFIX.sub("", definition.name.lower(), count=1)
-        if futile := _futile_slot_setting(table, key, definition):
+        if futile := _futile_slots(table, key, definition) or _futile_policy(table, key):
             yield f"{definition.where}: {futile}"
         if key in REGISTRY or key in STOCK_MACROS or _is_applied_to_slots(key, in_use):
             continue
@@ -69,7 +72,7 @@ def _is_applied_to_slots(key: str, in_use: set[str]) -> bool:
     return any((match := family.match(key)) and match[2] in allowed for family in overrides)
 
 
-def _futile_slot_setting(table: MacroTable, key: str, definition: Definition) -> str | None:
+def _futile_slots(table: MacroTable, key: str, definition: Definition) -> str | None:
     if not definition.value or not ("slot" in key or "gpu" in key):
         return None
     if "gpu" in key and (sharing := re.search(r"-(repeat|divide)\b", definition.value)):
@@ -84,6 +87,18 @@ def _futile_slot_setting(table: MacroTable, key: str, definition: Definition) ->
     typed = sum(counts.values())
     if key == "num_slots" and typed and typed != values.as_integer(_expanded(table, definition)):
         return "NUM_SLOTS has no effect, since a NUM_SLOTS_TYPE_<N> is set."
+    return None
+
+
+def _futile_policy(table: MacroTable, key: str) -> str | None:
+    def is_never_true(name: str) -> bool:
+        variants = [
+            d for d in table.definitions() if re.search(rf"(^|\.|\d_){name}$", d.name, re.I)
+        ]
+        return all(_expanded(table, d).strip().lower() in ("", *_OFF) for d in variants)
+
+    if key in _POLICY_NEEDS and not is_never_true(key) and is_never_true(_POLICY_NEEDS[key]):
+        return f"{key.upper()} has no effect, since {_POLICY_NEEDS[key]} is never true."
     return None
 
 

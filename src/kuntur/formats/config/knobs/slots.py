@@ -28,7 +28,7 @@ WANT_VACATE = expression(
     "WANT_VACATE", "true", "Whether an evicted job gets its `kill_sig` before SIGKILL."
 )
 KILL = expression("KILL", "false", "When to stop waiting for an evicted job, and send SIGKILL.")
-WANT_HOLD = expression("WANT_HOLD", "false", "When to evict a job and hold it, with code 21.")
+WANT_HOLD = expression("WANT_HOLD", "false", "Whether a job that `PREEMPT` evicts is held.")
 WANT_HOLD_REASON = optional(expression("WANT_HOLD_REASON", "", "The `HoldReason` of that hold."))
 WANT_HOLD_SUBCODE = optional(
     expression("WANT_HOLD_SUBCODE", "", "The `HoldReasonSubCode` of that hold.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from kuntur.errors import ConfigError, KunturError
 from kuntur.formats.config import knobs
 from kuntur.formats.config.config import Config
+from kuntur.formats.config.slots.resources import GPUS
 from kuntur.formats.config.slots.shares import Shares, parse_shares
 from kuntur.model.slots import Resources
 
@@ -143,9 +144,10 @@ def _too_little(
     settings = [f"{name} = {text}" for name in names if (text := config.text(name))]
     where = next((config.origin(name) for name in names if config.text(name)), None)
     source = _SOURCES.get(resource, f"MACHINE_RESOURCE_{resource}")
+    more = "see what `nvidia-smi` finds" if resource == GPUS else f"set {source} to offer more"
     return ConfigError(
         f"slot{slot.number} does not fit ({'; '.join(settings)}): the slots need "
         f"{sum(needs.values())} {_NOUNS.get(resource, resource)}, and the machine has {total}",
         where=where,
-        remedy=f"Ask for fewer or smaller slots, or set {source} to offer more.",
+        remedy=f"Ask for fewer or smaller slots, or {more}.",
     )
