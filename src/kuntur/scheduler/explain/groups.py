@@ -109,6 +109,7 @@ class _Sorter:
                 queued = list(cluster.jobs.values())
             else:
                 unmade = range(target.proc, target.proc + (target.proc in unmade))
+        are_all_here = bool(cluster and len(cluster.jobs) == cluster.admitted)
         exists, horizon = bool(queued or unmade), cluster.admitted if cluster else None
         # Those that have just ended are in the store only after the next commit.
         fresh = self._queue.changes.jobs.values() if with_history else ()
@@ -120,7 +121,9 @@ class _Sorter:
             groups.add((yield from self._add(job)))
             yield
         seen = {job.id.proc for job in queued}
-        may_have_left = with_history and (target.proc is None or not (queued or unmade))
+        may_have_left = (
+            with_history and not are_all_here and not (exists and target.proc is not None)
+        )
         for proc, phase, load in self._records.departed(target) if may_have_left else ():
             exists = True
             if proc in seen or (horizon is not None and proc >= horizon):
