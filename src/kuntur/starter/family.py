@@ -42,7 +42,7 @@ class Family:
         """Once the program has been reaped."""
         if self.group is not None and self.group.is_populated():
             return True
-        return processes.has_orphans(self.mark, self.leader)
+        return any(processes.orphans_of(self.mark, self.leader))
 
     def end_survivors(self) -> None:
         """Kill them all and wait until they are gone, on a thread."""
@@ -50,8 +50,12 @@ class Family:
         while time.monotonic() < deadline:
             if self.group is not None:
                 self.group.kill()
+            # A process that keeps forking and exiting outruns a search of /proc, but not this.
+            for pid in processes.orphans_of(self.mark, self.leader):
+                processes.kill_group(pid)
+                processes.send_signal(pid, signal.SIGKILL)
             found = processes.signal_family(self.mark, self.leader, signal.SIGKILL)
-            if not found and not (self.group and self.group.is_populated()):
+            if not found and not self.has_survivors():
                 return
             time.sleep(pause)
             pause = min(pause * 2, 0.1)

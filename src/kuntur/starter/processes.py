@@ -94,13 +94,12 @@ def signal_family(mark: int, leader: int | None, number: int) -> bool:
     return bool(reached)
 
 
-def has_orphans(mark: int, leader: int) -> bool:
+def orphans_of(mark: int, leader: int) -> Iterator[int]:
     """Cheap. Whatever outlives a program is, or descends from, an orphan that came to us."""
-    for pid in _orphans():
+    for pid in sorted(_orphans(), reverse=True):  # the newest is the likeliest to be alive
         with contextlib.suppress(ProcessLookupError):
             if mark_on(pid) == mark or os.getsid(pid) == leader:
-                return True
-    return False
+                yield pid
 
 
 def resident_kib(family: Iterable[Process]) -> tuple[int, int]:
