@@ -91,7 +91,7 @@ def stderr_tail(program: Program) -> str:
             if not stat.S_ISREG(status.st_mode):
                 return ""
             file.seek(max(status.st_size - _TAIL_BYTES, 0))
-            return file.read(_TAIL_BYTES).decode(errors="replace")
+            return file.read(_TAIL_BYTES).decode(errors="surrogateescape")
     except OSError:
         return ""
 
