@@ -208,6 +208,18 @@ def test_a_drained_machine_takes_nothing_until_the_drain_is_cancelled(sim, pace,
     assert len(sim.running()) == 1
 
 
+def test_a_retirement_that_a_restarted_worker_has_forgotten_is_not_shown_for_ever(sim):
+    worker = sim.add_worker()
+    (job,) = sim.submit()
+    sim.scheduler.drain(None, Drain(DrainPace.PEACEFUL))
+    sim.advance(1)
+
+    worker.restart()
+    sim.advance(10)
+
+    assert sim.changes(job) == ["Claimed/Retiring", "Claimed/Busy"]
+
+
 def test_a_hold_during_a_vacate_wins(sim):
     sim.add_worker()
     (job,) = sim.submit(RunsFor=1000, IgnoresSignals=True, JobMaxVacateTime=5)

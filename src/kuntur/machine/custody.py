@@ -270,7 +270,8 @@ class Custody:
             [Send(key, terms, Cargo.OUTPUTS, rules, [])] if rules.streams else []
         )
         # A removal has no code, and a job that was killed outright had no time to save anything.
-        may_return = claim.stop is not None and claim.stop.cause.hold_code and claim.stop.grace
+        stop = claim.stop
+        may_return = stop.cause.hold_code and stop.grace if stop else claim.cause.is_eviction
         if may_return and terms.save_on_eviction:
             uploads.insert(
                 0, Send(key, terms, Cargo.CHECKPOINT, replace(rules, streams=[]), rules.checkpoint)

@@ -211,6 +211,8 @@ class Machine:
             case link.Displace():
                 self._policy.reprieve(claim, _DISPLACED, "No job of higher RANK needs its room now")
             case link.Describe():
+                if claim.job is None:
+                    self._policy.take_over(claim, order.activity)
                 claim.job = self._intake.job_ad(order)
 
     def _drain(self, order: link.Drain) -> None:

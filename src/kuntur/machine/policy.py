@@ -10,6 +10,7 @@ suspended does not count towards retirement, and vacating begins early enough to
 """
 
 import contextlib
+import math
 from collections.abc import Callable
 from signal import SIGKILL
 
@@ -46,7 +47,7 @@ class Policy:
         policy = self._expressions(claim)
         if claim.state is State.CLAIMED:
             self._review_claimed(claim, policy)
-        elif claim.activity is Activity.VACATING and policy.holds("KILL"):
+        elif claim.activity is Activity.VACATING and claim.stop and policy.holds("KILL"):
             self._kill(claim, policy.cause("KILL"))
 
     def tick(self, claim: Claim) -> None:
@@ -57,6 +58,19 @@ class Policy:
             reason = f"The job did not exit within the {seconds} s that it had to vacate"
             evidence = Evidence("MachineMaxVacateTime", {"the time to vacate": seconds})
             self._kill(claim, Cause(Who.MACHINE, reason, evidence=evidence))
+
+    def take_over(self, claim: Claim, known: Activity) -> None:
+        """Square a claim of an earlier worker's with what the server last heard of it.
+
+        The starter finishes an eviction by itself. The reasons for a retirement are forgotten.
+        """
+        if claim.changes or claim.stage is not Stage.LAUNCHED or known is Activity.IDLE:
+            return
+        if known in (Activity.VACATING, Activity.KILLING):
+            claim.state, claim.activity, claim.kill_at = State.PREEMPTING, known, math.inf
+        elif known is not claim.activity:
+            cause = Cause(Who.MACHINE, "The worker restarted")
+            self._custody.enter(claim, State.CLAIMED, claim.activity, cause)
 
     def pause(self, claim: Claim, cause: Cause, *, paused: bool) -> None:
         """A user's order."""

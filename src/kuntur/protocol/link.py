@@ -206,10 +206,14 @@ class Displace(Struct, frozen=True, tag="displace"):
 
 
 class Describe(Struct, frozen=True, tag="describe"):
-    """The job's ad, as in `Offer`, for the machine's policy: after an edit, and on a new link."""
+    """The job's ad, as in `Offer`, for the machine's policy: after an edit, and on a new link.
+
+    `activity` is the last that the server heard of, which a new worker cannot know.
+    """
 
     attempt: AttemptId
     ad: WireAd
+    activity: Activity
 
 
 class Drain(Struct, frozen=True, tag="drain"):

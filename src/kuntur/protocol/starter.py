@@ -7,6 +7,7 @@ It knows an attempt only by a `key` that the worker chooses. Times are on the bo
 from msgspec import Struct
 
 from kuntur.model.tickets import Cause, Exit, Usage
+from kuntur.protocol.containers import Container
 
 VERSION = 1
 
@@ -25,6 +26,13 @@ class Program(Struct, frozen=True, omit_defaults=True):
     niceness: int = 0
 
 
+class Limits(Struct, frozen=True, omit_defaults=True):
+    """Past one of these the job is killed, with hold code 34. None: measured, but not limited."""
+
+    memory_mib: int | None = None
+    disk_kib: int | None = None
+
+
 class Launch(Struct, frozen=True, tag="launch"):
     """Make the sandbox if need be, write `files` into it and run the program.
 
@@ -37,6 +45,24 @@ class Launch(Struct, frozen=True, tag="launch"):
     program: Program
     lease: float
     note: str
+    limits: Limits = Limits()
+    container: Container | None = None
+
+
+class Pause(Struct, frozen=True, tag="pause"):
+    """Stop all of the job's processes where they are, or let them go on. `Stop` also does that."""
+
+    key: str
+    paused: bool
+
+
+class SetLogging(Struct, frozen=True, tag="set_logging"):
+    """The starter reads no configuration, so the worker passes on what concerns its log."""
+
+    folder: str
+    level: int
+    max_bytes: int
+    backups: int
 
 
 class Relaunch(Struct, frozen=True, tag="relaunch"):
@@ -69,12 +95,19 @@ class Quit(Struct, frozen=True, tag="quit"):
     pass
 
 
-ToStarter = Launch | Relaunch | Stop | Renew | Release | Quit
+ToStarter = Launch | Relaunch | Pause | Stop | Renew | Release | SetLogging | Quit
 
 
 class Started(Struct, frozen=True, tag="started"):
     key: str
     at: float
+
+
+class Preparing(Struct, frozen=True, tag="preparing"):
+    """What a launch that takes a while is doing, such as "pulling the image python:3"."""
+
+    key: str
+    step: str
 
 
 class Measured(Struct, frozen=True, tag="measured"):
@@ -102,11 +135,13 @@ class Holding(Struct, frozen=True):
     note: str
     started_at: float | None
     ended: Ended | None
+    paused: bool = False
 
 
 class Holdings(Struct, frozen=True, tag="holdings"):
     version: int
     attempts: list[Holding]
+    limits: str = ""  # what enforces them: "cgroup v2", "cgroup v1" or "process tracking"
 
 
-FromStarter = Holdings | Started | Measured | Ended | Cleaned
+FromStarter = Holdings | Preparing | Started | Measured | Ended | Cleaned

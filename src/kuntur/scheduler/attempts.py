@@ -288,8 +288,9 @@ class Attempts:
 
 
 def describe(job: Job) -> link.Describe:
-    expanded = job.attempt.expanded if job.attempt else {}
-    return link.Describe(job.attempt_id(), job.ad.to_wire(own=True) | expanded)
+    assert job.attempt is not None
+    ad = job.ad.to_wire(own=True) | job.attempt.expanded
+    return link.Describe(job.attempt_id(), ad, job.attempt.activity)
 
 
 def lease_seconds(ad: ClassAd) -> float:
