@@ -48,9 +48,12 @@ def _machine_pool(tmp_path_factory):
 
 
 @pytest.fixture
-def machine(_machine_pool, folder):
+def machine(_machine_pool, folder, monkeypatch):
     """Give a running pool with 4 cores and 3 GPUs these settings alone, and return it."""
     pool = _machine_pool
+    # A call to the API starts a worker that is missing, which must find the same GPUs.
+    monkeypatch.setenv("PATH", pool.environ["PATH"])
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
     def configure(*lines):
         base = ["NUM_CPUS = 4", "MEMORY = 4096", "POLLING_INTERVAL = 1"]

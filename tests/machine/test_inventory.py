@@ -133,6 +133,7 @@ def test_only_the_workers_visible_gpus_are_offered(describe, tools, monkeypatch,
             ["CUDA0", "CUDA1"],
         ),
         ("MACHINE_RESOURCE_gpus = 1", ["GPU-11111111"]),
+        ("MACHINE_RESOURCE_GPUs=2\nOFFLINE_MACHINE_RESOURCE_GPUs=GPU-11111111", ["GPU-22222222"]),
         ("MACHINE_RESOURCE_gpus = 3", ["0", "1", "2"]),
     ],
 )

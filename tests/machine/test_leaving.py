@@ -48,6 +48,7 @@ def test_sigterm_lets_jobs_tidy_up_and_sigquit_does_not(own_pool):
 
     os.kill(worker, signal.SIGTERM)
     until(Path("asked").exists, "the job's warning", timeout=20)
+    wait_for_activity(own_pool, "Preempting/Vacating")
     assert own_pool.home.pid("worker") == worker
     os.kill(worker, signal.SIGQUIT)
 

@@ -98,11 +98,13 @@ class Inventory:
 
     def _name_gpus(self, resource: Resource) -> None:
         """GPUs that are only counted need ids too, or every job would use the first."""
-        count = min(resource.amount, _MAX_GPUS)
+        if resource.amount < resource.count:  # what is offline is a count too
+            resource.count, resource.offline = resource.amount, []
+        count = min(resource.count, _MAX_GPUS)
         found = list(self._discovered([]).devices.items())
         numbered = [(str(index), ClassAd()) for index in range(count)]
         resource.devices = dict(found[:count] if len(found) >= count else numbered)
-        resource.count, resource.offline = 0, []
+        resource.count = 0
 
     def _describe_gpus(self, resource: Resource) -> None:
         for device, properties in resource.devices.items():

@@ -150,7 +150,8 @@ def _declaring_knob(config: Config, name: str) -> str:
 
 def _count(text: str) -> int | None:
     """`4` and `2 * 8` are amounts. `0 1` and `0000:3b` are ids."""
-    return values.as_integer(text) if re.fullmatch(r"[-+*/().\d\s]+", text) else None
+    is_arithmetic = values.is_number(text) or re.fullmatch(r"[-+*/().\d\s]+", text)
+    return values.as_integer(text) if is_arithmetic else None
 
 
 def _listed(name: str, text: str) -> Resource:
