@@ -116,6 +116,16 @@ def test_a_job_that_fits_no_machine_is_told_the_clause_and_the_values(sim):
     assert sim.running() == [job]
 
 
+def test_an_obstacle_names_no_part_of_a_clause_that_holds(sim):
+    sim.add_worker(Colour="red")
+
+    (job,) = sim.submit(Requirements=parse("Wish"), Wish=parse('Memory > 1 && Colour == "blue"'))
+
+    assert sim.progress(job.cluster).obstacles == [
+        'the job\'s requirement Colour == "blue" is not met: Colour is "red"'
+    ]
+
+
 def test_the_work_for_each_start_does_not_grow_with_the_jobs_that_wait(sim):
     sim.add_worker()
     sim.submit(each=[{"RequestMemory": 10**6 + n} for n in range(300)])

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from kuntur.classad import ClassAd, EvaluationLimit, Expr
 from kuntur.model.slots import Resources, SlotKind
 from kuntur.scheduler.classes import IdleJobs, JobClass, Ranks, Verdict
+from kuntur.scheduler.explain.culprits import narrowed
 from kuntur.scheduler.fit import (
     MATCH_ATTRIBUTES,
     Demand,
@@ -127,6 +128,19 @@ class Matchmaker:
                 return None
             reason = reason or answer.reason
         return reason
+
+    def describe_obstacle(self, job_class: JobClass, now: float) -> str | None:
+        """The same, naming only the part of the clause that is to blame, which costs more."""
+        reason = self.obstacle(job_class, now)
+        if reason is None or job_class.kind is None:
+            return reason
+        slot, job = next(iter(self._roster.slots[job_class.kind])), job_class.first()[3]
+        misfit = self.verdict(job_class, slot, now).answer
+        assert isinstance(misfit, Misfit)
+        try:
+            return narrowed(misfit, job.ad, with_room(slot.ad, slot.capacity), now).reason
+        except EvaluationLimit:
+            return reason
 
     def _place(self, job_class: JobClass, kind: SlotKind, now: float) -> Match | Unusable | None:
         job = job_class.first()[3]

@@ -55,9 +55,11 @@ class Tally:
         settled = self.is_settled(targets)
         # Examining a class costs an evaluation, unless matching has been there already.
         examined = [c for n, c in enumerate(classes) if n < _CLASSES_TO_EXAMINE or c.verdicts]
-        obstacles = {
-            job_class: reason for job_class in examined if (reason := self._obstacle(job_class))
-        }
+        stuck = [job_class for job_class in examined if self._obstacle(job_class)]
+        obstacles = (
+            self._matchmaker.describe_obstacle(job_class, self._queue.now)
+            for job_class in stuck[:_CLASSES_TO_EXAMINE]
+        )
         delays = (
             why
             for job_class in examined[:_CLASSES_TO_EXAMINE]
@@ -71,8 +73,8 @@ class Tally:
             succeeded=phases[Phase.SUCCEEDED],
             failed=phases[Phase.FAILED],
             removed=phases[Phase.REMOVED],
-            unmatchable=sum(classes[job_class] for job_class in obstacles),
-            obstacles=list(dict.fromkeys(obstacles.values()))[:_MAX_OBSTACLES],
+            unmatchable=sum(classes[job_class] for job_class in stuck),
+            obstacles=list(dict.fromkeys(filter(None, obstacles)))[:_MAX_OBSTACLES],
             settled=settled,
             suspended=phases[Phase.SUSPENDED],
             delays=list(dict.fromkeys(delays))[:_MAX_OBSTACLES],

@@ -4,21 +4,15 @@ from collections.abc import Sequence
 
 from kuntur.classad import ClassAd, EvaluationLimit
 from kuntur.formats import words
-from kuntur.model.jobs import Universe
-from kuntur.model.slots import SlotKind
 from kuntur.protocol.why import Sample
 from kuntur.scheduler.actions import Sliced
+from kuntur.scheduler.classes import kind_of
 from kuntur.scheduler.explain import waiting
 from kuntur.scheduler.explain.diagnosis import GIVE_UP, Diagnosis, pattern
 from kuntur.scheduler.fit import Demand, fit
 from kuntur.scheduler.scheduler import Scheduler
 
 _MOST_WARNINGS = 3
-_LANES: dict[int, SlotKind] = {
-    Universe.VANILLA: SlotKind.PARTITIONABLE,
-    Universe.LOCAL: SlotKind.LOCAL,
-    Universe.SCHEDULER: SlotKind.SCHEDULER,
-}
 
 
 def forewarnings(scheduler: Scheduler, samples: Sequence[Sample]) -> Sliced[list[str]]:
@@ -45,7 +39,7 @@ def _why_never(scheduler: Scheduler, sample: Sample) -> Sliced[Diagnosis | None]
         ad = ClassAd.from_wire(sample.ad, base=cluster.edits)
     else:
         return None
-    if (kind := _LANES.get(ad.integer("JobUniverse", Universe.VANILLA))) is None:
+    if (kind := kind_of(ad)) is None:
         return waiting.no_such_universe(ad)
     slots = list(scheduler.roster.slots[kind])
     for slot in slots:

@@ -42,7 +42,7 @@ class Records(Protocol):
 
     def tickets_of(self, job: JobId) -> list[Ticket]: ...
 
-    def departed(self, target: Target) -> Iterator[tuple[int, Phase, Callable[[], Job]]]: ...
+    def jobs_of(self, target: Target) -> Iterator[tuple[int, Phase, Callable[[], Job]]]: ...
 
 
 @dataclass
@@ -124,7 +124,7 @@ class _Sorter:
         may_have_left = (
             with_history and not are_all_here and not (exists and target.proc is not None)
         )
-        for proc, phase, load in self._records.departed(target) if may_have_left else ():
+        for proc, phase, load in self._records.jobs_of(target) if may_have_left else ():
             exists = True
             if proc in seen or (horizon is not None and proc >= horizon):
                 pass

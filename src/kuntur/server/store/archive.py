@@ -60,8 +60,8 @@ class Archive:
                 bases[row.cluster] = ClassAd.from_wire(decode_ad(stored.ad))
             yield row.cluster, ClassAd.from_wire(decode_ad(row.ad), base=bases[row.cluster])
 
-    def departed(self, target: Target) -> Iterator[tuple[int, Phase, Callable[[], Job]]]:
-        """Each ended job's number and phase, in order, and a way to load the costlier rest."""
+    def jobs_of(self, target: Target) -> Iterator[tuple[int, Phase, Callable[[], Job]]]:
+        """Each stored job's number and phase, in order, and a way to load the costlier rest."""
         stored = self._rows(select(clusters.c.ad).where(clusters.c.id == target.cluster))
         if not stored:
             return
@@ -73,15 +73,14 @@ class Archive:
             job.phase = Phase(row.phase)
             return job
 
-        query = select(jobs.c.proc, jobs.c.phase, jobs.c.state, jobs.c.ad, jobs.c.departure)
+        query = select(jobs.c.proc, jobs.c.phase, jobs.c.state, jobs.c.ad)
         query = query.where(jobs.c.cluster == target.cluster).order_by(jobs.c.proc)
         if target.proc is not None:
             query = query.where(jobs.c.proc == target.proc)
         last = -1
         while rows := self._rows(query.where(jobs.c.proc > last).limit(_EVENT_PAGE)):
             for row in rows:
-                if row.departure is not None:
-                    yield row.proc, Phase(row.phase), partial(load, row)
+                yield row.proc, Phase(row.phase), partial(load, row)
             last = rows[-1].proc
 
     def events_after(
