@@ -1,10 +1,11 @@
 """No process outlives its job, whatever state the job or the starter is in."""
 
+import fcntl
 from pathlib import Path
 
 import pytest
 from pool.probes import Gate, is_alive, run_script, submit_script, tickets, wait_until_running
-from support.limits import cgroups_of, daemon, mechanism
+from support.limits import cgroups_of, daemon, mechanism, python
 from support.pools import KNOBS, until
 
 LIMIT = "request_memory = 128"
@@ -39,6 +40,20 @@ def test_a_daemon_is_gone_by_the_time_its_job_is_complete(pool, settings):
 
     assert ad["ExitCode"] == 0
     assert not is_alive(pid_in("daemon"))
+
+
+def test_a_process_that_keeps_changing_its_pid_is_gone_too(pool):
+    hop = """
+import fcntl, os, time
+lock = open('lock', 'w'); fcntl.flock(lock, fcntl.LOCK_EX)
+end = time.time() + 10
+while time.time() < end and not os.fork(): os.setsid()
+os._exit(0)"""
+
+    assert run_script(pool, python(hop))["ExitCode"] == 0
+
+    with open("lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # raises while any of them lives
 
 
 def test_a_suspended_job_stands_still_goes_on_and_can_take_its_signal(pool):
