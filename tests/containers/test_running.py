@@ -162,6 +162,13 @@ def test_memory_is_limited_and_use_is_measured(either, image):
     assert either.finish(greedy)["HoldReasonCode"] == 34
 
 
+def test_a_job_that_creeps_up_to_its_limit_is_held_and_does_not_thrash(apptainer, sif):
+    text = "busybox head -c 200000000 /dev/zero | busybox sort >/dev/null"
+    job = submit(apptainer, f"container_image = {sif}", script(text), "request_memory = 128MB")
+
+    assert apptainer.finish(job)["HoldReasonCode"] == 34
+
+
 def test_what_a_job_leaves_running_is_ended(either, image):
     printed(either, image, script("busybox setsid sleep 1000 &\nsleep 0.1"))
     assert either.leftovers() == []

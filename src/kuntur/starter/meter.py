@@ -5,7 +5,9 @@ short burst, `ru_maxrss` knows single processes only, and a cgroup's own peak in
 """
 
 import contextlib
+import itertools
 import resource
+from collections import deque
 from dataclasses import dataclass, field
 
 from kuntur.model.tickets import Usage
@@ -14,6 +16,9 @@ from kuntur.starter.processes import PAGE_KIB, Cpu
 
 _SLIGHT_KIB = 4096  # not worth the cost of telling cache from memory
 _ROUNDING_SECONDS = 0.05  # a group may count CPU in whole ticks
+_BRIM_KIB = 2048
+_STARVED_FAULTS = 10  # between two samples
+_STARVED_SAMPLES = 4
 
 
 @dataclass(slots=True)
@@ -24,6 +29,7 @@ class _Spawn:
     file_traffic_kib: int = 0
     mapped_kib: int = 0
     cache_kib: int = 0
+    recent: deque[Memory] = field(default_factory=lambda: deque(maxlen=_STARVED_SAMPLES))
 
 
 @dataclass(slots=True)
@@ -46,6 +52,7 @@ class Meter:
         self.peak_kib = max(self.peak_kib, memory.held)
         self._spawn.mapped_kib = max(self._spawn.mapped_kib, memory.mapped)
         self._spawn.cache_kib = max(self._spawn.cache_kib, memory.cache)
+        self._spawn.recent.append(memory)
 
     def note_disk(self, kib: int) -> None:
         self.disk_kib = max(self.disk_kib, kib)
@@ -64,6 +71,21 @@ class Meter:
         """
         largest = self._largest_process()
         return largest > limit_kib and 0.8 < self._spawn.touched_kib / largest < 2
+
+    def is_starved(self, limit_kib: int) -> bool:
+        """Is the job stuck at its limit, with no room left even for its program's own pages?
+
+        The kernel drops those and reads them again, for ever, as it kills only when nothing can
+        be dropped. A job that grows slowly ends up so, above all from a compressed image.
+        """
+        recent = self._spawn.recent
+        brim = limit_kib - _BRIM_KIB - limit_kib // 256  # page tables count too
+        return len(recent) == _STARVED_SAMPLES and all(
+            earlier.held >= brim
+            and later.held >= brim
+            and later.major_faults - earlier.major_faults >= _STARVED_FAULTS
+            for earlier, later in itertools.pairwise(recent)
+        )
 
     def close_spawn(self, group: Group | None) -> None:
         """Once all its processes have ended."""

@@ -89,8 +89,11 @@ class Monitor:
                 run.meter.note_sample(cpu, memory)
                 self._tell(Measured(run.key, run.meter.usage()))
                 self.check_shortage(run)
-                limit = run.limits.memory_mib
-                if family.group is None and limit is not None and memory.held > limit * 1024:
+                if (limit := run.limits.memory_mib) is None:
+                    continue
+                passed = family.group is None and memory.held > limit * 1024
+                if passed or run.meter.is_starved(limit * 1024):
+                    run.meter.peak_kib = max(run.meter.peak_kib, limit * 1024)
                     self._kill(run, causes.over_memory(Who.MACHINE, limit, run.meter.peak_kib))
 
     def _start_walks(self, runs: dict[Family, Run], now: float) -> None:

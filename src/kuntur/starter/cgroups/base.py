@@ -27,6 +27,7 @@ class Memory(NamedTuple):
     held: int  # what cannot be dropped: private and shared memory, and swap
     cache: int = 0  # what can: files' pages, and the kernel's records of files
     mapped: int = 0  # files' pages that are in the processes' resident sets
+    major_faults: int = 0  # a count, so far, of waits for a page to be read
 
 
 class Group(ABC):

@@ -125,7 +125,8 @@ class GroupV1(Group):
         )
         with contextlib.suppress(FileNotFoundError):
             cache += int(read(f"{self._memory}.kmem.max_usage_in_bytes")) // 1024
-        return Memory(private + shared + swap, cache - shared, max(mapped - shared, 0))
+        faults = int(counters.get(b"total_pgmajfault", 0))
+        return Memory(private + shared + swap, cache - shared, max(mapped - shared, 0), faults)
 
     def high_water_kib(self) -> int:
         most = int(read(f"{self._memory}.max_usage_in_bytes")) // 1024

@@ -70,7 +70,8 @@ class GroupV2(Group):
             for name in (b"anon", b"shmem", b"file", b"slab_reclaimable", b"file_mapped")
         )
         held = private + shared + (self._kib("memory.swap.current") or 0)
-        return Memory(held, files - shared + records, max(mapped - shared, 0))
+        faults = int(counters.get(b"pgmajfault", 0))
+        return Memory(held, files - shared + records, max(mapped - shared, 0), faults)
 
     def high_water_kib(self) -> int | None:
         return self._kib("memory.peak")  # since Linux 5.19
