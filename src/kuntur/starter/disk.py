@@ -1,4 +1,4 @@
-"""Measure sandboxes."""
+"""Measure sandboxes, and keep them open to us."""
 
 import contextlib
 import math
@@ -38,6 +38,13 @@ def measure(sandbox: str, max_entries: float = math.inf) -> Size:
                     if status.st_nlink > 1:
                         linked.add(status.st_ino)
     return Size(math.ceil(size / 1024), True)
+
+
+def reopen(sandbox: str) -> None:
+    """A job may have closed its own folder to us, and its output is still wanted."""
+    if not os.access(sandbox, os.R_OK | os.X_OK) and not os.path.islink(sandbox):
+        with contextlib.suppress(OSError):
+            os.chmod(sandbox, 0o700)
 
 
 def free_kib(sandbox: str) -> int:

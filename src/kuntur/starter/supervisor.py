@@ -242,6 +242,7 @@ class Supervisor:
         run.meter.note_reaped(program.used)
         ended = Ended(run.key, boot_clock(), run.stop.cause if run.stop else cause, program.exit)
         sandbox, streams = run.record.sandbox, run.launch.program
+        disk.reopen(sandbox)
         has_survivors = family.has_survivors()
         if not has_survivors and streams.stderr == os.devnull:
             size = disk.measure(sandbox, _FEW_ENTRIES)
