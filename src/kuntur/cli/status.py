@@ -50,12 +50,14 @@ def command(
       kuntur status -c 'SlotType == "Dynamic"' --json
     """
     pool = connect()
+    # First, since it starts a worker that has gone, whose slots then belong in the table.
+    jobs = None if as_json or attributes else pool.wait(timeout=0)
     slots = pool.slots()
     chosen = slots
     if constraint is not None:
         chosen = [slot for slot in slots if is_true(parse(constraint).evaluate(slot))]
     chosen = chosen[:limit]
-    if as_json or attributes:
+    if jobs is None:
         listing.print_ads(chosen, attributes, as_json=as_json)
         return
     if chosen:
@@ -63,7 +65,7 @@ def command(
         _print_reasons(chosen)
     else:
         output.say("No slot meets the constraint." if slots else "No machine is connected.")
-    unfinished = structs.replace(pool.wait(timeout=0), succeeded=0, failed=0, removed=0)
+    unfinished = structs.replace(jobs, succeeded=0, failed=0, removed=0)
     output.say(f"\nPool: {Home().path}")
     output.say(f"Jobs: {progress.counts(unfinished) or 'none'}")
     for line in _abilities(chosen):
