@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 from support.pools import program, until
+from support.terminal import heed_ctrl_c
 
 SLEEPERS = "executable = /bin/sleep\narguments = 600\n"
 
@@ -21,8 +22,7 @@ def start(pool, text):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        # A shell starts background commands, such as these tests may be, with SIGINT ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=heed_ctrl_c,
     )
 
 

@@ -3,6 +3,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support.terminal import heed_ctrl_c
 
 from kuntur.formats.eventlog import Style, format_event
 from kuntur.model import events
@@ -51,7 +52,9 @@ def follow(no_pool, folder):
         append(text(story))
         command = [no_pool.shims / "condor_wait", "-status", "log", *words]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        started.append(process := subprocess.Popen(command, text=True, **pipes))
+        started.append(
+            process := subprocess.Popen(command, text=True, preexec_fn=heed_ctrl_c, **pipes)
+        )
         return process, lambda: process.stdout.readline().rstrip()
 
     yield start

@@ -1,3 +1,5 @@
+import random
+
 from support.simulation import EPOCH
 
 from kuntur.classad import parse
@@ -168,3 +170,16 @@ def test_a_sandbox_that_is_being_deleted_keeps_its_disk_and_nothing_else(sim):
     worker.starter.slow_to_clean = False
     sim.advance(1)
     assert sim.running() == [large]
+
+
+def test_a_refusal_by_chance_still_names_the_expression(sim):
+    random.seed(1)
+    sim.add_worker(Requirements=parse("random(2) == 0"))
+
+    jobs = sim.submit(40, RunsFor=0)
+    while not sim.progress(jobs[0].cluster).settled:
+        sim.advance(10)
+
+    causes = [ticket.cause for job in jobs for ticket in sim.tickets(job)]
+    refusals = {cause.evidence.expression for cause in causes if cause.who is Who.REFUSAL}
+    assert refusals == {"random(2) == 0"}

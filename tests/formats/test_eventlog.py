@@ -136,6 +136,7 @@ def test_classic_text_is_what_htcondor_prints_for_the_same_event(read_by_htcondo
         events.Submitted: {"warnings": ""},
         events.Evicted: {"resources": ()},
         events.Terminated: {"exited_at": None},
+        events.Aborted: {"tag": None},
         events.RemoteError: {"critical": True},
         events.JobAdInformation: {"attributes": {"Answer": "42", "name": '"a b"'}},
     }

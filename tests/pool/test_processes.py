@@ -17,7 +17,9 @@ def test_a_job_inherits_nothing_from_the_shell_that_started_the_pool(own_pool):
     script = "umask; echo $SECRET; grep ^SigIgn /proc/self/status; [ -e /dev/fd/7 ] && echo open"
     run_script(own_pool, script, "output = out")
 
-    assert Path("out").read_text().split() == ["0022", "SigIgn:", "0" * 16]
+    umask, _, ignored = Path("out").read_text().split()
+    libc_own = 0b11 << 31  # signals 32 and 33, which make leaves ignored and no program can set
+    assert (umask, int(ignored, 16) & ~libc_own) == ("0022", 0)
 
 
 def test_a_held_job_gets_its_kill_sig_and_time_to_tidy_up(pool):

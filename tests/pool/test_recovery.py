@@ -211,7 +211,7 @@ def test_hundreds_of_jobs_each_run_once_through_repeated_kills(pool):
     victims = ["server", "worker"] * 3
     random.Random(1).shuffle(victims)
     for blow, role in enumerate(victims, 1):
-        until(lambda: pool.api.wait(job, timeout=0).ended >= 40 * blow)  # noqa: B023
+        until(lambda: pool.api.wait(job, timeout=0.02).ended >= 40 * blow)  # noqa: B023
         pool.kill(role)
 
     assert pool.api.wait(job, timeout=120).succeeded == count
@@ -340,3 +340,25 @@ def test_checkpointing_jobs_lose_and_repeat_no_output_through_holds_and_kills(po
         assert Path(f"out.{proc}").read_text() == "1\n2\n3\n", pool.story(f"{job}.{proc}")
         assert events[proc].count(HELD) == events[proc].count(RELEASED)
         assert events[proc].index(TERMINATED) == len(events[proc]) - 1
+
+
+def test_down_ends_the_jobs_of_a_pool_that_was_killed(own_pool):
+    submit_script(own_pool, "echo $$ > pid.new; mv pid.new pid; exec sleep 600")
+    pid = int(until(lambda: Path("pid").exists() and Path("pid").read_text(), "the job to start"))
+    for role in ("worker", "server", "starter"):
+        own_pool.kill(role)
+    assert is_alive(pid)
+
+    own_pool.down()
+
+    until(lambda: not is_alive(pid), "the job to be killed")
+
+
+def test_looking_at_the_pool_does_not_bring_back_a_worker(own_pool):
+    job = own_pool.submit("executable = /bin/true\nrequirements = false\nqueue")
+    own_pool.kill("worker")
+
+    for words in (["status"], ["q"], ["why", job]):
+        own_pool.run("kuntur", *words)
+
+    assert own_pool.home.pid("worker") is None

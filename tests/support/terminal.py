@@ -5,6 +5,7 @@ import fcntl
 import os
 import pty
 import select
+import signal
 import struct
 import subprocess
 import termios
@@ -49,3 +50,8 @@ class Terminal:
                 self._seen += os.read(self._master, 65536)
                 return True
         return False
+
+
+def heed_ctrl_c():
+    """For `preexec_fn`. A shell starts background commands, as tests may be, with it ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)

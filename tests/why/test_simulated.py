@@ -273,3 +273,22 @@ def test_in_random_conditions_only_what_fails_is_named(sim):
         named = " ".join(clause for _, clause in blamed(answer))
         assert re.search("No[A-Z]", named)
         assert "Yes" not in named + answer.cause
+
+
+def test_a_past_suspension_keeps_its_values_in_the_timeline(sim):
+    worker = sim.add_worker(policy={"WANT_SUSPEND": "true", "SUSPEND": "TotalLoadAvg > 2"})
+    (job,) = sim.submit()
+    worker.load = 3.5
+    sim.advance(1)
+    worker.load = 0.0
+    sim.advance(20)
+    answer, _ = sim.why_one(job)
+    assert any(line.text.endswith("(TotalLoadAvg was 3.5)") for line in answer.timeline)
+
+
+def test_an_edit_is_advised_only_for_the_job_that_it_was_worked_out_for(sim):
+    sim.add_worker(memory=4096)
+    sim.submit(each=[{"RequestMemory": 8000}, {"RequestMemory": 9000}])
+    (answer,) = sim.why(1)
+    commands = [command for advice in answer.advice for command in advice.commands]
+    assert commands == ["condor_qedit 1.0 RequestMemory 4096", "kuntur rm 1"]

@@ -61,10 +61,13 @@ def stop(home: Home) -> list[Role]:
     if not home.run.exists():
         return []
     home.create()  # to check that it is ours
-    with start_lock(home):
+    with start_lock(home) as lock:
+        assert lock is not None
         home.stay_marker.unlink(missing_ok=True)
         with contextlib.suppress(OSError):  # a full disk must not keep the pool up
             home.down_marker.write_text(repr(time.time()))
+        if home.pid_file("starter").exists() and home.pid("starter") is None:
+            _end_orphaned_jobs(home, lock)
         running = [role for role in ROLES if home.pid(role) is not None]
         # The worker goes first, so that the server can still record its jobs' evictions.
         if not _signal_and_wait(home, "worker", signal.SIGTERM, _VACATE_SECONDS):
@@ -80,6 +83,15 @@ def stop(home: Home) -> list[Role]:
                     remedy="It may be waiting for a file system that hangs. Try again later.",
                 )
         return running
+
+
+def _end_orphaned_jobs(home: Home, lock: int) -> None:
+    """A starter that was killed left its jobs running. A new one kills them before it listens."""
+    starter = spawn(home, "starter", lock)
+    while starter.poll() is None:
+        with contextlib.suppress(OSError), home.dial("starter"):
+            return
+        time.sleep(_POLL_SECONDS)
 
 
 def _down_time(home: Home) -> float:

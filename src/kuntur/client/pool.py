@@ -154,8 +154,9 @@ class Pool:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         decode = Decoder[Progress](Progress)
         while True:
-            self._waiting.keep_pool_running()
             seconds = min(max(deadline - time.monotonic(), 0), _POLL_SECONDS)
+            if seconds:  # a mere look must not bring back a worker that was told to stop
+                self._waiting.keep_pool_running()
             progress = self._waiting.call("POST", "/jobs/wait", api.Wait(ids, seconds), decode)
             if progress.settled or time.monotonic() >= deadline:
                 return progress
@@ -188,7 +189,8 @@ class Pool:
         decode = Decoder[EventPage](EventPage)
         cursor = 0
         while True:
-            self._waiting.keep_pool_running()
+            if follow:
+                self._waiting.keep_pool_running()
             request = api.Follow(ids, cursor, _POLL_SECONDS if follow else 0)
             page = self._waiting.call("POST", "/events/search", request, decode)
             yield from page.events

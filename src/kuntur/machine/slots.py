@@ -75,6 +75,7 @@ class Slots:
                 slot.ad["EnteredCurrentState"] = int(now)
             slot.ad.update(State=state.value, Activity=activity.value, StateReason=reason)
             slot.ad.update(EnteredCurrentActivity=int(now), Draining=state is State.DRAINED)
+            slot.ad["IsOwner"] = state is State.OWNER
             values = cause.evidence.values if cause and cause.evidence else {}
             details = "".join(f"; {key} is {value}" for key, value in values.items())
             changes.append(f"{name} is {state}/{activity}" + (reason and f": {reason}{details}"))

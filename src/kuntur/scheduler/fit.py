@@ -62,9 +62,12 @@ def fit(
     if job_agrees and is_true(view.evaluate("Requirements", job, now=now)):
         return _demand(job, view, kind, free, now)
     failing = _failing_requirements(job, view, now)
-    # One that will not pass with time says more. With random(), none may fail a second time.
-    lasting = [misfit for misfit in failing if not misfit.passing]
-    return (lasting or failing or [Misfit("the requirements were not met", Evidence(), True)])[0]
+    if not failing:  # with random(), no clause need fail a second time
+        side: Side = "machine" if job_agrees else "job"
+        my, target = (view, job) if job_agrees else (job, view)
+        return _misfit(side, _requirements(my), my, target, now)._replace(passing=True)
+    # One that will not pass with time says more.
+    return next((misfit for misfit in failing if not misfit.passing), failing[0])
 
 
 def misfits(
@@ -74,7 +77,8 @@ def misfits(
     view = with_room(slot, free)
     failing = _failing_requirements(job, view, now)
     demand = _demand(job, view, kind, free, now)
-    if isinstance(demand, Misfit) and all(demand.clause != known.clause for known in failing):
+    known = {str(misfit.clause).lower() for misfit in failing}
+    if isinstance(demand, Misfit) and str(demand.clause).lower() not in known:
         failing.append(demand)
     return failing
 
@@ -92,14 +96,12 @@ def holds_for_any_room(job: ClassAd, slot: ClassAd, capacity: Resources, demand:
     anything again.
     """
     names = amounts(capacity)
-    implied = {parse(f"TARGET.{name} >= Request{name}") for name in names}
-    requirements = job.get("Requirements")
-    others = clauses(requirements) if isinstance(requirements, Expr) else []
+    implied = {f"TARGET.{name} >= Request{name}".lower() for name in names}
     by_job = reads(
         job,
         slot,
         names=["Rank", *(f"Request{name}" for name in names)],
-        exprs=[clause for clause in others if clause not in implied],
+        exprs=[each for each in clauses(_requirements(job)) if str(each).lower() not in implied],
     )
     by_slot = reads(slot, job, names=["Requirements", "Rank", *(f"Consumption{n}" for n in names)])
     if devices(demand.rounded) or any(_may_change(r) or r.dynamic for r in (by_job, by_slot)):
@@ -158,15 +160,17 @@ def _failing_requirements(job: ClassAd, slot: ClassAd, now: float) -> list[Misfi
     failing = []
     sides: tuple[tuple[Side, ClassAd, ClassAd], ...] = (("job", job, slot), ("machine", slot, job))
     for side, my, target in sides:
-        requirements = my.get("Requirements", UNDEFINED)
-        if not isinstance(requirements, Expr):
-            requirements = parse(unparse(requirements))
         failing += [
             _misfit(side, clause, my, target, now)
-            for clause in clauses(requirements)
+            for clause in clauses(_requirements(my))
             if not is_true(clause.evaluate(my, target, now=now))
         ]
     return failing
+
+
+def _requirements(ad: ClassAd) -> Expr:
+    stored = ad.get("Requirements", UNDEFINED)
+    return stored if isinstance(stored, Expr) else parse(unparse(stored))
 
 
 def _misfit(side: Side, clause: Expr, my: ClassAd, target: ClassAd, now: float) -> Misfit:

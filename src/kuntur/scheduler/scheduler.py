@@ -181,7 +181,11 @@ class Scheduler:
 
     def slot_ads(self) -> list[ClassAd]:
         slots = self.roster.slots[SlotKind.PARTITIONABLE]
-        return [ad for slot in slots for ad in list_slot(slot, self.attempts, self.health)]
+        return [
+            ad
+            for slot in slots
+            for ad in list_slot(slot, self.attempts, self.health, self.queue.now)
+        ]
 
     def _set_slots(self, worker: Worker, adverts: list[link.SlotAdvert]) -> None:
         self.roster.set_slots(worker, adverts)

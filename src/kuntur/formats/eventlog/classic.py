@@ -132,8 +132,8 @@ def _aborted(event: events.Aborted) -> str:
     text = f"Job was aborted.\n{_line(event.reason)}"
     if (tag := event.tag) is None or not event.reason:
         return text
-    method = f"using method {tag.how_code}: {tag.how}"
-    return f"{text}\n\tJob terminated by {tag.who} at {utc_time(int(tag.when))} ({method}).\n"
+    ending = f"{tag.who} at {utc_time(int(tag.when))} (using method {tag.how_code}: {tag.how})."
+    return f"{text}\n{_line(f'Job terminated by {ending}')}"
 
 
 @_body_of(events.Suspended)

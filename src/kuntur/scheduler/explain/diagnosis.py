@@ -29,6 +29,9 @@ class Remedy(NamedTuple):
     commands: Sequence[Command | str] = ()
     submit_lines: Sequence[str] = ()
 
+    def is_an_edit(self) -> bool:
+        return any(isinstance(each, Command) and each.arguments for each in self.commands)
+
 
 class Diagnosis(NamedTuple):
     cause: str

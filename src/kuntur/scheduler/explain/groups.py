@@ -145,6 +145,9 @@ class _Sorter:
             spans, found = _spans(group.runs), group.found
             is_telling = tests[group.test] == 1 and all(span.cluster in whole for span in spans)
             choice = Choice(spans, alone, self._growing, group.test if is_telling else None)
+            # What would mend one idle job may not mend another that asks for something else.
+            differ, (cluster, proc) = group.varies and group.state == "idle", group.example
+            example = Choice([Span(cluster, proc, proc)], set(), set(), None)
             explanations.append(
                 Explanation(
                     job=str(group.example),
@@ -152,7 +155,10 @@ class _Sorter:
                     waits_for=found.waits_for,
                     cause=found.cause,
                     evidence=_with_stderrs(found.evidence, list(group.stderrs.values())),
-                    advice=list(map(choice.advice, found.remedies)),
+                    advice=[
+                        (example if differ and remedy.is_an_edit() else choice).advice(remedy)
+                        for remedy in found.remedies
+                    ],
                     timeline=group.timeline,
                     count=group.count,
                     spans=spans,

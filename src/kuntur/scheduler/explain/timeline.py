@@ -7,7 +7,7 @@ from itertools import groupby
 from kuntur.classad import ClassAd
 from kuntur.formats import words
 from kuntur.model.jobs import HoldCode
-from kuntur.model.tickets import Moment, Ticket, Who
+from kuntur.model.tickets import Cause, Moment, Ticket, Who
 from kuntur.protocol.why import Happening
 from kuntur.scheduler.explain.diagnosis import in_sentence, pattern, shortened
 from kuntur.scheduler.explain.tickets import ending, refusal
@@ -109,11 +109,17 @@ def _course(
 
 def _activity(moment: Moment) -> str:
     what = _ACTIVITIES.get(moment.what.rpartition("/")[2], moment.what)
-    return f"{what}: {shortened(in_sentence(moment.cause.reason))}"
+    return f"{what}: {_because(moment.cause)}"
+
+
+def _because(cause: Cause) -> str:
+    values = cause.evidence.values if cause.evidence else {}
+    read = ", ".join(f"{name} was {value}" for name, value in values.items())
+    return shortened(in_sentence(cause.reason)) + (read and f" ({shortened(read)})")
 
 
 def _change(moment: Moment, tickets: Sequence[Ticket]) -> str:
     is_ruling = moment.cause.who in _COMMANDING
     if not is_ruling and any(ticket.cause.reason in moment.cause.reason for ticket in tickets):
         return moment.what  # the line before has said why
-    return f"{moment.what}: {shortened(in_sentence(moment.cause.reason))}"
+    return f"{moment.what}: {_because(moment.cause)}"
