@@ -291,4 +291,4 @@ def test_an_edit_is_advised_only_for_the_job_that_it_was_worked_out_for(sim):
     sim.submit(each=[{"RequestMemory": 8000}, {"RequestMemory": 9000}])
     (answer,) = sim.why(1)
     commands = [command for advice in answer.advice for command in advice.commands]
-    assert commands == ["condor_qedit 1.0 RequestMemory 4096", "kuntur rm 1"]
+    assert commands == ["condor_qedit 1.0 RequestMemory 4096", "kuntur rm 1.0 1.1"]
