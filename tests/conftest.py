@@ -6,6 +6,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support.pools import KNOBS, NO_CONTAINERS, PersonalPool
 
+pytest_plugins = ["support.accounts", "support.shared_pools"]
+
 # Looking for container runtimes would slow every pool's start. tests/containers turns it back on.
 os.environ.update(NO_CONTAINERS)
 
@@ -46,7 +48,7 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def _shared_pool(tmp_path_factory):
+def _common_pool(tmp_path_factory):
     pool = PersonalPool(tmp_path_factory.mktemp("pool"))
     pool.up(*KNOBS)
     yield pool
@@ -55,11 +57,11 @@ def _shared_pool(tmp_path_factory):
 
 
 @pytest.fixture
-def pool(_shared_pool, folder):
+def pool(_common_pool, folder):
     """A running pool that tests share in turn. Its queue is empty; its history is not."""
-    yield _shared_pool
-    _shared_pool.api.act("remove", constraint="true", force=True)
-    _shared_pool.api.wait(timeout=60)
+    yield _common_pool
+    _common_pool.api.act("remove", constraint="true", force=True)
+    _common_pool.api.wait(timeout=60)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kuntur.files.access import OWN
 from kuntur.files.outputs import Staging, publish
 from kuntur.files.receiving import receive
 from kuntur.files.stream import (
@@ -104,8 +105,8 @@ def test_only_whole_outputs_replace_their_targets_and_only_when_published(tmp_pa
     staging.finish()
     staging.forget()
     assert (tmp_path / "whole").read_text() == "old"
-    assert publish(staging.whole, replay=False) is None
-    assert publish(staging.whole, replay=True) is None
+    assert publish(staging.whole, lambda _: OWN, replay=False) is None
+    assert publish(staging.whole, lambda _: OWN, replay=True) is None
 
     found = {path.name: path.read_text() for path in tmp_path.iterdir()}
     assert found == {"torn": "old", "whole": "new"}

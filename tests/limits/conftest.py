@@ -12,7 +12,7 @@ def mode(request):
 
 
 @pytest.fixture(scope="session")
-def _shared_pool(mode, tmp_path_factory):
+def _common_pool(mode, tmp_path_factory):
     pool = PersonalPool(tmp_path_factory.mktemp("pool"))
     pool.environ["KUNTUR_CGROUPS"] = MODES[mode]
     pool.up(*KNOBS)

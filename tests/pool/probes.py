@@ -9,7 +9,7 @@ import psutil
 import pytest
 from support.pools import program, until
 
-from kuntur.host.http import ServerConnection
+from kuntur.host.endpoints import LocalEndpoint
 
 SUBMITTED, EXECUTING, EVICTED, TERMINATED, HELD, RELEASED = 0, 1, 4, 5, 12, 13
 TRANSFER = "should_transfer_files = YES"
@@ -70,7 +70,7 @@ def request(pool, method, route, body=b""):
     """The status and the JSON of an answer of the HTTP API."""
     if not isinstance(body, bytes):
         body = json.dumps(body).encode()
-    with contextlib.closing(ServerConnection(pool.home)) as connection:
+    with contextlib.closing(LocalEndpoint(pool.home).connection()) as connection:
         with contextlib.suppress(BrokenPipeError):  # a refusal may come before the body is sent
             connection.request(method, f"/api/v1{route}", body)
         response = connection.getresponse()

@@ -12,7 +12,7 @@ from support.pools import program
 import kuntur
 from kuntur import JobId, Outcome
 from kuntur.classad import parse
-from kuntur.host.http import ServerConnection
+from kuntur.host.endpoints import LocalEndpoint
 
 TRUE = "executable = /bin/true"
 
@@ -126,7 +126,7 @@ def test_repeating_a_submission_queues_it_once(pool):
 def test_a_client_that_dies_halfway_through_a_submit_queues_nothing(pool):
     cluster, lines = new_submission(pool)
 
-    with contextlib.closing(ServerConnection(pool.home)) as connection:
+    with contextlib.closing(LocalEndpoint(pool.home).connection()) as connection:
         headers = {"Content-Length": sum(map(len, lines))}
         connection.request("PUT", "/api/v1/submissions/cut-short", b"".join(lines[:-1]), headers)
         assert still_runs_jobs(pool)  # a slow client delays nobody

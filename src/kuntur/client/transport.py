@@ -7,8 +7,8 @@ from typing import IO, TypeVar
 
 from kuntur.client import personal
 from kuntur.errors import PoolError
+from kuntur.host.endpoints import LocalEndpoint
 from kuntur.host.home import Home, Role
-from kuntur.host.http import ServerConnection
 from kuntur.protocol import api
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 
@@ -23,6 +23,7 @@ class Transport:
 
     def __init__(self, home: Home, *, unless_down_since: float | None = None) -> None:
         self.home = home
+        self.is_remote = False  # is the server reached by a token?
         self._unless_down_since = unless_down_since
 
     def start_pool(self) -> list[Role]:
@@ -69,7 +70,7 @@ class Transport:
     def _answer(
         self, method: str, route: str, body: bytes | IO[bytes]
     ) -> Iterator[http.client.HTTPResponse]:
-        with contextlib.closing(ServerConnection(self.home)) as connection:
+        with contextlib.closing(LocalEndpoint(self.home).connection()) as connection:
             try:
                 connection.connect()
             except OSError:
@@ -86,7 +87,7 @@ class Transport:
                 yield response
 
     def _is_ready(self) -> bool:
-        with contextlib.closing(ServerConnection(self.home)) as connection:
+        with contextlib.closing(LocalEndpoint(self.home).connection()) as connection:
             try:
                 connection.request("GET", f"{api.PREFIX}/pool")
                 status = Decoder[api.PoolStatus](api.PoolStatus)(connection.getresponse().read())

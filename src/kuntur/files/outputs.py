@@ -7,6 +7,7 @@ import stat
 from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 
+from kuntur.files.access import OWN, Access, AccessOf
 from kuntur.files.receiving import create_file
 from kuntur.files.stream import File, failure
 from kuntur.model.transfers import Rename, TransferFailure
@@ -82,26 +83,26 @@ def _open_in_place(target: str) -> int:
     return descriptor
 
 
-def publish(renames: list[Rename], *, replay: bool) -> TransferFailure | None:
+def publish(renames: list[Rename], files: AccessOf, *, replay: bool) -> TransferFailure | None:
     """Rename the outputs into place. In a replay after a crash, some may be there already."""
     first_failure = None
     for rename in renames:
         try:
-            os.replace(rename.staged, rename.target)
+            files(rename.owner).replace(rename.staged, rename.target)
         except OSError as error:
             if not (replay and error.errno == errno.ENOENT and os.path.exists(rename.target)):
                 first_failure = first_failure or failure(
                     "rename", rename.target, error, sending=False
                 )
-                discard([rename])
+                discard([rename], files)
     _sync_folders(renames)
     return first_failure
 
 
-def discard(renames: Iterable[Rename]) -> None:
+def discard(renames: Iterable[Rename], files: AccessOf = lambda _: OWN) -> None:
     for rename in renames:
         with contextlib.suppress(OSError, ValueError):
-            os.unlink(rename.staged)
+            files(rename.owner).unlink(rename.staged)
 
 
 def _sync_folders(renames: list[Rename]) -> None:
@@ -109,10 +110,10 @@ def _sync_folders(renames: list[Rename]) -> None:
         sync(folder)
 
 
-def sync(path: str) -> None:
+def sync(path: str, access: Access = OWN) -> None:
     """Flush a file or folder to disk, where that is possible."""
     with contextlib.suppress(OSError, ValueError):
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        descriptor = access.open(path, os.O_RDONLY | os.O_NONBLOCK)
         try:
             os.fsync(descriptor)
         finally:

@@ -5,6 +5,8 @@ import os
 import stat
 from typing import NamedTuple
 
+from kuntur.files.access import OWN, Access
+
 
 class Part(NamedTuple):
     data: bytes
@@ -12,12 +14,12 @@ class Part(NamedTuple):
     size: int  # of the whole file
 
 
-def read_part(path: str, offset: int, max_bytes: int) -> Part:
+def read_part(path: str, offset: int, max_bytes: int, access: Access = OWN) -> Part:
     """A negative offset counts from the end. Raises OSError."""
     # Even to open a pipe or a device may disturb the job that writes to it.
-    if not stat.S_ISREG(os.stat(path).st_mode):
+    if not stat.S_ISREG(access.stat(path).st_mode):
         raise OSError(errno.EINVAL, "It is not a regular file", path)
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    descriptor = access.open(path, os.O_RDONLY | os.O_NONBLOCK)
     try:
         size = os.fstat(descriptor).st_size
         start = max(size + offset, 0) if offset < 0 else offset

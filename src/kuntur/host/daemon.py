@@ -1,5 +1,6 @@
 """What the server, the worker and the starter each do to become the only one of their kind."""
 
+import contextlib
 import fcntl
 import logging
 import os
@@ -22,7 +23,8 @@ def boot_clock() -> float:
 class Daemon:
     """Holds the role's pid file, locked, for the life of the process."""
 
-    def __init__(self, home: Home, role: Role) -> None:
+    def __init__(self, home: Home, role: Role, *, in_foreground: bool = False) -> None:
+        self.in_foreground = in_foreground
         self.home = home
         self.role = role
         self._has_log = False
@@ -47,10 +49,18 @@ class Daemon:
         self, folder: str | Path, level: int, max_bytes: int, backups: int
     ) -> None:
         """May be called again at any time. If it raises OSError, the earlier log stays in use."""
-        logs.direct_to(Path(folder, f"{self.role}.log"), level, max_bytes, backups)
+        path = Path(folder, f"{self.role}.log")
+        logs.direct_to(path, level, max_bytes, backups, echo=self.in_foreground)
         if not self._has_log:
             self._has_log = True
             logging.info("%s started as process %d", self.role, os.getpid())
+
+    def announce(self, news: str) -> None:
+        """Log what whoever runs the process in the foreground is waiting to hear."""
+        logging.info("%s", news)
+        if self.in_foreground:
+            with contextlib.suppress(OSError):
+                print(news, flush=True)
 
     def is_abandoned(self) -> bool:
         """Was the home deleted? No command could reach or stop this process any more."""
@@ -58,7 +68,8 @@ class Daemon:
 
     def retire(self) -> None:
         if not self.is_abandoned():
-            self.home.pid_file(self.role).unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # as after giving up root; the lock is what counts
+                self.home.pid_file(self.role).unlink()
         logging.info("%s stopped", self.role)
 
 
@@ -71,15 +82,20 @@ def _shed_inheritance() -> None:
             signal.signal(number, signal.SIG_DFL)
 
 
-def run_daemon(role: Role, serve: Callable[[Daemon], None]) -> None:
-    """The `main` of a pool's process. Whoever started it shows the user what it wrote to stderr."""
+def run_daemon(role: Role, serve: Callable[..., None]) -> None:
+    """The `main` of a pool's process. Its arguments are its home, the start lock and `serve`'s own.
+
+    Whoever passes a start lock shows the user what the process wrote to stderr. With `-` instead,
+    the process is in the foreground.
+    """
+    home, start_lock, *options = sys.argv[1:]
     try:
-        home, start_lock = sys.argv[1:]
-        daemon = Daemon(Home(home), role)
-        os.close(int(start_lock))
-        serve(daemon)
+        daemon = Daemon(Home(home), role, in_foreground=start_lock == "-")
+        if start_lock != "-":
+            os.close(int(start_lock))
+        serve(daemon, *options)
     except (KunturError, OSError) as error:
-        sys.exit(str(error))
+        sys.exit(f"ERROR: {error}" if start_lock == "-" else str(error))
     daemon.retire()
     logging.shutdown()
     os._exit(0)  # a thread that is stuck on a hung mount must not keep the process alive

@@ -14,12 +14,17 @@ from kuntur.errors import PoolError
 Role = Literal["server", "worker", "starter"]
 ROLES: tuple[Role, ...] = ("server", "worker", "starter")
 
+SYSTEM_HOME = Path("/var/lib/kuntur")  # of root's shared server and worker
+
 _FLOCK = struct.Struct("hhqqi")  # struct flock: type, whence, start, length, pid
 _MAX_SOCKET_PATH = 100
 
 
 class Home:
-    """A pool's folder. `run/` is private to its owner, which is what guards the sockets."""
+    """A pool's folder. `run/` is private to its owner, which is what guards the sockets.
+
+    A shared server's socket lies outside it, since that one asks who each peer is.
+    """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         chosen = path or os.environ.get("KUNTUR_HOME") or _default_home()
@@ -28,6 +33,16 @@ class Home:
         self.start_lock = self.run / "start.lock"
         self.stay_marker = self.run / "stay"  # present if `kuntur up` asked for the pool
         self.down_marker = self.run / "down"  # holds the time of a `kuntur down` still in force
+        self.shared_marker = self.path / "shared"  # present once `kuntur server` has run here
+        self.servers_file = self.run / "servers"  # the tokens of `kuntur worker`, one a line
+
+    def is_shared(self) -> bool:
+        """Is it a shared pool's? No command starts one of those by itself."""
+        return os.path.exists(self.shared_marker)
+
+    def is_joined(self) -> bool:
+        """Is it the home of a `kuntur worker`?"""
+        return os.path.exists(self.servers_file)
 
     def create(self) -> None:
         try:
@@ -70,11 +85,12 @@ class Home:
     @contextlib.contextmanager
     def socket_path(self, role: Role) -> Iterator[str]:
         """A path to bind or connect to, short enough for a socket however deep the home is."""
-        path = str(self.run / f"{role}.sock")
+        place = self.path if role == "server" and self.is_shared() else self.run
+        path = str(place / f"{role}.sock")
         if len(os.fsencode(path)) <= _MAX_SOCKET_PATH:
             yield path
             return
-        folder = os.open(self.run, os.O_PATH)
+        folder = os.open(place, os.O_PATH)
         try:
             yield f"/proc/self/fd/{folder}/{role}.sock"
         finally:

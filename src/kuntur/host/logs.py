@@ -42,14 +42,22 @@ class _Rotating(logging.handlers.RotatingFileHandler):
         return self.stream is not None and 0 < self.maxBytes <= self.stream.tell()
 
 
-def direct_to(path: Path, level: int, max_bytes: int, backups: int) -> None:
-    """Replace the process's log. With `max_bytes` 0 it never rotates."""
+def direct_to(path: Path, level: int, max_bytes: int, backups: int, *, echo: bool) -> None:
+    """Replace the process's log. With `max_bytes` 0 it never rotates.
+
+    With `echo`, warnings go to stderr too.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     # With no backup at all, the handler would let the file grow for ever.
     handler = _Rotating(path, maxBytes=max_bytes, backupCount=max(backups, 1), encoding="utf-8")
-    handler.setFormatter(_OneLine())
+    handlers: list[logging.Handler] = [handler]
+    if echo:
+        handlers.append(logging.StreamHandler())
+        handlers[-1].setLevel(logging.WARNING)
+    for each in handlers:
+        each.setFormatter(_OneLine())
     logging.raiseExceptions = False  # on a full disk, complaints would only fill it further
-    logging.basicConfig(level=level, handlers=[handler], force=True)
+    logging.basicConfig(level=level, handlers=handlers, force=True)
     # At DEBUG, what the libraries have to say would bury what concerns jobs.
     for library in ("aiohttp", "asyncio"):
         logging.getLogger(library).setLevel(max(level, logging.INFO))

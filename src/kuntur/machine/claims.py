@@ -6,6 +6,7 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from kuntur.classad import ClassAd
+from kuntur.model.accounts import Account
 from kuntur.model.ids import AttemptId
 from kuntur.model.slots import Activity, Resources, State
 from kuntur.model.tickets import Cause, Exit, Usage, Who
@@ -46,6 +47,8 @@ class Terms(Struct, omit_defaults=True):
     checkpoint_exit: Exit | None = None
     save_on_eviction: bool = False
     success_code: int | None = None  # if outputs come back only on success
+    server: str = ""  # the key of the server that gave it
+    account: Account | None = None  # that it runs as; None: the worker's own
 
 
 class Fetch(Struct, frozen=True):

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from kuntur.model.accounts import FileOwner
+
 
 class Source(Struct, frozen=True):
     """A file or folder to send as `name`. A folder with an empty name sends only its contents."""
@@ -43,6 +45,7 @@ class Rename(Struct, frozen=True, array_like=True):
 
     staged: str
     target: str
+    owner: FileOwner = ""
 
 
 Catalog = dict[str, tuple[int, int]]

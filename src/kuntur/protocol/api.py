@@ -37,6 +37,7 @@ class Reservation(Struct, frozen=True):
     """A cluster id that no one else will get."""
 
     cluster: int
+    must_spool: bool = False  # the server cannot reach the caller's files
 
 
 class ClusterLine(Struct, frozen=True, tag="cluster"):

@@ -6,6 +6,7 @@ It knows an attempt only by a `key` that the worker chooses. Times are on the bo
 
 from msgspec import Struct
 
+from kuntur.model.accounts import Account
 from kuntur.model.tickets import Cause, Exit, Usage
 from kuntur.protocol.containers import Container
 
@@ -47,6 +48,8 @@ class Launch(Struct, frozen=True, tag="launch"):
     note: str
     limits: Limits = Limits()
     container: Container | None = None
+    account: Account | None = None  # None: the starter's own
+    lessor: str = ""  # whose `Renew` extends its lease
 
 
 class Pause(Struct, frozen=True, tag="pause"):
@@ -79,9 +82,10 @@ class Stop(Struct, frozen=True, tag="stop"):
 
 
 class Renew(Struct, frozen=True, tag="renew"):
-    """Leases count from `since`, when the last answered renewal was sent."""
+    """The lessor's leases count from `since`, when its last answered renewal was sent."""
 
     since: float
+    lessor: str = ""
 
 
 class Release(Struct, frozen=True, tag="release"):

@@ -16,10 +16,11 @@ from kuntur.model.slots import State
 from kuntur.model.tickets import Cause, Who
 from kuntur.protocol.api import Act, Outcome
 from kuntur.scheduler import accounting
-from kuntur.scheduler.admission import OWNED_ATTRIBUTES, Admission
+from kuntur.scheduler.admission import Admission
 from kuntur.scheduler.attempts import describe
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.lifecycle import Lifecycle
+from kuntur.scheduler.protection import OWNED_ATTRIBUTES, Protection
 from kuntur.scheduler.queue import Queue
 
 T = TypeVar("T")
@@ -37,6 +38,7 @@ class Actions:
         self._queue = queue
         self._lifecycle = lifecycle
         self._admission = admission
+        self.protection = Protection()
 
     def act(
         self, targets: Sequence[Target], constraint: Expr | None, request: Act, user: str

@@ -15,10 +15,9 @@ from kuntur.model.jobs import Status
 from kuntur.scheduler import accounting
 from kuntur.scheduler.changes import Batch
 from kuntur.scheduler.jobs import Cluster, Job, JobState, Phase
+from kuntur.scheduler.protection import OWNED_ATTRIBUTES
 from kuntur.scheduler.queue import Queue
 
-# Only the server sets these, whatever a submit or an edit says.
-OWNED_ATTRIBUTES = ("Owner", "User", "ClusterId", "GlobalJobId", "TotalSubmitProcs")
 _OWNED = frozenset(name.lower() for name in OWNED_ATTRIBUTES)
 _NOT_RUNNING = (Phase.IDLE, Phase.HELD, Phase.HELD_BRIEFLY)
 
@@ -109,6 +108,8 @@ class Admission:
 
     def _open(self, submission: str, owner: str, new: NewCluster) -> Cluster:
         ad, now = new.ad, self._queue.now
+        for name in OWNED_ATTRIBUTES:
+            ad.pop(name, None)
         ad.update(
             Owner=owner,
             User=f"{owner}@{self._identity.uid_domain}",

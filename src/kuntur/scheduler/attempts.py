@@ -73,6 +73,7 @@ class Attempts:
         job.cluster.attempts += 1
         if attempt.ticket is None:
             self.on(attempt.worker)[job] = attempt
+            self._matchmaker.shares.charge(job, attempt)
         else:
             self._queue.changes.publish.append((job.attempt_id(), attempt.outputs))
 
@@ -107,7 +108,7 @@ class Attempts:
             expanded=expanded,
         )
         job.cluster.attempts += 1
-        self._roster.take(worker.name, slot.name, match.granted)
+        self._take_slot(job, job.attempt)
         self._share(worker, job.cluster)
         self._send(worker, link.Offer(job.attempt_id(), slot.name, describe(job).ad))
         if "Cpus" in match.granted:
@@ -226,9 +227,9 @@ class Attempts:
     def _accepted(self, worker: Worker, job: Job, attempt: Attempt, message: link.Accepted) -> None:
         attempt.dynamic_slot, attempt.sandbox = message.slot, message.sandbox
         if message.granted != attempt.granted:
-            self._free_slot(attempt)
+            self._free_slot(job, attempt)
             attempt.granted = message.granted
-            self._roster.take(attempt.worker, attempt.slot, attempt.granted)
+            self._take_slot(job, attempt)
         job.refusals = 0
         accounting.note_claim(
             job.ad, message.slot, attempt.address, attempt.granted, attempt.offered_at
@@ -267,9 +268,14 @@ class Attempts:
 
     def _unplace(self, job: Job, attempt: Attempt) -> None:
         del self._placed[attempt.worker][job]
-        self._free_slot(attempt)
+        self._free_slot(job, attempt)
 
-    def _free_slot(self, attempt: Attempt) -> None:
+    def _take_slot(self, job: Job, attempt: Attempt) -> None:
+        self._roster.take(attempt.worker, attempt.slot, attempt.granted)
+        self._matchmaker.shares.charge(job, attempt)
+
+    def _free_slot(self, job: Job, attempt: Attempt) -> None:
+        self._matchmaker.shares.discharge(job, attempt)
         self._roster.give_back(attempt.worker, attempt.slot, attempt.granted)
         self._matchmaker.room_was_freed()
 

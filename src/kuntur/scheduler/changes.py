@@ -6,6 +6,7 @@ The server stores the records in one transaction, and only then carries out the 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from kuntur.model.accounts import FileOwner
 from kuntur.model.events import JobEvent
 from kuntur.model.ids import AttemptId, JobId
 from kuntur.model.tickets import Ticket
@@ -20,6 +21,7 @@ class EventLog(NamedTuple):
 
     path: str
     style: int
+    owner: FileOwner
 
 
 class Batch(NamedTuple):
@@ -41,6 +43,7 @@ class Changes:
     tickets: dict[AttemptId, Ticket] = field(default_factory=dict)
     late_reports: dict[AttemptId, Ticket] = field(default_factory=dict)
     events: list[tuple[JobEvent, tuple[EventLog, ...]]] = field(default_factory=list)
+    records: dict[tuple[str, str], bytes | None] = field(default_factory=dict)  # None: dropped
     # Effects
     messages: list[tuple[Worker, ToWorker]] = field(default_factory=list)
     publish: list[tuple[AttemptId, list[Rename]]] = field(default_factory=list)
@@ -56,6 +59,7 @@ class Changes:
             or self.tickets
             or self.late_reports
             or self.next_cluster
+            or self.records
         )
 
     def __bool__(self) -> bool:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from kuntur.classad import ERROR, ClassAd, EvaluationLimit, Expr, Value
+from kuntur.model.accounts import FileOwner
 from kuntur.model.events import JobEvent
 from kuntur.model.ids import AttemptId, JobId
 from kuntur.model.jobs import Status
@@ -17,6 +18,7 @@ from kuntur.model.transfers import Rename
 from kuntur.protocol.api import JobsLine, WireAd
 from kuntur.protocol.codec import Decoder
 from kuntur.protocol.link import Pause, Stop
+from kuntur.scheduler.charges import Charge
 
 if TYPE_CHECKING:
     from kuntur.scheduler.classes import Entry, JobClass
@@ -72,6 +74,7 @@ class Attempt(Struct, omit_defaults=True):
     postponed: list[JobEvent] = []  # what must follow the attempt's end in the event log
     ticket: Ticket | None = None  # set while `outputs` are being renamed
     outputs: list[Rename] = []
+    charge: Charge | None = None
 
     @property
     def is_overruled(self) -> bool:
@@ -109,6 +112,15 @@ class Cluster:
         self.classes: Counter[JobClass] = Counter()
         self.costly: dict[Expr | tuple[Expr, ...], EvaluationLimit] = {}
         self._mixed_priorities: bool | None = None
+
+    @property
+    def user(self) -> str:
+        """`name@domain`. Like the next, it comes from attributes that only the server sets."""
+        return str(self.ad.get("User"))
+
+    @property
+    def file_owner(self) -> FileOwner:
+        return self.id if self.ad.get("IsSpooled") is True else str(self.ad.get("Owner"))
 
     def is_factory(self) -> bool:
         return "JobMaterializeLimit" in self.ad or "JobMaterializeMaxIdle" in self.ad

@@ -22,6 +22,7 @@ from kuntur.scheduler.fit import (
 )
 from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.roster import LANES, Roster, Slot
+from kuntur.scheduler.shares import Shares
 from kuntur.scheduler.slot_ads import with_room
 
 _MAX_BACKOFF_SECONDS = 60.0
@@ -49,7 +50,8 @@ class Crowded(NamedTuple):
 
 
 class Matchmaker:
-    def __init__(self, idle: IdleJobs, roster: Roster) -> None:
+    def __init__(self, idle: IdleJobs, roster: Roster, shares: Shares) -> None:
+        self.shares = shares
         self._idle = idle
         self._roster = roster
         self._waiting_for_room: dict[JobClass, None] = {}

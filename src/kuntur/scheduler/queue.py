@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from kuntur.classad import UNDEFINED, is_true
 from kuntur.formats.eventlog import job_ad_information
@@ -12,13 +13,16 @@ from kuntur.scheduler import policy
 from kuntur.scheduler.changes import Changes, EventLog
 from kuntur.scheduler.classes import IdleJobs
 from kuntur.scheduler.jobs import Cluster, Job, Phase
+from kuntur.scheduler.records import Records, StoredRecords
+
+T = TypeVar("T")
 
 # Past this, a job that its policy keeps releasing counts as held, so that no wait is endless.
 _BRIEF_HOLDS = 5
 
 
 class Queue:
-    def __init__(self, departures: int) -> None:
+    def __init__(self, departures: int, records: StoredRecords) -> None:
         self.now = 0.0
         self.changes = Changes()
         self.clusters: dict[int, Cluster] = {}
@@ -27,6 +31,18 @@ class Queue:
         self.watched: dict[Job, None] = {}  # jobs whose periodic policy may have something to say
         self.stirred: dict[Cluster, None] = {}  # may have a job to admit, or none left
         self._departures = departures
+        self._stored_records = records
+
+    def records(self, kind: str, shape: type[T]) -> Records[T]:
+        """To be called once for each kind."""
+        return Records(kind, shape, self._stored_records.pop(kind, {}), lambda: self.changes)
+
+    def ruling(self, job: Job) -> policy.Ruling | None:
+        """What periodic policy asks for now."""
+        return policy.periodic(job, self.now)
+
+    def ruling_reads_clock(self, job: Job) -> bool:
+        return policy.reads_clock(job)
 
     def find(self, job_id: JobId) -> Job | None:
         cluster = self.clusters.get(job_id.cluster)
@@ -102,7 +118,8 @@ class Queue:
                     path = posixpath.join(job.text("Iwd", self.now), path)
                 style = job.integer("UserLogUseXML", 0, self.now) if attribute == "UserLog" else 0
                 if not logs or logs[0].path != path:
-                    logs += (EventLog(path, style if style in (1, 2) else 0),)
+                    style = style if style in (1, 2) else 0
+                    logs += (EventLog(path, style, job.cluster.file_owner),)
         return logs
 
     def _members(self, target: Target) -> Iterator[Job]:
@@ -122,7 +139,7 @@ class Queue:
                 return Phase.SUSPENDED
             case Status.HELD:
                 patient = job.integer("NumHolds", 0, self.now) <= _BRIEF_HOLDS
-                brief = patient and policy.periodic(job, self.now) is not None
+                brief = patient and self.ruling(job) is not None
                 return Phase.HELD_BRIEFLY if brief else Phase.HELD
             case Status.COMPLETED:
                 wanted = job.integer("JobSuccessExitCode", 0, self.now)

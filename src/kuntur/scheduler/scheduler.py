@@ -15,7 +15,6 @@ from kuntur.model.jobs import HoldCode, Status
 from kuntur.model.slots import VITALS, SlotKind
 from kuntur.model.tickets import Blame, Cause, Who
 from kuntur.protocol import link
-from kuntur.scheduler import policy
 from kuntur.scheduler.actions import Actions
 from kuntur.scheduler.admission import Admission, Identity
 from kuntur.scheduler.attempts import Attempts
@@ -27,7 +26,9 @@ from kuntur.scheduler.matchmaker import Crowded, Match, Matchmaker, Unusable
 from kuntur.scheduler.preemption import Preemption
 from kuntur.scheduler.progress import Tally
 from kuntur.scheduler.queue import Queue
+from kuntur.scheduler.records import StoredRecords
 from kuntur.scheduler.roster import Roster, Worker
+from kuntur.scheduler.shares import Shares
 from kuntur.scheduler.slot_listing import list_slot
 
 # With many periodic expressions that read the clock, the interval stretches to keep to this rate.
@@ -41,6 +42,7 @@ class Stored(NamedTuple):
     departures: int
     clusters: Iterable[Cluster]
     jobs: Iterable[Job]
+    records: StoredRecords
 
 
 class Scheduler:
@@ -49,10 +51,11 @@ class Scheduler:
     ) -> None:
         self.identity = identity
         self.periodic_interval = periodic_interval
-        self.queue = Queue(stored.departures)
+        self.queue = Queue(stored.departures, stored.records)
         self.queue.now = now
         self.roster = Roster()
-        self.matchmaker = Matchmaker(self.queue.idle, self.roster)
+        self.shares = Shares(self.queue, self.roster)
+        self.matchmaker = Matchmaker(self.queue.idle, self.roster, self.shares)
         self._lifecycle = Lifecycle(self.queue, self.roster)
         self.health = Health(self.queue, self.roster, self.matchmaker.slots_changed)
         self.attempts = Attempts(
@@ -85,6 +88,7 @@ class Scheduler:
         """To be called about once a second."""
         steady = self.attempts.steady
         self.attempts.expire_leases()
+        self.shares.tick(steady)
         self.matchmaker.tick(steady)
         self.health.tick()
         self._preemption.review()
@@ -197,12 +201,12 @@ class Scheduler:
     def _review(self, job: Job) -> None:
         if job not in self.queue.watched:
             return
-        if ruling := policy.periodic(job, self.queue.now):
+        if ruling := self.queue.ruling(job):
             self._lifecycle.obey(job, ruling)
             return
         if job.phase is Phase.HELD_BRIEFLY:
             self.queue.changed(job)  # its policy has changed its mind
         if job.status in (Status.COMPLETED, Status.REMOVED) and self.queue.may_leave(job):
             self.queue.expel(job)
-        elif not policy.reads_clock(job):
+        elif not self.queue.ruling_reads_clock(job):
             del self.queue.watched[job]  # until it changes

@@ -17,6 +17,7 @@ from kuntur.errors import PoolError
 from kuntur.files import outputs
 from kuntur.files.checkpoints import Checkpoints
 from kuntur.host import logs
+from kuntur.host.reloading import LiveConfig
 from kuntur.host.tasks import Background
 from kuntur.model.ids import AttemptId, JobId
 from kuntur.model.transfers import Rename
@@ -27,6 +28,7 @@ from kuntur.scheduler.scheduler import Scheduler
 from kuntur.server.event_logs import EventLogs
 from kuntur.server.job_log import log_changes
 from kuntur.server.store import Store
+from kuntur.server.user_files import UserFiles
 
 T = TypeVar("T")
 
@@ -35,10 +37,23 @@ _FILE_THREADS = 16
 
 
 class Coordinator:
-    def __init__(self, scheduler: Scheduler, store: Store, checkpoints: Checkpoints) -> None:
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        store: Store,
+        checkpoints: Checkpoints,
+        files: UserFiles,
+        config: LiveConfig,
+        *,
+        is_shared: bool,
+    ) -> None:
+        self.is_shared = is_shared
+        self.config = config
+        self.files = files
+        self.observers: list[Callable[[Changes], None]] = []  # told of each commit
         self.store = store
         self.checkpoints = checkpoints
-        self.logs = EventLogs(store, self._cannot_log)
+        self.logs = EventLogs(store, files.of, self._cannot_log)
         self.senders: dict[Worker, Callable[[list[ToWorker]], None]] = {}
         self.crashed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.background = Background(self.crash)
@@ -155,17 +170,19 @@ class Coordinator:
                 send(messages)
                 logs.trace("to the worker", messages)
         log_changes(changes)
+        for observe in self.observers:
+            observe(changes)
         for attempt, renames in changes.publish:
             self.background.start(self._publish(attempt, renames, replay=self._is_first_turn))
         if changes.discard:
-            self._file_threads.submit(outputs.discard, changes.discard)
+            self._file_threads.submit(outputs.discard, changes.discard, self.files.of)
         if changes.stale_checkpoints:
             self._file_threads.submit(self.checkpoints.delete, changes.stale_checkpoints)
         self._is_first_turn = False
 
     async def _publish(self, attempt: AttemptId, renames: list[Rename], *, replay: bool) -> None:
         failure = await asyncio.get_running_loop().run_in_executor(
-            self._file_threads, lambda: outputs.publish(renames, replay=replay)
+            self._file_threads, lambda: outputs.publish(renames, self.files.of, replay=replay)
         )
         self.scheduler.attempts.published(attempt, failure)
         self.wake()

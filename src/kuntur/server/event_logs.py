@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 
 from sqlalchemy.exc import DBAPIError
 
+from kuntur.files.access import AccessOf
 from kuntur.files.appending import append, still_missing
 from kuntur.files.outputs import sync
 from kuntur.formats.eventlog import Style, format_event
@@ -47,7 +48,10 @@ class _Backlog:
 
 
 class EventLogs:
-    def __init__(self, store: Store, on_unwritable: Callable[[JobId, str], None]) -> None:
+    def __init__(
+        self, store: Store, files: AccessOf, on_unwritable: Callable[[JobId, str], None]
+    ) -> None:
+        self._files = files
         self._store = store
         self._on_unwritable = on_unwritable
         self._writer, self._syncer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
@@ -142,7 +146,7 @@ class EventLogs:
 
 def _sort_into(backlogs: dict[str, _Backlog], events: list[Logged]) -> None:
     for seq, event, logs in events:
-        for path, style in logs:
+        for path, style, _ in logs:
             if path not in backlogs:
                 backlogs[path] = _Backlog(seq)
             backlogs[path].entries.append((event, style))

@@ -11,7 +11,7 @@ from kuntur.errors import PoolError
 from kuntur.model.ids import JobId, Target, parse_target
 from kuntur.protocol import api
 from kuntur.protocol.feed import EventPage
-from kuntur.server.coordinator import Coordinator
+from kuntur.server.part import Part
 from kuntur.server.web import (
     LONGEST_REASON,
     answer,
@@ -24,10 +24,7 @@ from kuntur.server.web import (
 _LONGEST_WAIT_SECONDS = 60.0
 
 
-class JobRoutes:
-    def __init__(self, coordinator: Coordinator) -> None:
-        self._coordinator = coordinator
-
+class JobRoutes(Part):
     def routes(self) -> list[web.RouteDef]:
         return [
             web.post(f"{api.PREFIX}/jobs/act", self._act),

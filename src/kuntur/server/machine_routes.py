@@ -7,16 +7,13 @@ from aiohttp import web
 
 from kuntur.errors import PoolError
 from kuntur.protocol import api, draining, link
-from kuntur.server.coordinator import Coordinator
+from kuntur.server.part import Part
 from kuntur.server.web import LONGEST_REASON, answer, read_body
 
 _SLOT_PREFIX = re.compile(r"^slot[\d_]+@", re.IGNORECASE)
 
 
-class MachineRoutes:
-    def __init__(self, coordinator: Coordinator) -> None:
-        self._coordinator = coordinator
-
+class MachineRoutes(Part):
     def routes(self) -> list[web.RouteDef]:
         return [
             web.get(f"{api.PREFIX}/slots", self._slots),

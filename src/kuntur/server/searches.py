@@ -10,14 +10,12 @@ from kuntur.classad import ClassAd, EvaluationLimit, Expr, is_true
 from kuntur.protocol import api
 from kuntur.protocol.codec import encode
 from kuntur.scheduler.references import reads
-from kuntur.server.coordinator import SLICE_SECONDS, Coordinator
+from kuntur.server.coordinator import SLICE_SECONDS
+from kuntur.server.part import Part
 from kuntur.server.web import constraint_of, read_body, targets_of
 
 
-class Searches:
-    def __init__(self, coordinator: Coordinator) -> None:
-        self._coordinator = coordinator
-
+class Searches(Part):
     def routes(self) -> list[web.RouteDef]:
         return [
             web.post(f"{api.PREFIX}/jobs/search", self._queue),

@@ -6,51 +6,74 @@ import gc
 import logging
 import signal
 import time
+from collections.abc import Awaitable, Callable
 
 import uvloop
 from aiohttp import web
 
 import kuntur
 from kuntur.errors import ConfigError, PoolError
+from kuntur.files.broker import Broker
 from kuntur.files.checkpoints import Checkpoints
+from kuntur.files.spool import Spool
 from kuntur.formats.config import knobs, load_config
 from kuntur.host.daemon import Daemon
 from kuntur.host.log_settings import apply_log_settings
 from kuntur.host.reloading import LiveConfig
 from kuntur.host.spawning import start_lock
 from kuntur.host.tasks import next_second
+from kuntur.model.rights import Right
 from kuntur.model.slots import State
-from kuntur.protocol import api, link
+from kuntur.protocol import api
 from kuntur.scheduler.admission import Identity
 from kuntur.scheduler.scheduler import Scheduler
+from kuntur.server.callers import needs
 from kuntur.server.coordinator import Coordinator
+from kuntur.server.gate import Gate
 from kuntur.server.job_routes import JobRoutes
+from kuntur.server.listening import Listeners, open_listeners
 from kuntur.server.machine_routes import MachineRoutes
+from kuntur.server.mail import Mail
+from kuntur.server.part import Part
+from kuntur.server.privileges import give_up_root
 from kuntur.server.searches import Searches
+from kuntur.server.share_routes import ShareRoutes
+from kuntur.server.spooling import Spooling
 from kuntur.server.store import Store
+from kuntur.server.streaming import Streaming
 from kuntur.server.submissions import Submissions
 from kuntur.server.tailing import Tailing
 from kuntur.server.transfers import Transfers
-from kuntur.server.web import answer, guard
+from kuntur.server.upkeep import Upkeep
+from kuntur.server.user_files import UserFiles
+from kuntur.server.web import answer
 from kuntur.server.why import WhyRoutes
 from kuntur.server.worker_links import WorkerLinks
 
 _PARTING_SECONDS = 5.0
 
 
-def serve(daemon: Daemon) -> None:
+def serve(daemon: Daemon, address: str | None = None) -> None:
+    """With an address to listen on, the pool is a shared one."""
     config = LiveConfig(lambda: load_config(daemon.home.path, subsystem="SCHEDD"))
+    listeners = open_listeners(daemon.home, config.at_start, address)
+    broker = None if address is None else give_up_root(daemon, config.at_start)
     apply_log_settings(daemon, config)
     # Not `uvloop.run`, whose clean-up waits for tasks that may be stuck on a hung mount.
-    uvloop.new_event_loop().run_until_complete(_run(daemon, config))
+    uvloop.new_event_loop().run_until_complete(_run(daemon, config, listeners, broker))
 
 
-async def _run(daemon: Daemon, config: LiveConfig) -> None:
-    await _Server(daemon, config).run()
+async def _run(
+    daemon: Daemon, config: LiveConfig, listeners: Listeners, broker: Broker | None
+) -> None:
+    await _Server(daemon, config, listeners, broker).run()
 
 
 class _Server:
-    def __init__(self, daemon: Daemon, config: LiveConfig) -> None:
+    def __init__(
+        self, daemon: Daemon, config: LiveConfig, listeners: Listeners, broker: Broker | None
+    ) -> None:
+        self._listeners = listeners
         self._daemon = daemon
         self._config = config
         settings = config.at_start
@@ -60,7 +83,7 @@ class _Server:
             store.pool_id,
             store.epoch,
             settings[knobs.FULL_HOSTNAME],
-            link.LOCAL_ADDRESS,
+            listeners.sinful,
             settings[knobs.UID_DOMAIN],
         )
         # The collector would walk a deep queue again and again, for seconds at a time.
@@ -71,9 +94,20 @@ class _Server:
         checkpoints = Checkpoints(
             spool / "checkpoints", lambda job: bool(scheduler.queue.find(job))
         )
-        self._coordinator = Coordinator(scheduler, store, checkpoints)
-        self._workers = WorkerLinks(self._coordinator)
-        self._configure_scheduler()
+        files = UserFiles(broker, Spool(spool / "files"))
+        self._coordinator = coordinator = Coordinator(
+            scheduler, store, checkpoints, files, config, is_shared=daemon.home.is_shared()
+        )
+        self._gate = Gate(coordinator, listeners)
+        self._workers = workers = WorkerLinks(coordinator)
+        plain = (MachineRoutes, Submissions, Spooling, Searches, JobRoutes, WhyRoutes, ShareRoutes)
+        self._parts: list[Part] = [
+            self._gate,
+            workers,
+            *(part(coordinator) for part in (*plain, Upkeep, Mail)),
+            *(part(coordinator, workers) for part in (Tailing, Streaming, Transfers)),
+        ]
+        self._configure()
         self._stopping = asyncio.Event()
         self._needed_at = time.monotonic()
 
@@ -83,11 +117,13 @@ class _Server:
             asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
         coordinator.crashed.add_done_callback(lambda _: self._stopping.set())
         coordinator.start()
-        runner = web.AppRunner(self._application(), access_log=None)
-        await runner.setup()
-        site = web.SockSite(runner, self._daemon.home.listen("server"), backlog=1024)
-        await site.start()
-        coordinator.background.start(self._keep_time(site))
+        routes = [
+            web.get(f"{api.PREFIX}/pool", self._status),
+            web.post(f"{api.PREFIX}/pool/reconfigure", self._reconfigure),
+            *(route for part in self._parts for route in part.routes()),
+        ]
+        stop_listening = await self._gate.open(routes, self._note_use)
+        coordinator.background.start(self._keep_time(stop_listening))
         await self._stopping.wait()
         if coordinator.crashed.done():
             logging.critical("stopping after a fault", exc_info=coordinator.crashed.exception())
@@ -98,31 +134,10 @@ class _Server:
                 await coordinator.logs.sync()
         coordinator.store.close()
 
-    def _application(self) -> web.Application:
-        coordinator = self._coordinator
-        application = web.Application(middlewares=[guard], client_max_size=api.MAX_REQUEST_BYTES)
-        application.on_response_prepare.append(self._note_use)
-        application.add_routes(
-            [
-                web.get(f"{api.PREFIX}/pool", self._status),
-                web.post(f"{api.PREFIX}/pool/reconfigure", self._reconfigure),
-                *MachineRoutes(coordinator).routes(),
-                *Submissions(
-                    coordinator, lambda: self._config.current[knobs.MAX_JOBS_PER_SUBMISSION]
-                ).routes(),
-                *Searches(coordinator).routes(),
-                *JobRoutes(coordinator).routes(),
-                *WhyRoutes(coordinator).routes(),
-                *Tailing(coordinator, self._workers).routes(),
-                *Transfers(coordinator, self._config.at_start[knobs.SPOOL] / "staging").routes(),
-                *self._workers.routes(),
-            ]
-        )
-        return application
-
-    async def _note_use(self, request: web.Request, response: web.StreamResponse) -> None:
+    def _note_use(self) -> None:
         self._needed_at = time.monotonic()
 
+    @needs(Right.READ)
     async def _status(self, request: web.Request) -> web.Response:
         scheduler = self._coordinator.scheduler
         workers = sum(not worker.is_leaving() for worker in scheduler.roster.workers.values())
@@ -131,7 +146,7 @@ class _Server:
     async def _reconfigure(self, request: web.Request) -> web.Response:
         applied, need_restart = self._config.reload()
         apply_log_settings(self._daemon, self._config)
-        self._configure_scheduler()
+        self._configure()
         self._coordinator.scheduler.health.forgive()  # which makes `kuntur up` the remedy
         self._coordinator.wake()
         for reply in await self._workers.reconfigure():
@@ -141,40 +156,46 @@ class _Server:
             need_restart += reply.need_restart
         return answer(api.Reconfigured(sorted(set(applied)), sorted(set(need_restart))))
 
-    def _configure_scheduler(self) -> None:
+    def _configure(self) -> None:
         scheduler, config = self._coordinator.scheduler, self._config.current
         scheduler.periodic_interval = config[knobs.PERIODIC_EXPR_INTERVAL]
         scheduler.health.set_aside_seconds = config[knobs.MACHINE_SET_ASIDE_TIME]
+        for part in self._parts:
+            part.configure()
 
-    async def _keep_time(self, site: web.SockSite) -> None:
+    async def _keep_time(self, stop_listening: Callable[[], Awaitable[None]]) -> None:
         while True:
             await next_second()
             scheduler = self._coordinator.scheduler
             scheduler.tick()
+            for part in self._parts:
+                part.tick()
             self._coordinator.wake()
             if self._daemon.is_abandoned():
                 self._stopping.set()
                 return
+            if self._coordinator.is_shared:
+                continue
             if not scheduler.is_at_rest() or self._daemon.home.stay_marker.exists():
                 self._needed_at = time.monotonic()
             elif time.monotonic() > self._needed_at + self._config.current[knobs.IDLE_POOL_TIMEOUT]:
                 if self._is_drained():  # which a worker that starts afresh would not know
                     self._needed_at = time.monotonic()
                 else:
-                    await self._retire(site)
+                    await self._retire(stop_listening)
 
     def _is_drained(self) -> bool:
         slots = self._coordinator.scheduler.slot_ads()
         return any(slot.get("State") == State.DRAINED for slot in slots)
 
-    async def _retire(self, site: web.SockSite) -> None:
+    async def _retire(self, stop_listening: Callable[[], Awaitable[None]]) -> None:
         """Stop the whole pool. A command that comes meanwhile waits for the lock, and starts it."""
         home = self._daemon.home
         with start_lock(home, wait=False) as lock:
             if lock is None:
                 return
             logging.info("stopping, as there has been nothing to do")
-            await site.stop()
+            await stop_listening()
             self._workers.retire()
             deadline = time.monotonic() + _PARTING_SECONDS
             while (home.pid("worker") or home.pid("starter")) and time.monotonic() < deadline:

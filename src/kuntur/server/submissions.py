@@ -1,27 +1,24 @@
 """The routes that queue jobs."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 
 from aiohttp import web
 
 from kuntur.classad import ClassAd
 from kuntur.errors import PoolError
+from kuntur.formats.config import knobs
 from kuntur.protocol import api
 from kuntur.protocol.codec import Decoder, MalformedMessage
 from kuntur.scheduler.admission import NewCluster
 from kuntur.scheduler.changes import Batch
-from kuntur.server.coordinator import Coordinator
+from kuntur.server.part import Part
 from kuntur.server.web import answer, owner_name
 
 _decode_line = Decoder[api.SubmissionLine](api.SubmissionLine)
 
 
-class Submissions:
-    def __init__(self, coordinator: Coordinator, max_jobs: Callable[[], int]) -> None:
-        self._coordinator = coordinator
-        self._max_jobs = max_jobs
-
+class Submissions(Part):
     def routes(self) -> list[web.RouteDef]:
         return [
             web.post(f"{api.PREFIX}/clusters", self._reserve),
@@ -53,6 +50,9 @@ class Submissions:
                 coordinator.check_database()
         await coordinator.committed()
         return answer({})
+
+    def _max_jobs(self) -> int:
+        return self._coordinator.config.current[knobs.MAX_JOBS_PER_SUBMISSION]
 
     def _submission_of(self, cluster_id: int) -> str | None:
         queue = self._coordinator.scheduler.queue

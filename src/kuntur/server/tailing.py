@@ -9,15 +9,16 @@ from kuntur.model.ids import JobId, parse_target
 from kuntur.protocol import api, tailing
 from kuntur.protocol.tailing import Output, ReadOutput
 from kuntur.server.coordinator import Coordinator
+from kuntur.server.part import Part
 from kuntur.server.web import answer, read_body
 from kuntur.server.worker_links import WorkerLinks
 
 _PATIENCE_SECONDS = 5.0
 
 
-class Tailing:
+class Tailing(Part):
     def __init__(self, coordinator: Coordinator, workers: WorkerLinks) -> None:
-        self._coordinator = coordinator
+        super().__init__(coordinator)
         self._workers = workers
 
     def routes(self) -> list[web.RouteDef]:

@@ -9,7 +9,6 @@ import io
 import itertools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, TypeVar
 
 from aiohttp import StreamReader, web
@@ -19,6 +18,7 @@ from kuntur.files import stream
 from kuntur.files.outputs import Staging, discard_abandoned
 from kuntur.files.receiving import receive
 from kuntur.formats import transfer_plan
+from kuntur.formats.config import knobs
 from kuntur.model.events import TransferStage
 from kuntur.model.ids import AttemptId
 from kuntur.model.transfers import TransferResult
@@ -26,7 +26,9 @@ from kuntur.protocol import link
 from kuntur.protocol.link import Cargo
 from kuntur.scheduler.jobs import Job
 from kuntur.server.coordinator import Coordinator
+from kuntur.server.part import Part
 from kuntur.server.web import answer, refusal
+from kuntur.server.worker_links import WorkerLinks
 
 T = TypeVar("T")
 
@@ -34,11 +36,12 @@ _THREADS = 64
 _ATTEMPT = r"{attempt:\d{1,18}\.\d{1,18}\.\d{1,18}}"
 
 
-class Transfers:
-    def __init__(self, coordinator: Coordinator, manifests: Path) -> None:
-        self._coordinator = coordinator
+class Transfers(Part):
+    def __init__(self, coordinator: Coordinator, workers: WorkerLinks) -> None:
+        super().__init__(coordinator)
         self._threads = ThreadPoolExecutor(_THREADS)
-        self._manifests = manifests
+        self._workers = workers
+        self._manifests = manifests = coordinator.config.at_start[knobs.SPOOL] / "staging"
         manifests.mkdir(exist_ok=True)
         if left_behind := list(manifests.iterdir()):
             attempts = (
@@ -122,11 +125,10 @@ class Transfers:
         return result
 
     def _find(self, request: web.Request) -> tuple[AttemptId, Job]:
-        store = self._coordinator.store
-        if request.headers.get(link.EPOCH_HEADER) != f"{store.pool_id}:{store.epoch}":
-            raise web.HTTPConflict
+        worker = self._workers.sender_of(request)
         attempt = AttemptId(*map(int, request.match_info["attempt"].split(".")))
-        if (job := self._coordinator.scheduler.attempts.current(attempt)) is None:
+        job = self._coordinator.scheduler.attempts.current(attempt)
+        if job is None or job.attempt is None or worker not in (None, job.attempt.worker):
             raise web.HTTPGone
         return attempt, job
 

@@ -12,8 +12,10 @@ from aiohttp.typedefs import Handler
 from kuntur.classad import Expr, ParseError, parse
 from kuntur.errors import KunturError, PoolError
 from kuntur.model.ids import Target, parse_target
+from kuntur.model.rights import Right
 from kuntur.protocol import api
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
+from kuntur.server.callers import CALLER, Caller
 
 T = TypeVar("T")
 
@@ -37,6 +39,7 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         return refusal(
             403, f"this is the personal pool of {owner_name()}", "Use a KUNTUR_HOME of your own."
         )
+    request[CALLER] = Caller(owner_name(), "", frozenset(Right), is_local=True)
     try:
         return await handler(request)
     except KunturError as error:

@@ -5,14 +5,11 @@ from aiohttp import web
 from kuntur.protocol import api, why
 from kuntur.scheduler.explain.forewarning import forewarnings
 from kuntur.scheduler.explain.groups import explain
-from kuntur.server.coordinator import Coordinator
+from kuntur.server.part import Part
 from kuntur.server.web import answer, read_body, targets_of
 
 
-class WhyRoutes:
-    def __init__(self, coordinator: Coordinator) -> None:
-        self._coordinator = coordinator
-
+class WhyRoutes(Part):
     def routes(self) -> list[web.RouteDef]:
         return [
             web.post(f"{api.PREFIX}/jobs/why", self._why),

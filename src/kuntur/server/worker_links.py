@@ -15,6 +15,7 @@ from kuntur.protocol.codec import Decoder, MalformedMessage
 from kuntur.protocol.tailing import ReadOutput
 from kuntur.scheduler.roster import Worker
 from kuntur.server.coordinator import Coordinator
+from kuntur.server.part import Part
 
 _SILENCE_SECONDS = 12 * link.RENEWAL_SECONDS
 _ANSWER_SECONDS = 30
@@ -34,14 +35,21 @@ class _Link:
             waiting.set_result(peeked)
 
 
-class WorkerLinks:
+class WorkerLinks(Part):
     def __init__(self, coordinator: Coordinator) -> None:
-        self._coordinator = coordinator
+        super().__init__(coordinator)
         self._links: dict[Worker, _Link] = {}
         self._requests = itertools.count()
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get(link.ROUTE, self._serve)]
+
+    def sender_of(self, request: web.Request) -> str | None:
+        """The name of the worker that asks for a transfer. Raises 409 for an earlier epoch's."""
+        store = self._coordinator.store
+        if request.headers.get(link.EPOCH_HEADER) != f"{store.pool_id}:{store.epoch}":
+            raise web.HTTPConflict
+        return None
 
     def retire(self) -> None:
         for connection in self._links.values():

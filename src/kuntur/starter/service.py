@@ -134,7 +134,7 @@ class _Service:
             case messages.Stop():
                 self._supervisor.stop(message)
             case messages.Renew():
-                self._supervisor.renew(message.since)
+                self._supervisor.renew(message.lessor, message.since)
             case messages.Release():
                 self._supervisor.release(message.key, message.sandbox)
             case messages.Quit():

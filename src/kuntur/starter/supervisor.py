@@ -55,7 +55,7 @@ class Supervisor:
         self._spawners = ThreadPoolExecutor(_SPAWN_THREADS)
         self._cleaners = ThreadPoolExecutor(4)
         self._monitor = Monitor(loop, tell, self._kill)
-        self._leases_since = boot_clock()
+        self._leases_since: dict[str, float] = {}
         journal.rewrite(records(self._runs.values()))
 
     def holdings(self) -> messages.Holdings:
@@ -115,8 +115,8 @@ class Supervisor:
         for run in self._runs.values():
             self._kill(run, cause)
 
-    def renew(self, since: float) -> None:
-        self._leases_since = since
+    def renew(self, lessor: str, since: float) -> None:
+        self._leases_since[lessor] = since
 
     def release(self, key: str, sandbox: str) -> None:
         furnished: dict[str, str] = {}
@@ -151,13 +151,16 @@ class Supervisor:
         """Enforce leases and kill times, and measure."""
         now = boot_clock()
         for run in self._runs.values():
-            if run.launch and run.ended is None and now > self._leases_since + run.launch.lease:
+            if run.launch and run.ended is None and now > self._lease_end(run.launch):
                 self._kill(run, causes.LEASE_EXPIRED)
             if run.family is not None and now >= run.kill_at:
                 run.family.kill()
             if run.keeper is not None and now >= run.kill_at + _KEEPER_SECONDS:
                 run.keeper.kill()
         self._monitor.tick(self._running.values(), now)
+
+    def _lease_end(self, launch: Launch) -> float:
+        return self._leases_since.setdefault(launch.lessor, boot_clock()) + launch.lease
 
     def _kill(self, run: Run, cause: Cause) -> None:
         self.stop(messages.Stop(run.key, cause, signal.SIGKILL, 0))

@@ -8,9 +8,11 @@ from collections.abc import Awaitable, Callable
 
 import aiohttp
 
+from kuntur.host.endpoints import Endpoint
 from kuntur.host.home import Home
 from kuntur.host.spawning import spawn, start_lock
 from kuntur.protocol import link
+from kuntur.worker.connecting import open_link
 
 _EAGER_SECONDS = 5.0  # for this long after losing a link, dial often: a restart is usually quick
 
@@ -30,18 +32,13 @@ async def dial_starter(home: Home) -> tuple[asyncio.StreamReader, asyncio.Stream
 
 
 async def keep_server(
-    home: Home, converse: Callable[[aiohttp.ClientWebSocketResponse], Awaitable[None]]
+    server: Endpoint, converse: Callable[[aiohttp.ClientWebSocketResponse], Awaitable[None]]
 ) -> None:
     """Pass each new link to `converse`, which returns when it breaks."""
     since = time.monotonic()
     while True:
-        with contextlib.suppress(OSError, aiohttp.ClientError), home.socket_path("server") as path:
-            async with (
-                aiohttp.ClientSession(connector=aiohttp.UnixConnector(path)) as session,
-                session.ws_connect(
-                    f"http://kuntur{link.ROUTE}", max_msg_size=link.MAX_FRAME_BYTES
-                ) as socket,
-            ):
+        with contextlib.suppress(OSError, aiohttp.ClientError):
+            async with open_link(server) as socket:
                 await converse(socket)
                 since = time.monotonic()
         await _pause(since)

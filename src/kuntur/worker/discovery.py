@@ -25,6 +25,8 @@ from kuntur.machine.settings import Settings, SlotSpec
 from kuntur.model.slots import Resources, SlotKind
 from kuntur.protocol.link import LOCAL_ADDRESS
 from kuntur.worker.inventory import Inventory
+from kuntur.worker.plugins import transfer_attributes
+from kuntur.worker.posts import Duty, Post
 from kuntur.worker.runtimes import find_runtimes, runtime_attributes, runtime_requirements
 from kuntur.worker.slot_specs import DEFAULT_VACATE_SECONDS, vanilla_slots
 
@@ -74,7 +76,7 @@ class Hardware:
         return False
 
 
-def describe_machine(live: LiveConfig, hardware: Hardware, home: Home) -> Settings:
+def describe_machine(live: LiveConfig, hardware: Hardware, home: Home, post: Post) -> Settings:
     """Raises a ConfigError if the configuration asks for what the machine does not have."""
     config, host = live.current, live.at_start[knobs.FULL_HOSTNAME]
     standard = standard_totals(config, hardware.disk_kib)
@@ -82,6 +84,7 @@ def describe_machine(live: LiveConfig, hardware: Hardware, home: Home) -> Settin
     runtimes = find_runtimes(config, home)
     common = _common_ad(config, hardware, host)
     common.update(_totals(standard, resources))
+    common.update(transfer_attributes(config))
     common.update(runtime_attributes(runtimes), UidDomain=live.at_start[knobs.UID_DOMAIN])
     slots = vanilla_slots(config, common, standard, resources, runtime_requirements(runtimes))
 
@@ -93,6 +96,9 @@ def describe_machine(live: LiveConfig, hardware: Hardware, home: Home) -> Settin
     slots.append(
         _counting_slot(common, SlotKind.SCHEDULER, config[knobs.MAX_RUNNING_SCHEDULER_JOBS])
     )
+
+    if post.duty is not Duty.PERSONAL:
+        slots = [slot for slot in slots if slot.kind.is_vanilla == (post.duty is Duty.JOINED)]
 
     # GPUs that a site has withheld must be hidden from jobs, even if none is left to offer.
     variables = {
@@ -111,7 +117,7 @@ def describe_machine(live: LiveConfig, hardware: Hardware, home: Home) -> Settin
             if isinstance(vacate_seconds, int | float)
             else DEFAULT_VACATE_SECONDS
         ),
-        environment=_job_environment(config, home),
+        environment=_job_environment(config, post.pool_home),
         thread_variables=config[knobs.STARTER_NUM_THREADS_ENV_VARS],
         polling_seconds=config[knobs.POLLING_INTERVAL],
         device_variables={name: tuple(spellings) for name, spellings in variables.items()},
@@ -173,7 +179,6 @@ def _common_ad(config: Config, hardware: Hardware, host: str) -> ClassAd:
             "EnteredCurrentState": hardware.found_at,
             "EnteredCurrentActivity": hardware.found_at,
             "HasFileTransfer": True,
-            "HasFileTransferPluginMethods": "",
             "HasJobDeferral": True,
             "HasSelfCheckpointTransfers": True,
             # A deferred job's Requirements add this to the time, to be matched early enough.

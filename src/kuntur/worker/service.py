@@ -6,7 +6,7 @@ import logging
 import os
 import signal
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Awaitable
 
 import aiohttp
 import uvloop
@@ -20,45 +20,51 @@ from kuntur.host.reloading import LiveConfig
 from kuntur.host.tasks import Background, keep_sending, next_second
 from kuntur.machine.claims import Cancel, Terms
 from kuntur.machine.machine import Machine
+from kuntur.machine.settings import Settings
+from kuntur.model.transfers import Catalog, TransferFailure
 from kuntur.protocol import link, starter
 from kuntur.protocol.codec import Decoder, encode
+from kuntur.worker.carrier import Carrier
 from kuntur.worker.dialling import dial_starter, keep_server
 from kuntur.worker.discovery import Hardware, describe_machine
+from kuntur.worker.job_files import JobFiles
 from kuntur.worker.peeks import answer_peek
-from kuntur.worker.transfers import Transfer, TransferBroke
+from kuntur.worker.posts import Duty, Post, post_of
+from kuntur.worker.transfers import Door, TransferBroke
 from kuntur.worker.vitals import read_vitals
 
-_TRANSFER_THREADS = 32
 _DISK_CHECK_SECONDS = 60
 
 _decode_from_server = Decoder[list[link.ToWorker]](list[link.ToWorker])
 _decode_from_starter = Decoder[starter.FromStarter](starter.FromStarter)
 
 
-def serve(daemon: Daemon) -> None:
-    config = LiveConfig(lambda: load_config(daemon.home.path, subsystem=("STARTER", "STARTD")))
+def serve(daemon: Daemon, duty: str = Duty.PERSONAL) -> None:
+    post = post_of(daemon.home, Duty(duty))
+    config = LiveConfig(lambda: load_config(post.pool_home.path, subsystem=("STARTER", "STARTD")))
     apply_log_settings(daemon, config)
-    uvloop.new_event_loop().run_until_complete(_run(daemon, config))
+    uvloop.new_event_loop().run_until_complete(_run(daemon, config, post))
 
 
-async def _run(daemon: Daemon, config: LiveConfig) -> None:
-    await _Worker(daemon, config).run()
+async def _run(daemon: Daemon, config: LiveConfig, post: Post) -> None:
+    await _Worker(daemon, config, post).run()
 
 
 class _Worker:
-    def __init__(self, daemon: Daemon, config: LiveConfig) -> None:
+    def __init__(self, daemon: Daemon, config: LiveConfig, post: Post) -> None:
         self._daemon = daemon
+        self._post = post
         self._home = daemon.home
         self._config = config
         self._hardware = Hardware(config.at_start[knobs.EXECUTE])
-        self._state = Machine(describe_machine(config, self._hardware, self._home))
+        self._state = Machine(self._describe())
         self._done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._flush_is_due = False
         self._to_starter: asyncio.StreamWriter | None = None
         self._to_server: asyncio.Queue[list[link.FromWorker]] | None = None
         self._epoch = ""
-        self._threads = ThreadPoolExecutor(_TRANSFER_THREADS)
-        self._transfers: dict[str, Transfer] = {}
+        self._files = JobFiles()
+        self._carrier = Carrier(self._home, config, self._files)
         self._background = Background(lambda error: self._crash(error, "a task failed"))
         self._retiring = False
 
@@ -81,6 +87,9 @@ class _Worker:
             with contextlib.suppress(OSError, TimeoutError):
                 await asyncio.wait_for(self._to_starter.wait_closed(), 1)
 
+    def _describe(self) -> Settings:
+        return describe_machine(self._config, self._hardware, self._home, self._post)
+
     def _machine(self) -> Machine:
         """The machine, with its clocks set. What it then decides is carried out soon after."""
         self._state.set_time(time.time(), boot_clock())
@@ -100,10 +109,10 @@ class _Worker:
             logs.trace("to the server", outbox.to_server)
         for order in outbox.transfers:
             if not isinstance(order, Cancel):
-                transfer = self._transfers[order.key] = Transfer(self._home, self._epoch, order)
-                self._background.start(self._transfer(order.key, transfer))
-            elif order.key in self._transfers:
-                self._transfers[order.key].cancel()
+                door = Door(self._post.servers[0], {link.EPOCH_HEADER: self._epoch})
+                self._background.start(self._transfer(order.key, self._carrier.carry(order, door)))
+            else:
+                self._carrier.cancel(order.key)
         if self._state.is_done() and not self._done.done():
             self._done.set_result(None)
 
@@ -112,18 +121,16 @@ class _Worker:
             self._to_starter.write(b"".join([encode(message) + b"\n" for message in messages]))
             logs.trace("to the starter", messages)
 
-    async def _transfer(self, key: str, transfer: Transfer) -> None:
+    async def _transfer(
+        self, key: str, outcome: Awaitable[tuple[TransferFailure | None, Catalog]]
+    ) -> None:
         try:
-            failure, catalog = await asyncio.get_running_loop().run_in_executor(
-                self._threads, transfer.run
-            )
+            failure, catalog = await outcome
         except TransferBroke as error:
             logging.info("%s: a transfer broke off: %s", logs.job_of(key), error)
             self._machine().transfer_broke(key, str(error))
         else:
             self._machine().transferred(key, failure, catalog)
-        finally:
-            del self._transfers[key]
 
     async def _keep_time(self) -> None:
         while True:
@@ -138,7 +145,7 @@ class _Worker:
             checking = int(time.time()) % _DISK_CHECK_SECONDS == 0
             if checking and machine.is_empty() and self._hardware.disk_has_changed():
                 try:
-                    machine.configure(describe_machine(self._config, self._hardware, self._home))
+                    machine.configure(self._describe())
                 except KunturError as error:
                     logging.warning("the free disk has changed, but the slots cannot: %s", error)
 
@@ -163,7 +170,7 @@ class _Worker:
                         self._to_starter = writer
                         self._tell_starter([log_settings(self._config, "starter")])
                         server_link = self._background.start(
-                            keep_server(self._home, self._converse)
+                            keep_server(self._post.servers[0], self._converse)
                         )
                     self._machine().from_starter(message)
             except ConnectionError:
@@ -209,7 +216,9 @@ class _Worker:
                 self._flush()  # the new slots go first, so that they are in force by the answer
                 outgoing.put_nowait([reply])
             case link.Peek():
-                self._background.start(_peek(message, machine.terms_of(message.attempt), outgoing))
+                self._background.start(
+                    _peek(message, machine.terms_of(message.attempt), self._files, outgoing)
+                )
             case link.Retire():
                 self._retiring = True
                 machine.shut_down(fast=False)
@@ -219,7 +228,7 @@ class _Worker:
             applied, need_restart = self._config.reload()
             apply_log_settings(self._daemon, self._config)
             self._tell_starter([log_settings(self._config, "starter")])
-            self._machine().configure(describe_machine(self._config, self._hardware, self._home))
+            self._machine().configure(self._describe())
         except KunturError as error:
             return link.Reconfigured([], [], str(error))
         self._poll_if_due()
@@ -233,6 +242,9 @@ class _Worker:
 
 
 async def _peek(
-    peek: link.Peek, terms: Terms | None, outgoing: asyncio.Queue[list[link.FromWorker]]
+    peek: link.Peek,
+    terms: Terms | None,
+    files: JobFiles,
+    outgoing: asyncio.Queue[list[link.FromWorker]],
 ) -> None:
-    outgoing.put_nowait([await answer_peek(peek, terms)])
+    outgoing.put_nowait([await answer_peek(peek, terms, files)])

@@ -4,12 +4,12 @@ import contextlib
 import http.client
 import os
 import socket
+from typing import NamedTuple
 
 from kuntur.files import stream
 from kuntur.files.receiving import receive
 from kuntur.files.sandbox import Sandbox, collect
-from kuntur.host.home import Home
-from kuntur.host.http import ServerConnection
+from kuntur.host.endpoints import Endpoint
 from kuntur.machine.claims import Fetch, Send
 from kuntur.model.transfers import Catalog, TransferFailure, TransferResult
 from kuntur.protocol import link
@@ -22,10 +22,17 @@ class TransferBroke(Exception):
     """The link or the server failed, so the same transfer may work later."""
 
 
+class Door(NamedTuple):
+    """A server, and the headers by which it knows this worker and the epoch."""
+
+    server: Endpoint
+    headers: dict[str, str]
+
+
 class Transfer:
-    def __init__(self, home: Home, epoch: str, order: Fetch | Send) -> None:
-        self._connection = ServerConnection(home)
-        self._headers = {link.EPOCH_HEADER: epoch}
+    def __init__(self, door: Door, order: Fetch | Send) -> None:
+        self._connection = door.server.connection()
+        self._headers = door.headers
         self._order = order
         self._cancelled = False
 

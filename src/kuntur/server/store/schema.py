@@ -87,6 +87,14 @@ tickets = Table(
     Column("ticket", LargeBinary, nullable=False),
 )
 
+records = Table(
+    "records",  # see `scheduler.records`
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
 events = Table(
     "events",
     metadata,

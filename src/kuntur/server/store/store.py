@@ -15,6 +15,7 @@ from kuntur.model.tickets import Ticket
 from kuntur.protocol.codec import Decoder, encode
 from kuntur.scheduler.changes import Changes, EventLog
 from kuntur.scheduler.jobs import Cluster, Job, JobState
+from kuntur.scheduler.records import StoredRecords
 from kuntur.scheduler.scheduler import Stored
 from kuntur.server.store import schema
 from kuntur.server.store.archive import Archive, decode_ad, decode_ticket, read_event
@@ -66,6 +67,7 @@ class Store:
         ]
         with self._connection.begin():
             self._write_clusters(changes)
+            self._write_records(changes)
             self._many(self._put_job, [_job_row(job) for job in changes.jobs.values()])
             self._many(
                 self._put_ticket, [(*key, False, encode(t)) for key, t in changes.tickets.items()]
@@ -109,13 +111,16 @@ class Store:
                 (self._load_cluster(row) for row in rows), key=lambda cluster: cluster.id
             )
             jobs = [job for cluster in clusters for job in self._load_jobs(cluster)]
+            records: StoredRecords = {}
+            for kind, key, data in self._connection.execute(select(schema.records)):
+                records.setdefault(kind, {})[key] = data
             departure = schema.jobs.c.departure
             departures = self._connection.scalar(
                 select(func.max(departure)).where(departure.is_not(None))
             )
         for cluster in clusters:
             cluster.phases = self.archive.count_ended(Target(cluster.id, None))
-        return Stored(self._pool.next_cluster, departures or 0, clusters, jobs)
+        return Stored(self._pool.next_cluster, departures or 0, clusters, jobs, records)
 
     def _compile(self, statement: Any) -> str:
         return str(statement.compile(dialect=self._connection.dialect))
@@ -154,6 +159,14 @@ class Store:
             execute(update(table).where(table.c.id == cluster.id), _cluster_values(cluster))
             if cluster.admitted >= cluster.size:
                 execute(delete(schema.batches).where(schema.batches.c.cluster == cluster.id))
+
+    def _write_records(self, changes: Changes) -> None:
+        execute, table = self._connection.execute, schema.records
+        for (kind, key), data in changes.records.items():
+            if data is None:
+                execute(delete(table).where(table.c.kind == kind, table.c.key == key))
+            else:
+                execute(_upsert(table, ("data",)), {"kind": kind, "key": key, "data": data})
 
     def _read_events(self, query: Any) -> Iterator[Logged]:
         with self._connection.execute(query) as rows:

@@ -50,6 +50,11 @@ def upgrade() -> None:
         Column("ticket", LargeBinary, nullable=False),
     )
     op.create_table(
+        "records",
+        *(Column(name, Text, primary_key=True) for name in ("kind", "key")),
+        Column("data", LargeBinary, nullable=False),
+    )
+    op.create_table(
         "events",
         Column(
             "seq",

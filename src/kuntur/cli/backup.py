@@ -1,0 +1,8 @@
+"""`kuntur backup`."""
+
+import click
+
+
+@click.command("backup")
+def command() -> None:
+    raise NotImplementedError

@@ -1,0 +1,8 @@
+"""`kuntur fetch`."""
+
+import click
+
+
+@click.command("fetch")
+def command() -> None:
+    raise NotImplementedError

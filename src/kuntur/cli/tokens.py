@@ -1,0 +1,8 @@
+"""`kuntur tokens`."""
+
+import click
+
+
+@click.command("tokens")
+def command() -> None:
+    raise NotImplementedError

@@ -1,0 +1,8 @@
+"""`kuntur users`."""
+
+import click
+
+
+@click.command("users")
+def command() -> None:
+    raise NotImplementedError

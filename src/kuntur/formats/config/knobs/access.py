@@ -1,0 +1,1 @@
+"""Knobs of who may do what in a shared pool."""

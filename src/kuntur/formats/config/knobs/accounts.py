@@ -1,0 +1,1 @@
+"""Knobs of the server's own account and its helpers."""

@@ -1,0 +1,1 @@
+"""Knobs of the accounts that jobs run as."""

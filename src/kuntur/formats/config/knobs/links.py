@@ -1,0 +1,1 @@
+"""Knobs of the links between workers and servers."""

@@ -1,0 +1,1 @@
+"""Knobs of fair share, accounting groups and concurrency limits."""

@@ -1,0 +1,1 @@
+"""Knobs of spooled files, and of the size of users' queues."""

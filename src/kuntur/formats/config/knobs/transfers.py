@@ -1,0 +1,1 @@
+"""Knobs of file transfer."""

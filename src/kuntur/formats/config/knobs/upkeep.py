@@ -1,0 +1,1 @@
+"""Knobs of the site's job policy, mail and the history."""

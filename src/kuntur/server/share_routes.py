@@ -1,0 +1,7 @@
+"""The settings of fair share, and the routes of `kuntur users`."""
+
+from kuntur.server.part import Part
+
+
+class ShareRoutes(Part):
+    pass

@@ -1,0 +1,28 @@
+"""Whom a worker works for."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from kuntur.host.endpoints import Endpoint, LocalEndpoint
+from kuntur.host.home import Home
+
+
+class Duty(StrEnum):
+    PERSONAL = "personal"  # all kinds of job, as the pool's owner
+    JOINED = "joined"  # vanilla jobs, for the servers whose tokens it has
+    COMPANION = "companion"  # local and scheduler jobs, beside a shared server
+
+
+class Post(NamedTuple):
+    duty: Duty
+    pool_home: Home  # has the configuration; a companion's own home lies inside it
+    servers: list[Endpoint]
+
+
+def post_of(home: Home, duty: Duty) -> Post:
+    if duty is Duty.JOINED:
+        from kuntur.host.remote import endpoint_of
+
+        return Post(duty, home, [endpoint_of(t) for t in home.servers_file.read_text().split()])
+    pool_home = Home(home.path.parent) if duty is Duty.COMPANION else home
+    return Post(duty, pool_home, [LocalEndpoint(pool_home)])
