@@ -57,7 +57,9 @@ class Admission:
         self._queue.changes.next_cluster = self._next_cluster
         return self._next_cluster - 1
 
-    def submit(self, submission: str, owner: str, clusters: list[NewCluster]) -> list[Cluster]:
+    def submit(
+        self, submission: str, owner: str, clusters: list[NewCluster], domain: str = ""
+    ) -> list[Cluster]:
         """The caller has checked that no stored cluster has one of these ids."""
         ids = [new.id for new in clusters]
         for new in clusters:
@@ -67,7 +69,8 @@ class Admission:
                 or ids.count(new.id) > 1
             ):
                 raise PoolError(f"cluster {new.id} was not reserved for this submission")
-        return [self._open(submission, owner, new) for new in clusters]
+        user = f"{owner}@{domain or self._identity.uid_domain}"
+        return [self._open(submission, owner, user, new) for new in clusters]
 
     def can_admit(self, cluster: Cluster) -> bool:
         if cluster.admitted >= cluster.size:
@@ -106,13 +109,13 @@ class Admission:
         self._queue.changes.clusters[cluster.id] = cluster
         self._queue.stirred[cluster] = None
 
-    def _open(self, submission: str, owner: str, new: NewCluster) -> Cluster:
+    def _open(self, submission: str, owner: str, user: str, new: NewCluster) -> Cluster:
         ad, now = new.ad, self._queue.now
         for name in OWNED_ATTRIBUTES:
             ad.pop(name, None)
         ad.update(
             Owner=owner,
-            User=f"{owner}@{self._identity.uid_domain}",
+            User=user,
             ClusterId=new.id,
             TotalSubmitProcs=new.size,
             QDate=int(now),

@@ -8,12 +8,14 @@ from aiohttp import web
 from kuntur.classad import ClassAd
 from kuntur.errors import PoolError
 from kuntur.formats.config import knobs
+from kuntur.model.rights import Right
 from kuntur.protocol import api
 from kuntur.protocol.codec import Decoder, MalformedMessage
 from kuntur.scheduler.admission import NewCluster
 from kuntur.scheduler.changes import Batch
+from kuntur.server.callers import caller_of, needs
 from kuntur.server.part import Part
-from kuntur.server.web import answer, owner_name
+from kuntur.server.web import answer
 
 _decode_line = Decoder[api.SubmissionLine](api.SubmissionLine)
 
@@ -25,19 +27,22 @@ class Submissions(Part):
             web.put(f"{api.PREFIX}/submissions/{{id:[0-9A-Za-z_-]{{8,64}}}}", self._submit),
         ]
 
+    @needs(Right.WRITE)
     async def _reserve(self, request: web.Request) -> web.Response:
         self._coordinator.check_database()
         cluster = self._coordinator.scheduler.admission.reserve()
         await self._coordinator.committed()
         return answer(api.Reservation(cluster))
 
+    @needs(Right.WRITE)
     async def _submit(self, request: web.Request) -> web.Response:
         coordinator, submission = self._coordinator, request.match_info["id"]
         clusters = await self._read(request)
         coordinator.check_database()
         earlier = {self._submission_of(cluster.id) for cluster in clusters}
         if earlier == {None}:
-            coordinator.scheduler.admission.submit(submission, owner_name(), clusters)
+            caller = caller_of(request)
+            coordinator.scheduler.admission.submit(submission, caller.name, clusters, caller.domain)
             coordinator.wake()
         elif earlier != {submission}:
             raise PoolError(
