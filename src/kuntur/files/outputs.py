@@ -8,9 +8,12 @@ from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 
 from kuntur.files.access import OWN, Access, AccessOf
-from kuntur.files.receiving import create_file
-from kuntur.files.stream import File, failure
+from kuntur.files.stream import File, Folder, failure
+from kuntur.model.accounts import FileOwner
 from kuntur.model.transfers import Rename, TransferFailure
+from kuntur.protocol.codec import Decoder, MalformedMessage, encode
+
+_decode_rename = Decoder[Rename](Rename)
 
 
 class Staging:
@@ -20,8 +23,15 @@ class Staging:
     next server can delete them if this one is killed.
     """
 
-    def __init__(self, targets: Callable[[str], str], manifests: Path) -> None:
+    def __init__(
+        self,
+        targets: Callable[[str], str],
+        manifests: Path,
+        owner: FileOwner = "",
+        files: AccessOf = lambda _: OWN,
+    ) -> None:
         self.path_of = targets
+        self._owner, self._files, self._access = owner, files, files(owner)
         self.whole: list[Rename] = []
         self._label = os.urandom(8).hex()
         self._manifest = manifests / self._label
@@ -31,19 +41,25 @@ class Staging:
     def create(self, entry: File) -> int:
         self._current = None
         target = self.path_of(entry.name)
-        if os.path.islink(target):
-            target = os.path.realpath(target)
         with contextlib.suppress(FileNotFoundError):
-            if not stat.S_ISREG(os.stat(target).st_mode):
-                return _open_in_place(target)
+            mode = self._access.stat(target, follow=False).st_mode
+            if stat.S_ISLNK(mode):
+                target = self._access.realpath(target)
+                mode = self._access.stat(target).st_mode
+            if not stat.S_ISREG(mode):
+                return _open_in_place(target, self._access)
         if target.endswith("/"):
             raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
         name = f".kuntur-{self._label}-{len(self._begun)}"
-        self._current = Rename(os.path.join(os.path.dirname(target), name), target)
+        self._current = Rename(os.path.join(os.path.dirname(target), name), target, self._owner)
         self._begun.append(self._current)
         with contextlib.suppress(OSError), self._manifest.open("ab") as manifest:
-            manifest.write(os.fsencode(self._current.staged) + b"\0")
-        return create_file(self._current.staged, entry.mode)
+            manifest.write(encode(self._current) + b"\n")
+        return self._access.create(self._current.staged, entry.mode & 0o777)
+
+    def make_folder(self, entry: Folder) -> None:
+        if (path := self.path_of(entry.name)) != os.devnull:
+            self._access.makedirs(path, entry.mode & 0o777 | 0o700)
 
     def keep(self, descriptor: int, entry: File) -> None:
         if self._current is not None:
@@ -55,11 +71,11 @@ class Staging:
 
     def finish(self) -> None:
         """Make the staged names durable, since the worker's copies are about to go."""
-        discard(set(self._begun) - set(self.whole))
-        _sync_folders(self.whole)
+        discard(set(self._begun) - set(self.whole), self._files)
+        _sync_folders(self.whole, self._files)
 
     def abandon(self) -> None:
-        discard(self._begun)
+        discard(self._begun, self._files)
         self.forget()
 
     def forget(self) -> None:
@@ -67,18 +83,25 @@ class Staging:
         self._manifest.unlink(missing_ok=True)
 
 
-def discard_abandoned(manifests: Iterable[Path], committed: Container[str]) -> None:
+def discard_abandoned(
+    manifests: Iterable[Path], committed: Container[str], files: AccessOf
+) -> None:
     """Delete what a killed server had staged, unless it had also committed it."""
     for manifest in manifests:
         with contextlib.suppress(OSError):
-            staged = map(os.fsdecode, manifest.read_bytes().split(b"\0")[:-1])
-            discard(Rename(path, "") for path in staged if path not in committed)
+            for line in manifest.read_bytes().splitlines():
+                with contextlib.suppress(MalformedMessage):  # torn, so its file was never made
+                    if (rename := _decode_rename(line)).staged not in committed:
+                        discard([rename], files)
             manifest.unlink()
 
 
-def _open_in_place(target: str) -> int:
+def _open_in_place(target: str, access: Access) -> int:
     """/dev/null, a pipe or a folder must not be replaced; the last fails here as it should."""
-    descriptor = os.open(target, os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    descriptor = access.open(target, os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    if stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise OSError(errno.EBUSY, "it was replaced while it was being opened")
     os.set_blocking(descriptor, True)
     return descriptor
 
@@ -90,24 +113,30 @@ def publish(renames: list[Rename], files: AccessOf, *, replay: bool) -> Transfer
         try:
             files(rename.owner).replace(rename.staged, rename.target)
         except OSError as error:
-            if not (replay and error.errno == errno.ENOENT and os.path.exists(rename.target)):
+            if not (replay and error.errno == errno.ENOENT and _is_in_place(rename, files)):
                 first_failure = first_failure or failure(
                     "rename", rename.target, error, sending=False
                 )
                 discard([rename], files)
-    _sync_folders(renames)
+    _sync_folders(renames, files)
     return first_failure
 
 
-def discard(renames: Iterable[Rename], files: AccessOf = lambda _: OWN) -> None:
+def _is_in_place(rename: Rename, files: AccessOf) -> bool:
+    with contextlib.suppress(OSError):
+        return bool(files(rename.owner).stat(rename.target))
+    return False
+
+
+def discard(renames: Iterable[Rename], files: AccessOf) -> None:
     for rename in renames:
         with contextlib.suppress(OSError, ValueError):
             files(rename.owner).unlink(rename.staged)
 
 
-def _sync_folders(renames: list[Rename]) -> None:
-    for folder in {os.path.dirname(rename.target) for rename in renames}:
-        sync(folder)
+def _sync_folders(renames: list[Rename], files: AccessOf) -> None:
+    for owner, folder in {(rename.owner, os.path.dirname(rename.target)) for rename in renames}:
+        sync(folder, files(owner))
 
 
 def sync(path: str, access: Access = OWN) -> None:

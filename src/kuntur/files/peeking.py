@@ -19,9 +19,12 @@ def read_part(path: str, offset: int, max_bytes: int, access: Access = OWN) -> P
     # Even to open a pipe or a device may disturb the job that writes to it.
     if not stat.S_ISREG(access.stat(path).st_mode):
         raise OSError(errno.EINVAL, "It is not a regular file", path)
-    descriptor = access.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    descriptor = access.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
     try:
-        size = os.fstat(descriptor).st_size
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "It is not a regular file", path)
+        size = status.st_size
         start = max(size + offset, 0) if offset < 0 else offset
         data = os.pread(descriptor, min(max_bytes, size - start), start) if start < size else b""
         return Part(data, start, size)

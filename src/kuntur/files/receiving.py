@@ -16,6 +16,9 @@ class Destination(Protocol):
     def create(self, entry: File) -> int:
         """A descriptor to write the file to. The caller closes it."""
 
+    def make_folder(self, entry: Folder) -> None:
+        """It may exist already."""
+
     def keep(self, descriptor: int, entry: File) -> None:
         """The file is whole."""
 
@@ -41,9 +44,9 @@ def receive(items: Iterable[Item], destination: Destination, *, go_on: bool) -> 
                 if isinstance(item, File):
                     name = item.name
                     opened = destination.create(item), item
-                elif isinstance(item, Folder) and destination.path_of(item.name) != os.devnull:
+                elif isinstance(item, Folder):
                     name = item.name
-                    os.makedirs(destination.path_of(name), item.mode | 0o700, exist_ok=True)
+                    destination.make_folder(item)
                 elif isinstance(item, Restored):
                     destination.begin_checkpoint()
             except (OSError, ValueError) as error:
@@ -69,19 +72,3 @@ def write_all(descriptor: int, data: bytes) -> int:
     while view:
         view = view[os.write(descriptor, view) :]
     return len(data)
-
-
-def create_file(path: str, mode: int) -> int:
-    """A new file at `path`, in place of any that is there, with its folders and exactly `mode`."""
-    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-    try:
-        descriptor = os.open(path, flags, 0o600)
-    except FileExistsError:
-        os.unlink(path)
-        descriptor = os.open(path, flags, 0o600)
-    except FileNotFoundError:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        descriptor = os.open(path, flags, 0o600)
-    with contextlib.suppress(OSError):  # some file systems have no modes
-        os.fchmod(descriptor, mode & 0o777)
-    return descriptor

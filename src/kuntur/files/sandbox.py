@@ -1,10 +1,11 @@
 """The worker's side of file transfer: fill a sandbox, and choose what to send back from it."""
 
 import os
+import stat
 import time
 
-from kuntur.files.receiving import create_file
-from kuntur.files.stream import File
+from kuntur.files.access import OWN, Access
+from kuntur.files.stream import File, Folder
 from kuntur.formats.transfer_plan import sandbox_name
 from kuntur.model.transfers import Catalog, OutputRules, Source
 
@@ -12,8 +13,9 @@ from kuntur.model.transfers import Catalog, OutputRules, Source
 class Sandbox:
     """A `Destination` that notes the inputs as they arrive."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, access: Access = OWN) -> None:
         self.path = path
+        self._access = access
         self.catalog: Catalog = {}
         self._restoring = False
 
@@ -21,7 +23,10 @@ class Sandbox:
         return f"{self.path}/{name}"
 
     def create(self, entry: File) -> int:
-        return create_file(self.path_of(entry.name), entry.mode)
+        return self._access.create(self.path_of(entry.name), entry.mode & 0o777)
+
+    def make_folder(self, entry: Folder) -> None:
+        self._access.makedirs(self.path_of(entry.name), entry.mode & 0o777 | 0o700)
 
     def keep(self, descriptor: int, entry: File) -> None:
         if self._restoring:
@@ -38,29 +43,38 @@ class Sandbox:
 
 
 def collect(
-    sandbox: str, listed: list[str] | None, rules: OutputRules, catalog: Catalog
+    sandbox: str, listed: list[str] | None, rules: OutputRules, catalog: Catalog, access: Access
 ) -> list[Source]:
     """stdout and stderr come first, so that no limit or failure keeps them from the user."""
     streams = [Source(f"{sandbox}/{name}", name) for name in rules.streams]
-    sources = [stream for stream in streams if os.path.isfile(stream.path)]
+    sources = [stream for stream in streams if _signature(stream.path, access)]
     if listed is None:
-        return sources + _new_or_changed(sandbox, rules, catalog)
+        return sources + _new_or_changed(sandbox, rules, catalog, access)
     return sources + [
         Source(os.path.join(sandbox, path), sandbox_name(path, rules.preserve_paths))
         for path in dict.fromkeys(listed)
     ]
 
 
-def _new_or_changed(sandbox: str, rules: OutputRules, catalog: Catalog) -> list[Source]:
+def _new_or_changed(
+    sandbox: str, rules: OutputRules, catalog: Catalog, access: Access
+) -> list[Source]:
     try:
-        names = sorted(os.listdir(sandbox))
+        names = sorted(access.listdir(sandbox))
     except OSError:
         return [Source(sandbox, "")]  # reading it again gives the failure to report
-    sources = []
-    for name in names:
-        path = f"{sandbox}/{name}"
-        if name not in rules.never and os.path.isfile(path):
-            status = os.stat(path)
-            if catalog.get(name) != (status.st_size, status.st_mtime_ns):
-                sources.append(Source(path, name))
-    return sources
+    return [
+        Source(f"{sandbox}/{name}", name)
+        for name in names
+        if name not in rules.never
+        and _signature(f"{sandbox}/{name}", access) not in (None, catalog.get(name))
+    ]
+
+
+def _signature(path: str, access: Access) -> tuple[int, int] | None:
+    """As the catalog has it. None for anything but a file."""
+    try:
+        status = access.stat(path)
+    except OSError:
+        return None
+    return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
+from kuntur.files.access import OWN, Access
 from kuntur.model.transfers import Source, TransferFailure
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 
@@ -21,6 +22,8 @@ CHUNK_BYTES = 2**20
 
 _HEADER = struct.Struct(">cI")
 _ENTRY, _DATA = b"E", b"D"
+_TO_READ = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
+_NULL_DEVICE = os.makedev(1, 3)
 
 
 class File(Struct, frozen=True, tag="file"):
@@ -119,11 +122,13 @@ def _stays_inside(name: str) -> bool:
     return "\0" not in name and not {"", ".", ".."} & set(name.split("/"))
 
 
-def read_sources(sources: Iterable[Source], max_bytes: int | None = None) -> Iterator[Item]:
+def read_sources(
+    sources: Iterable[Source], max_bytes: int | None = None, access: Access = OWN
+) -> Iterator[Item]:
     """Each source's files. One that cannot be read gives a failure, and the rest still come."""
     size = 0
     for source in sources:
-        for item in _walk(source):
+        for item in _walk(source, access):
             size += len(item) if isinstance(item, bytes) else 0
             if max_bytes is not None and size > max_bytes:
                 message = f"the files come to more than the limit of {max_bytes // 2**20} MB"
@@ -132,18 +137,24 @@ def read_sources(sources: Iterable[Source], max_bytes: int | None = None) -> Ite
             yield item
 
 
-def _walk(top: Source) -> Iterator[Item]:
+def _walk(top: Source, access: Access) -> Iterator[Item]:
     waiting = [top]
     while waiting:
         source = waiting.pop()
         try:
-            status = os.stat(source.path)
-            if not stat.S_ISDIR(status.st_mode):
-                yield from _read_file(source, status)
+            descriptor, is_link = _open(source.path, access, is_nested=source is not top)
+            if descriptor is None:
                 continue
-            if source is not top and os.path.islink(source.path):
-                raise OSError(errno.ELOOP, "a link to a folder is not followed inside a folder")
-            names = sorted(os.listdir(source.path), reverse=True)
+            try:
+                status = os.fstat(descriptor)
+                if not stat.S_ISDIR(status.st_mode):
+                    yield from _read_file(source, descriptor, status)
+                    continue
+                if is_link:
+                    raise OSError(errno.ELOOP, "a link to a folder is not followed inside a folder")
+                names = sorted(os.listdir(descriptor), reverse=True)
+            finally:
+                os.close(descriptor)
         except (OSError, ValueError) as error:
             yield failure("read", source.path, error, sending=True)
             continue
@@ -155,16 +166,26 @@ def _walk(top: Source) -> Iterator[Item]:
         )
 
 
-def _read_file(source: Source, status: os.stat_result) -> Iterator[Item]:
-    if stat.S_ISSOCK(status.st_mode):
-        return  # a leftover with no contents
-    if not stat.S_ISREG(status.st_mode) and not os.path.samefile(source.path, os.devnull):
+def _open(path: str, access: Access, *, is_nested: bool) -> tuple[int | None, bool]:
+    """No descriptor for a socket, which is a leftover with no contents; and was it a link?"""
+    try:
+        return access.open(path, _TO_READ | os.O_NOFOLLOW * is_nested), False
+    except OSError as error:
+        if error.errno == errno.ELOOP and is_nested:
+            return _open(path, access, is_nested=False)[0], True
+        if error.errno == errno.ENXIO and stat.S_ISSOCK(access.stat(path).st_mode):
+            return None, False
+        raise
+
+
+def _read_file(source: Source, descriptor: int, status: os.stat_result) -> Iterator[Item]:
+    is_null = stat.S_ISCHR(status.st_mode) and status.st_rdev == _NULL_DEVICE
+    if not stat.S_ISREG(status.st_mode) and not is_null:
         raise OSError(errno.EINVAL, "it is a pipe or a device, not a file")
-    with open(source.path, "rb", buffering=0) as file:
-        yield File(source.name, 0o755 if source.executable else status.st_mode & 0o777)
-        while data := file.read(CHUNK_BYTES):
-            yield data
-        yield b""
+    yield File(source.name, 0o755 if source.executable else status.st_mode & 0o777)
+    while data := os.read(descriptor, CHUNK_BYTES):
+        yield data
+    yield b""
 
 
 def failure(operation: str, path: str, error: Exception, *, sending: bool) -> TransferFailure:

@@ -21,10 +21,12 @@ from kuntur.formats import transfer_plan
 from kuntur.formats.config import knobs
 from kuntur.model.events import TransferStage
 from kuntur.model.ids import AttemptId
+from kuntur.model.rights import Right
 from kuntur.model.transfers import TransferResult
 from kuntur.protocol import link
 from kuntur.protocol.link import Cargo
 from kuntur.scheduler.jobs import Job
+from kuntur.server.callers import needs
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.part import Part
 from kuntur.server.web import answer, refusal
@@ -48,7 +50,7 @@ class Transfers(Part):
                 job.attempt for job in coordinator.scheduler.queue.select([]) if job.attempt
             )
             committed = {rename.staged for attempt in attempts for rename in attempt.outputs}
-            self._threads.submit(discard_abandoned, left_behind, committed)
+            self._threads.submit(discard_abandoned, left_behind, committed, coordinator.files.of)
 
     def routes(self) -> list[web.RouteDef]:
         prefix = f"{link.FILES_ROUTE}/{_ATTEMPT}"
@@ -57,11 +59,14 @@ class Transfers(Part):
             web.put(f"{prefix}/{{cargo:{Cargo.OUTPUTS}|{Cargo.CHECKPOINT}}}", self._take_upload),
         ]
 
+    @needs(Right.DAEMON)
     async def _send_inputs(self, request: web.Request) -> web.StreamResponse:
         attempt, job = self._find(request)
         ad = job.matched_ad()
         sources = transfer_plan.input_sources(ad)
-        items = stream.read_sources(sources, transfer_plan.size_limit(ad, "MaxTransferInputMB"))
+        access = self._coordinator.files.of(job.cluster.file_owner)
+        limit = transfer_plan.size_limit(ad, "MaxTransferInputMB")
+        items = stream.read_sources(sources, limit, access)
         if "CheckpointNumber" in ad:
             items = itertools.chain(items, self._coordinator.checkpoints.restore(job.id))
         self._note(attempt, TransferStage.INPUT_STARTED)
@@ -77,6 +82,7 @@ class Transfers(Part):
             self._coordinator.scheduler.attempts.note_progress(attempt, meter.size)
         return response
 
+    @needs(Right.DAEMON)
     async def _take_upload(self, request: web.Request) -> web.Response:
         attempt, job = self._find(request)
         self._note(attempt, TransferStage.OUTPUT_STARTED)
@@ -91,7 +97,8 @@ class Transfers(Part):
     async def _stage_outputs(
         self, attempt: AttemptId, job: Job, items: Iterator[stream.Item]
     ) -> TransferResult:
-        staging = Staging(transfer_plan.OutputTargets(job.matched_ad()), self._manifests)
+        targets, files = transfer_plan.OutputTargets(job.matched_ad()), self._coordinator.files
+        staging = Staging(targets, self._manifests, job.cluster.file_owner, files.of)
 
         def stage() -> TransferResult:
             try:

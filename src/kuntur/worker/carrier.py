@@ -15,6 +15,7 @@ _THREADS = 32
 
 class Carrier:
     def __init__(self, home: Home, config: LiveConfig, files: JobFiles) -> None:
+        self._files = files
         self._threads = ThreadPoolExecutor(_THREADS)
         self._transfers: dict[str, Transfer] = {}
 
@@ -22,7 +23,8 @@ class Carrier:
         self, order: Fetch | Send, door: Door
     ) -> asyncio.Future[tuple[TransferFailure | None, Catalog]]:
         """The future fails with `TransferBroke` if the same transfer may work later."""
-        transfer = self._transfers[order.key] = Transfer(door, order)
+        access = self._files.of(order.terms.account)
+        transfer = self._transfers[order.key] = Transfer(door, order, access)
         outcome = asyncio.get_running_loop().run_in_executor(self._threads, transfer.run)
         outcome.add_done_callback(lambda _: self._transfers.pop(order.key))
         return outcome

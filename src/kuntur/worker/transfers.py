@@ -2,14 +2,15 @@
 
 import contextlib
 import http.client
-import os
 import socket
 from typing import NamedTuple
 
 from kuntur.files import stream
+from kuntur.files.access import Access
 from kuntur.files.receiving import receive
 from kuntur.files.sandbox import Sandbox, collect
 from kuntur.host.endpoints import Endpoint
+from kuntur.host.sandboxes import make_sandbox
 from kuntur.machine.claims import Fetch, Send
 from kuntur.model.transfers import Catalog, TransferFailure, TransferResult
 from kuntur.protocol import link
@@ -30,7 +31,8 @@ class Door(NamedTuple):
 
 
 class Transfer:
-    def __init__(self, door: Door, order: Fetch | Send) -> None:
+    def __init__(self, door: Door, order: Fetch | Send, access: Access) -> None:
+        self._access = access
         self._connection = door.server.connection()
         self._headers = door.headers
         self._order = order
@@ -58,9 +60,9 @@ class Transfer:
                 connection.shutdown(socket.SHUT_RDWR)
 
     def _fetch(self) -> tuple[TransferFailure | None, Catalog]:
-        sandbox = Sandbox(self._order.terms.sandbox)
+        sandbox = Sandbox(self._order.terms.sandbox, self._access)
         try:
-            os.makedirs(sandbox.path, 0o700, exist_ok=True)
+            make_sandbox(sandbox.path, self._order.terms.account)
         except OSError as error:
             return stream.failure("create", sandbox.path, error, sending=False), {}
         self._connection.request("GET", self._route(link.Cargo.INPUTS), headers=self._headers)
@@ -70,8 +72,9 @@ class Transfer:
         return result.failure, sandbox.catalog
 
     def _send(self, order: Send) -> TransferFailure | None:
-        sources = collect(order.terms.sandbox, order.listed, order.rules, order.terms.catalog)
-        chunks = stream.to_chunks(stream.read_sources(sources, order.rules.max_bytes))
+        terms, access = order.terms, self._access
+        sources = collect(terms.sandbox, order.listed, order.rules, terms.catalog, access)
+        chunks = stream.to_chunks(stream.read_sources(sources, order.rules.max_bytes, access))
         with contextlib.suppress(BrokenPipeError):  # an early refusal can still be read
             self._connection.request("PUT", self._route(order.cargo), chunks, self._headers)
         with self._connection.getresponse() as response:
