@@ -44,6 +44,11 @@ def up(settings: tuple[str, ...]) -> None:
         )
 
 
+@click.command("reconfig")
+def reconfig() -> None:
+    """Soon."""
+
+
 @click.command("down")
 def down() -> None:
     """Stop your pool. Its queue and history are kept.

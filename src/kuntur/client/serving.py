@@ -1,27 +1,96 @@
-"""Turn this process into a shared pool's server or worker. Not part of the public API."""
+"""Turn this process into one of a shared pool's. Not part of the public API."""
 
 import os
+import stat
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
-from kuntur.host.home import Home, Role
+from kuntur.client import personal
+from kuntur.errors import PoolError
+from kuntur.formats.config import load_config, save_settings
+from kuntur.host import systemd
+from kuntur.host.home import SYSTEM_HOME, Home, Role, replace_file
+from kuntur.host.remote import endpoint_of
+from kuntur.host.spawning import daemon_command, daemon_environment, spawn, start_lock
 
 
-def become_server(address: str) -> NoReturn:
-    home = Home()
+def service_home(role: Role) -> Home:
+    if os.environ.get("KUNTUR_HOME"):
+        return Home()
+    if os.geteuid() == 0:
+        return Home(SYSTEM_HOME)
+    # The user's commands find a server in the usual home. A worker leaves that to a personal pool.
+    return Home() if role == "server" else Home(Home().path / "worker")
+
+
+def server_address(home: Home, given: str | None) -> str:
+    if (address := home.saved_address() if given is None else given) is None:
+        raise PoolError(
+            f"no address is saved in {home.path}",
+            remedy="Give one, as in `kuntur server --listen :9618`.",
+        )
+    return address
+
+
+def prepare_worker(home: Home, tokens: Sequence[str], settings: Sequence[str]) -> list[str]:
+    """`prepare`, and save the tokens."""
+    if not tokens and not home.is_joined():
+        raise PoolError(
+            f"no token is saved in {home.path}",
+            remedy="Get one with `kuntur token join` on the server, and give it with --join.",
+        )
+    by_pool = {endpoint_of(token).key: token for token in map(str.strip, tokens)}
+    warnings = prepare(home, settings)
+    if tokens:
+        replace_file(home.servers_file, "".join(f"{token}\n" for token in by_pool.values()), 0o600)
+    return warnings
+
+
+def check_vacant(home: Home, role: Role) -> None:
+    if (pid := home.pid(role)) is not None:
+        raise PoolError(
+            f"a {role} is already running in {home.path}, as process {pid}",
+            remedy="Stop it first, or give this one a KUNTUR_HOME of its own.",
+        )
+
+
+def write_units(home: Home, role: Role, folder: Path) -> list[Path]:
+    environment = daemon_environment(home)
+    kept = {key: environment[key] for key in ("KUNTUR_HOME", "KUNTUR_CONFIG") if key in environment}
+    roles: list[Role] = ["worker", "starter"] if role == "worker" else [role]
+    return systemd.write_units(roles, folder, os.path.abspath(sys.argv[0]), kept)
+
+
+def become(home: Home, role: Role, *options: str) -> NoReturn:
+    """A new program, so that no token stays on its command line."""
+    if role == "worker":
+        _start_starter(home)
+    environment = daemon_environment(home)
+    os.chdir("/")
+    os.execve(sys.executable, daemon_command(home, role, "-", *options), environment)
+
+
+def prepare(home: Home, settings: Sequence[str]) -> list[str]:
+    """Make the home, save the settings, and return the configuration's warnings."""
     home.create()
-    home.shared_marker.touch()
-    _become(home, "server", address)
+    is_personal = not home.is_shared() and not home.is_joined()
+    if is_personal and (home.pid("server") or home.pid("starter")):
+        raise PoolError(
+            f"a personal pool is running in {home.path}",
+            remedy="Stop it with `kuntur down`, or set KUNTUR_HOME to another folder.",
+        )
+    # Users pass through it, to the server's socket and to their sandboxes.
+    home.path.chmod(home.path.stat().st_mode | stat.S_IXGRP | stat.S_IXOTH)
+    os.umask(0o022)  # and their commands read its configuration
+    save_settings(home.path, settings)
+    personal.check_configuration(home)
+    return load_config(home.path).warnings()
 
 
-def become_worker(tokens: Sequence[str]) -> NoReturn:
-    home = Home()
-    home.create()
-    home.servers_file.write_text("\n".join(tokens))
-    _become(home, "worker", "joined")
-
-
-def _become(home: Home, role: Role, option: str) -> NoReturn:
-    command = [sys.executable, "-P", "-m", f"kuntur.{role}", str(home.path), "-", option]
-    os.execv(sys.executable, command)
+def _start_starter(home: Home) -> None:
+    with start_lock(home) as lock:
+        assert lock is not None
+        if home.pid("starter") is None:
+            spawn(home, "starter", lock)

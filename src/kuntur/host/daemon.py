@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import NoReturn
 
 from kuntur.errors import KunturError, PoolError
 from kuntur.host import logs
@@ -28,6 +29,7 @@ class Daemon:
         self.home = home
         self.role = role
         self._has_log = False
+        self._service_manager = os.environ.pop("NOTIFY_SOCKET", None)
         _shed_inheritance()
         home.create()
         self._pid_file = os.open(home.pid_file(role), os.O_RDWR | os.O_CREAT, 0o644)
@@ -57,10 +59,16 @@ class Daemon:
 
     def announce(self, news: str) -> None:
         """Log what whoever runs the process in the foreground is waiting to hear."""
-        logging.info("%s", news)
+        logging.info(news.splitlines())
         if self.in_foreground:
             with contextlib.suppress(OSError):
                 print(news, flush=True)
+
+    def report_ready(self) -> None:
+        if self._service_manager:
+            from kuntur.host.systemd import notify_ready
+
+            notify_ready(self._service_manager)
 
     def is_abandoned(self) -> bool:
         """Was the home deleted? No command could reach or stop this process any more."""
@@ -93,9 +101,17 @@ def run_daemon(role: Role, serve: Callable[..., None]) -> None:
         daemon = Daemon(Home(home), role, in_foreground=start_lock == "-")
         if start_lock != "-":
             os.close(int(start_lock))
+        if role == "starter":
+            daemon.report_ready()  # with its pid file held, the worker starts no other
         serve(daemon, *options)
     except (KunturError, OSError) as error:
-        sys.exit(f"ERROR: {error}" if start_lock == "-" else str(error))
+        with contextlib.suppress(OSError):
+            print(f"ERROR: {error}" if start_lock == "-" else error, file=sys.stderr, flush=True)
+        _exit(1)
     daemon.retire()
+    _exit(0)
+
+
+def _exit(status: int) -> NoReturn:
     logging.shutdown()
-    os._exit(0)  # a thread that is stuck on a hung mount must not keep the process alive
+    os._exit(status)  # a thread that is stuck on a hung mount must not keep the process alive

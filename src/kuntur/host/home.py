@@ -33,7 +33,7 @@ class Home:
         self.start_lock = self.run / "start.lock"
         self.stay_marker = self.run / "stay"  # present if `kuntur up` asked for the pool
         self.down_marker = self.run / "down"  # holds the time of a `kuntur down` still in force
-        self.shared_marker = self.path / "shared"  # present once `kuntur server` has run here
+        self.shared_marker = self.path / "shared"  # holds the address of `kuntur server`
         self.servers_file = self.run / "servers"  # the tokens of `kuntur worker`, one a line
 
     def is_shared(self) -> bool:
@@ -43,6 +43,20 @@ class Home:
     def is_joined(self) -> bool:
         """Is it the home of a `kuntur worker`?"""
         return os.path.exists(self.servers_file)
+
+    def saved_address(self) -> str | None:
+        return self.shared_marker.read_text().strip() if self.is_shared() else None
+
+    def save_address(self, address: str | None) -> None:
+        """With an address the home is a shared pool's, and with None it is not."""
+        if address is None:
+            self.shared_marker.unlink(missing_ok=True)
+        elif address != self.saved_address():
+            replace_file(self.shared_marker, f"{address}\n", 0o644)
+
+    def companion(self) -> "Home":
+        """Of the worker that runs a shared server's local and scheduler universe jobs."""
+        return Home(self.path / "local")
 
     def create(self) -> None:
         try:
@@ -114,6 +128,16 @@ class Home:
             listener.bind(path)
         listener.listen(1024)
         return listener
+
+
+def replace_file(path: Path, text: str, mode: int) -> None:
+    """Whole or not at all."""
+    fresh = path.with_name(f"{path.name}.new")
+    with open(os.open(fresh, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "w") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    fresh.replace(path)
 
 
 def _default_home() -> Path:

@@ -26,22 +26,32 @@ def start_lock(home: Home, *, wait: bool = True) -> Iterator[int | None]:
         yield descriptor
 
 
-def spawn(home: Home, role: Role, lock: int) -> "Popen[bytes]":
+def daemon_command(home: Home, role: Role, *arguments: str) -> list[str]:
+    """See `run_daemon` for the arguments."""
+    return [sys.executable, "-P", "-m", f"kuntur.{role}", str(home.path), *arguments]
+
+
+def daemon_environment(home: Home) -> dict[str, str]:
+    environment = os.environ | {"KUNTUR_HOME": str(home.path)}
+    environment.pop("KUNTUR_TOKEN", None)  # jobs may inherit the rest
+    if config := environment.get("KUNTUR_CONFIG"):
+        environment["KUNTUR_CONFIG"] = os.path.abspath(config)
+    return environment
+
+
+def spawn(home: Home, role: Role, lock: int, *options: str) -> "Popen[bytes]":
     """The process shares the start lock until it has its pid file, even if the caller dies."""
     import subprocess
     import threading
 
-    environment = os.environ | {"KUNTUR_HOME": str(home.path)}
-    if config := environment.get("KUNTUR_CONFIG"):
-        environment["KUNTUR_CONFIG"] = os.path.abspath(config)
     with home.stderr_file(role).open("wb") as stderr:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"kuntur.{role}", home.path, str(lock)],
+            daemon_command(home, role, str(lock), *options),
             stdin=subprocess.DEVNULL,
             stdout=stderr,
             stderr=stderr,
             cwd="/",
-            env=environment,
+            env=daemon_environment(home),
             start_new_session=True,
             pass_fds=[lock],
         )

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import logging
+import shlex
 import signal
 import time
 from collections.abc import Awaitable, Callable
@@ -12,12 +13,13 @@ import uvloop
 from aiohttp import web
 
 import kuntur
-from kuntur.errors import ConfigError, PoolError
+from kuntur.errors import ConfigError, KunturError, PoolError
 from kuntur.files.broker import Broker
 from kuntur.files.checkpoints import Checkpoints
 from kuntur.files.spool import Spool
-from kuntur.formats.config import knobs, load_config
+from kuntur.formats.config import Config, knobs, load_config
 from kuntur.host.daemon import Daemon
+from kuntur.host.home import SYSTEM_HOME, Home
 from kuntur.host.log_settings import apply_log_settings
 from kuntur.host.reloading import LiveConfig
 from kuntur.host.spawning import start_lock
@@ -28,6 +30,7 @@ from kuntur.protocol import api
 from kuntur.scheduler.admission import Identity
 from kuntur.scheduler.scheduler import Scheduler
 from kuntur.server.callers import needs
+from kuntur.server.companion import Companion, Minder
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.gate import Gate
 from kuntur.server.job_routes import JobRoutes
@@ -56,22 +59,48 @@ _PARTING_SECONDS = 5.0
 def serve(daemon: Daemon, address: str | None = None) -> None:
     """With an address to listen on, the pool is a shared one."""
     config = LiveConfig(lambda: load_config(daemon.home.path, subsystem="SCHEDD"))
-    listeners = open_listeners(daemon.home, config.at_start, address)
+    listeners = _listen(daemon.home, config.at_start, address)
+    minder = None if address is None else Minder(daemon.home)
     broker = None if address is None else give_up_root(daemon, config.at_start)
     apply_log_settings(daemon, config)
+
+    async def run() -> None:
+        await _Server(daemon, config, listeners, broker, minder).run()
+
     # Not `uvloop.run`, whose clean-up waits for tasks that may be stuck on a hung mount.
-    uvloop.new_event_loop().run_until_complete(_run(daemon, config, listeners, broker))
+    uvloop.new_event_loop().run_until_complete(run())
 
 
-async def _run(
-    daemon: Daemon, config: LiveConfig, listeners: Listeners, broker: Broker | None
-) -> None:
-    await _Server(daemon, config, listeners, broker).run()
+def _listen(home: Home, config: Config, address: str | None) -> Listeners:
+    """An address that does not work leaves the home as it was."""
+    earlier = home.saved_address()
+    if address is None and earlier is not None:  # it would run every user's jobs as its own
+        raise PoolError(f"{home.path} is a shared pool's home", remedy="Run `kuntur server`.")
+    home.save_address(address)
+    try:
+        return open_listeners(home, config, address)
+    except (KunturError, OSError):
+        home.save_address(earlier)
+        raise
+
+
+def _welcome(home: Home, address: str) -> str:
+    here = "" if home.path == SYSTEM_HOME else f"KUNTUR_HOME={shlex.quote(str(home.path))} "
+    return (
+        f"The server is listening, and other machines reach it at {address}.\n"
+        f"To add a machine, get a token here:  {here}kuntur token join\n"
+        "and give it to that machine:         kuntur worker --join TOKEN"
+    )
 
 
 class _Server:
     def __init__(
-        self, daemon: Daemon, config: LiveConfig, listeners: Listeners, broker: Broker | None
+        self,
+        daemon: Daemon,
+        config: LiveConfig,
+        listeners: Listeners,
+        broker: Broker | None,
+        minder: Minder | None,
     ) -> None:
         self._listeners = listeners
         self._daemon = daemon
@@ -107,6 +136,8 @@ class _Server:
             *(part(coordinator) for part in (*plain, Upkeep, Mail)),
             *(part(coordinator, workers) for part in (Tailing, Streaming, Transfers)),
         ]
+        if minder is not None:
+            self._parts.append(Companion(coordinator, minder))
         self._configure()
         self._stopping = asyncio.Event()
         self._needed_at = time.monotonic()
@@ -124,10 +155,13 @@ class _Server:
         ]
         stop_listening = await self._gate.open(routes, self._note_use)
         coordinator.background.start(self._keep_time(stop_listening))
+        if coordinator.is_shared:
+            self._daemon.announce(_welcome(self._daemon.home, self._listeners.address))
+            self._daemon.report_ready()
         await self._stopping.wait()
         if coordinator.crashed.done():
             logging.critical("stopping after a fault", exc_info=coordinator.crashed.exception())
-            return
+            raise PoolError("the server met a fault", remedy="Read its log, and start it again.")
         with contextlib.suppress(TimeoutError, PoolError):
             async with asyncio.timeout(_PARTING_SECONDS):
                 await coordinator.committed()
