@@ -1,0 +1,77 @@
+"""The Linux calls that keep accounts apart, and that Python's `os` lacks."""
+
+import ctypes
+import errno
+import os
+
+_LIBC = ctypes.CDLL(None, use_errno=True)
+
+_PR_SET_DUMPABLE, _PR_SET_NAME = 4, 15
+_OPENAT2, _AT_FDCWD, _RESOLVE_NO_MAGICLINKS = 437, -100, 2
+_KEYCTL = {"x86_64": 250, "aarch64": 219, "riscv64": 219, "ppc64le": 271}
+_KEYCTL_JOIN_SESSION_KEYRING = 1
+_CONTROL_FILE_SYSTEMS = {
+    0x9FA0,  # proc
+    0x62656572,  # sysfs
+    0x27E0EB,  # cgroup
+    0x63677270,  # cgroup2
+    0x64626720,  # debugfs
+    0x74726163,  # tracefs
+    0x73636673,  # securityfs
+    0xF97CFF8C,  # selinuxfs
+    0x62656570,  # configfs
+    0x42494E4D,  # binfmt_misc
+}
+
+
+def become(uid: int, gid: int, groups: list[int]) -> None:
+    """For good. The account's other processes can neither trace this one nor read its memory."""
+    os.setgroups(groups)
+    os.setresgid(gid, gid, gid)
+    os.setresuid(uid, uid, uid)
+    if _LIBC.prctl(_PR_SET_DUMPABLE, *[ctypes.c_ulong(0)] * 4) != 0:
+        raise _last_error()
+
+
+def leave_keyring() -> None:
+    """Whoever inherits a session's keyring may read its keys, whatever his uid."""
+    if number := _KEYCTL.get(os.uname().machine):
+        _LIBC.syscall(ctypes.c_long(number), ctypes.c_long(_KEYCTL_JOIN_SESSION_KEYRING), None)
+
+
+def name_process(name: str) -> None:
+    _LIBC.prctl(_PR_SET_NAME, name.encode(), *[ctypes.c_ulong(0)] * 3)
+
+
+def open_plainly(path: bytes, flags: int, mode: int) -> int:
+    """As `os.open`, but not through a link such as /proc/self/exe or /dev/stdout.
+
+    Those skip the permissions of the folders above their targets, and mean this process.
+    """
+    creates = flags & os.O_CREAT or flags & os.O_TMPFILE == os.O_TMPFILE
+    how = (ctypes.c_uint64 * 3)(
+        flags | os.O_CLOEXEC, mode if creates else 0, _RESOLVE_NO_MAGICLINKS
+    )
+    numbers = ctypes.c_long(_OPENAT2), ctypes.c_long(_AT_FDCWD)
+    descriptor: int = _LIBC.syscall(*numbers, path, how, ctypes.c_size_t(ctypes.sizeof(how)))
+    if descriptor >= 0:
+        return descriptor
+    error = _last_error()
+    if error.errno in (errno.ENOSYS, errno.EPERM):  # before Linux 5.6, or under a seccomp filter
+        return os.open(path, flags, mode)
+    if error.errno == errno.ELOOP and not flags & os.O_NOFOLLOW and os.path.exists(path):
+        raise OSError(errno.EACCES, "Permission denied: the path leads through a link in /proc")
+    raise error
+
+
+def is_control_file(descriptor: int) -> bool:
+    """Is it in /proc, /sys or the like, where a read or write has the rights of who does it?"""
+    status = (ctypes.c_long * 32)()  # more than a struct statfs, whose first field is the type
+    if _LIBC.fstatfs(descriptor, status) != 0:
+        raise _last_error()
+    return status[0] & 0xFFFFFFFF in _CONTROL_FILE_SYSTEMS
+
+
+def _last_error() -> OSError:
+    number = ctypes.get_errno()
+    return OSError(number, os.strerror(number))
