@@ -1,23 +1,85 @@
 """The server's way to each job's files."""
 
+import asyncio
+import errno
+import os
+import pwd
+from collections.abc import Callable
+from concurrent.futures import Executor
+from functools import cache
+from typing import NoReturn, TypeVar, TypeVarTuple, cast
+
 from kuntur.files.access import OWN, Access
 from kuntur.files.broker import Broker
+from kuntur.files.lanes import Lanes
 from kuntur.files.spool import Spool
 from kuntur.model.accounts import FileOwner
 
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+_THREADS_EACH = 32
+
 
 class UserFiles:
-    """With no broker, the server reaches the files of its own user and of no other."""
+    """With no broker, the server reaches the files of its own user and of no other.
 
-    def __init__(self, broker: Broker | None, spool: Spool) -> None:
+    In a personal pool every job is that user's, whatever the account was called at the time.
+    """
+
+    def __init__(self, broker: Broker | None, spool: Spool, *, is_shared: bool = False) -> None:
         self.spool = spool
         self._broker = broker
+        self._is_shared = is_shared
+        self._lanes = Lanes(_THREADS_EACH)
+        if is_shared:
+            _own_names()  # now, since a directory service may be slow
 
     @property
     def reaches_all_accounts(self) -> bool:
         return self._broker is not None
 
+    def reaches(self, name: str) -> bool:
+        return self._broker is not None or not self._is_shared or name in _own_names()
+
     def of(self, owner: FileOwner) -> Access:
         if isinstance(owner, int):
             return self.spool.access(owner)
-        return OWN if self._broker is None else self._broker.access(owner)
+        if self._broker is not None:
+            return self._broker.access(owner)
+        return OWN if self.reaches(owner) else cast(Access, _OutOfReach(owner))
+
+    def threads(self, owner: FileOwner) -> Executor:
+        """For work that may block on this owner's files. The spool is one disk, and has one set."""
+        return self._lanes[None if isinstance(owner, int) else owner]
+
+    async def run(
+        self, owner: FileOwner, function: Callable[[*Arguments], T], *arguments: *Arguments
+    ) -> T:
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self.threads(owner), function, *arguments)
+
+
+class _OutOfReach:
+    """An `Access` that refuses everything."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, operation: str) -> Callable[..., NoReturn]:
+        return self._refuse
+
+    def _refuse(self, path: str = "", *_: object, **__: object) -> NoReturn:
+        reason = (
+            f"Permission denied: the server was not started as root, so cannot act as {self._name}"
+        )
+        raise OSError(errno.EACCES, reason, path)
+
+
+@cache
+def _own_names() -> set[str]:
+    uid = os.geteuid()
+    try:
+        return {pwd.getpwuid(uid).pw_name}
+    except KeyError:  # containers often run under an id that has no account
+        return {str(uid)}
