@@ -25,16 +25,20 @@ _WOULD_AFFECT_JOBS: dict[str, tuple[str, ...]] = {
     "CLASSAD_ENABLE_USER_HOME": ("true", "1"),
     "ENVIRONMENT_VALUE_FOR_UNASSIGNED.*": ("10000",),
     "CGROUP_MEMORY_LIMIT_POLICY": ("none",),
-    "SYSTEM_(PERIODIC|ON_EXIT)_(HOLD|RELEASE|REMOVE|VACATE)(_NAMES)?": _OFF,
-    "(JOB_TRANSFORM|SUBMIT_REQUIREMENT|GROUP)_NAMES|(STARTD|SCHEDD)_CRON_JOBLIST": (),
+    "SYSTEM_ON_(EXIT_(HOLD|REMOVE)|VACATE_COOL_DOWN)|PER_JOB_HISTORY_DIR": _OFF,
+    "SYSTEM_MAX_RELEASES": ("-1",),
+    "(JOB_TRANSFORM|SUBMIT_REQUIREMENT)_NAMES|(STARTD|SCHEDD)_CRON_JOBLIST": (),
     "(STARTD|SUBMIT)_(ATTRS|EXPRS)|APPEND_(REQ|RANK).*|DEFAULT_RANK.*|JOB_DEFAULT_.*": (),
     "MAX_JOBS_(RUNNING|SUBMITTED|PER_OWNER|PER_SUBMISSION)": (),
-    "MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER|CONCURRENCY_LIMIT_DEFAULT.*": (),
     "MAX_TRANSFER_(IN|OUT)PUT_MB": ("-1",),
     "(IMMUTABLE|PROTECTED)_JOB_ATTRS|FLOCK_TO|JOB_ROUTER_ROUTE_NAMES|FILETRANSFER_PLUGINS": (),
-    r"(?!DETECTED_|MAX_|.*(CPUS|SIZE|TIME|RATE|QUERY)_)[\w.]+_LIMIT": (),
-    "NEGOTIATOR_(PRE|POST)_JOB_RANK|DEFAULT_PRIO_FACTOR|PRIORITY_HALFLIFE": (),
+    "NEGOTIATOR_(PRE|POST)_JOB_RANK|GROUP_SORT_EXPR": (),
+    "NEGOTIATOR_(SLOT|SLOT_POOLSIZE|SUBMITTER|JOB)_CONSTRAINT": ("true",),
+    "NEGOTIATOR_(USE_SLOT_WEIGHTS|STRICT_ENFORCE_QUOTA)": ("true", "1"),
+    "GROUP_DYNAMIC_MACH_CONSTRAINT": ("true",),
+    "NEGOTIATOR_DISCOUNT_SUSPENDED_RESOURCES": _OFF,
 }
+_HISTORY_FILES = re.compile("max_history_(log|rotations)|rotate_history_(daily|monthly)")
 _POLICY_NEEDS = {"suspend": "WANT_SUSPEND", "want_hold": "PREEMPT"}
 # Other knobs of HTCondor's that are a letter or two away from one of ours.
 _NOT_TYPOS = re.compile(
@@ -52,7 +56,12 @@ def advise(table: MacroTable) -> Iterator[str]:
             yield f"{definition.where}: {futile}"
         if key in REGISTRY or key in STOCK_MACROS or _is_applied_to_slots(key, in_use):
             continue
-        if _would_affect_jobs(table, key, definition, key in in_use):
+        if _HISTORY_FILES.fullmatch(key):
+            yield (
+                f"{definition.where}: Kuntur does not apply {definition.name}, since its history "
+                "is not a file. Limit it with MAX_HISTORY_DAYS or MAX_HISTORY_JOBS."
+            )
+        elif _would_affect_jobs(table, key, definition):
             yield (
                 f"{definition.where}: Kuntur does not apply {definition.name}, "
                 "so jobs run as if it were not set."
@@ -118,9 +127,7 @@ def _names_in_use(table: MacroTable) -> set[str]:
     return names
 
 
-def _would_affect_jobs(table: MacroTable, key: str, definition: Definition, in_use: bool) -> bool:
-    if in_use and key.endswith("_limit"):  # a site's own helper, not a concurrency limit
-        return False
+def _would_affect_jobs(table: MacroTable, key: str, definition: Definition) -> bool:
     for pattern, harmless in _WOULD_AFFECT_JOBS.items():
         if re.fullmatch(pattern, key.upper()):
             value = "".join(_expanded(table, definition).lower().split())

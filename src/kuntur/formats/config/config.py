@@ -7,6 +7,8 @@ from kuntur.errors import ConfigError, KunturError
 from kuntur.formats.config import knobs
 from kuntur.formats.config.advice import ATTRIBUTE_LISTS, advise
 from kuntur.formats.config.knob import REGISTRY, Knob, parse_expression
+from kuntur.formats.config.sharing import advise_on_groups, sharing_rules
+from kuntur.formats.config.site_rules import futile_site_rules, site_rules
 from kuntur.formats.macros import Definition, MacroTable, values
 from kuntur.formats.macros.table import BUILT_IN
 
@@ -91,9 +93,11 @@ class Config:
         """
         for knob in knobs.declared():
             self[knob]
+        site_rules(self)
         for listing in ATTRIBUTE_LISTS:
             for name, _ in self.listed(listing):
                 self.expression(name)
+        sharing_rules(self)
         if slots and self.text("IsStartd") == "true":
             from kuntur.formats.config.slots.checking import check_slots
 
@@ -101,12 +105,13 @@ class Config:
 
     def warnings(self) -> list[str]:
         """Settings that will not do what their author meant, each with its place."""
-        return [*self._reading_warnings, *advise(self._table)]
+        return [*self._reading_warnings, *advise(self._table), *futile_site_rules(self), *advise_on_groups(self)]
 
     def changed(self, other: "Config") -> list[Knob[Any]]:
         changed = [knob for knob in knobs.declared() if self._differs(other, knob)]
         settings = (*other.settings(), *self.settings())
         names = {name.lower(): name for name in (s.name.rpartition(".")[2] for s in settings)}
+        names |= {s.name.lower(): s.name for s in settings if "." in s.name}  # of a subgroup
         families = knobs.families()
         for key, name in names.items():
             family = next((family for family in families if family.match(name)), None)

@@ -7,6 +7,7 @@ A default is text, and may refer to other macros. A knob that is set to nothing 
 except that text and word lists are then empty, and an optional knob is None.
 
 A name with `<N>` or `<name>` in it declares a family: `config[NUM_SLOTS_TYPE.member(2)]`.
+So do `<group>` and `<limit>`, which may hold dots.
 """
 
 import copy
@@ -65,6 +66,7 @@ class Knob(Generic[T]):
     def match(self, name: str) -> re.Match[str] | None:
         """Whether the name is of this family. The groups are what stands for each placeholder."""
         pattern = self.name.replace("<N>", r"(0|[1-9]\d{0,8})").replace("<name>", r"(\w+)")
+        pattern = pattern.replace("<group>", r"([\w.-]+)").replace("<limit>", r"(\w+(?:\.\w+)?)")
         return re.fullmatch(pattern, name, re.IGNORECASE | re.ASCII)
 
     def __repr__(self) -> str:
