@@ -40,6 +40,8 @@ class HoldCode(IntEnum):
     MissedDeferredExecutionTime = 20
     StartdHeldJob = 21
     UnableToInitUserLog = 22
+    SystemPolicy = 26
+    SystemPolicyUndefined = 27
     MaxTransferInputSizeExceeded = 32
     MaxTransferOutputSizeExceeded = 33
     JobOutOfResources = 34
@@ -57,6 +59,7 @@ class VacateCode(IntEnum):
     """The values of `VacateReasonCode`: why a job that may run again had to leave its machine."""
 
     JobPolicyVacate = 1000
+    SystemPolicyVacate = 1001
     UserVacateJob = 1004
     StartdPreemptExpression = 1011
     StartdShutdown = 1013

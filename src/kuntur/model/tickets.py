@@ -36,6 +36,7 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     operation: str | None = None
     path: str | None = None
     errno: int | None = None
+    knob: str | None = None  # that holds the expression, if it is the site's policy for jobs
 
 
 class Cause(Struct, frozen=True, omit_defaults=True):

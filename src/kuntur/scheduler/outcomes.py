@@ -68,7 +68,7 @@ class Outcomes:
         job.setbacks = 0
         accounting.increase(job.ad, "NumJobCompletions")
         usage = accounting.run_usage(attempt, ticket)
-        ruling = policy.at_exit(job, now)
+        ruling = policy.at_exit(job, self._queue.site, now)
         if ruling is None:
             accounting.note_committed_time(job.ad, attempt, ticket)
             terminated = events.Terminated(

@@ -1,38 +1,30 @@
-"""What a job's own policy asks for, periodically and when its program exits.
+"""What a job's own policy and the site's ask for, periodically and when its program exits.
 
-The checks come in HTCondor's order, the first that fires wins, and the reasons are in its words.
-An expression that is undefined or an error does not fire.
+The checks come in HTCondor's order, each of the job's before the site's of the same kind. The first
+that fires wins, and the reasons are in HTCondor's words. An undefined expression does not fire.
 """
-
-from enum import Enum, auto
-from typing import NamedTuple
 
 from kuntur.classad import EvaluationLimit, Expr, is_true, unparse
 from kuntur.model.jobs import HoldCode, Status, VacateCode
 from kuntur.model.tickets import Cause, Evidence, Who
+from kuntur.scheduler.damage import UNREADABLE
 from kuntur.scheduler.fit import values_read
 from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.references import reads
+from kuntur.scheduler.rulings import Ruling as Ruling
+from kuntur.scheduler.rulings import Step as Step
+from kuntur.scheduler.site_policy import SitePolicy
 
 _ACTIVE = (Status.IDLE, Status.RUNNING, Status.SUSPENDED)
 _TIMERS = ("AllowedJobDuration", "AllowedExecuteDuration", "TimerRemove", "DeferralTime")
 _EXPRESSIONS = ("PeriodicHold", "PeriodicRelease", "PeriodicRemove", "PeriodicVacate")
-
-
-class Step(Enum):
-    HOLD = auto()
-    RELEASE = auto()
-    REMOVE = auto()
-    REQUEUE = auto()
-    VACATE = auto()
-
-
 _CODES = {Step.HOLD: HoldCode.JobPolicy, Step.VACATE: VacateCode.JobPolicyVacate}
 
-
-class Ruling(NamedTuple):
-    step: Step
-    cause: Cause
+_TIMER, _REMOVE = ("TimerRemove", Step.REMOVE), ("PeriodicRemove", Step.REMOVE)
+_OF_ACTIVE = (_TIMER, ("PeriodicHold", Step.HOLD), _REMOVE)
+_OF_RUNNING = (("PeriodicVacate", Step.VACATE), *_OF_ACTIVE)
+_OF_RELEASABLE = (_TIMER, ("PeriodicRelease", Step.RELEASE), _REMOVE)
+_OF_OTHERS = (_TIMER, _REMOVE)
 
 
 def is_set(job: Job) -> bool:
@@ -50,17 +42,31 @@ def reads_clock(job: Job) -> bool:
     return found.volatile or found.dynamic or any(name in job.ad for name in _TIMERS)
 
 
-def periodic(job: Job, now: float) -> Ruling | None:
-    try:
-        return _periodic(job, now)
-    except EvaluationLimit as limit:
-        return _unusable(limit) if job.status in _ACTIVE else None
+def periodic(job: Job, site: SitePolicy, now: float) -> Ruling | None:
+    if site.is_set:
+        site.begin(now)
+    if job.status is Status.REMOVED:
+        return None
+    is_running = job.status in (Status.RUNNING, Status.SUSPENDED)
+    may_vacate = is_running and job.attempt is not None and job.attempt.stop is None
+    return _first(job, site, now, is_periodic=True, may_vacate=may_vacate)
 
 
-def at_exit(job: Job, now: float) -> Ruling | None:
+def before_start(job: Job, site: SitePolicy, now: float) -> Ruling | None:
+    """What periodic policy asks for, if the site's has anything against this idle job."""
+    site.begin(now)
+    objection = site.ruling(job, Step.HOLD) or site.ruling(job, Step.REMOVE)
+    return objection and (periodic(job, site, now) or objection)
+
+
+def at_exit(job: Job, site: SitePolicy, now: float) -> Ruling | None:
     """None means that the job is complete. Its ad must already say how it exited."""
+    if site.is_set:
+        site.begin(now)
+    if ruling := _first(job, site, now, is_periodic=False, may_vacate=False):
+        return ruling
     try:
-        if ruling := _by_expression(job, now) or _if_true(job, "OnExitHold", Step.HOLD, now):
+        if ruling := _if_true(job, "OnExitHold", Step.HOLD, now):
             return ruling
         leave = job.evaluate("OnExitRemove", now)
         if isinstance(leave, int | float) and not leave:
@@ -70,26 +76,48 @@ def at_exit(job: Job, now: float) -> Ruling | None:
     return None
 
 
-def _periodic(job: Job, now: float) -> Ruling | None:
-    if job.status is Status.REMOVED:
+def _first(
+    job: Job, site: SitePolicy, now: float, *, is_periodic: bool, may_vacate: bool
+) -> Ruling | None:
+    is_active = job.status in _ACTIVE
+    if is_periodic and is_active and (ruling := _overdue(job, now)):
+        return _unless_overruled(job, site, ruling)
+    steps = (_OF_RUNNING if may_vacate else _OF_ACTIVE) if is_active else _steps_at_rest(job)
+    for name, step in steps:
+        if ruling := _own(job, name, step, now):
+            return _unless_overruled(job, site, ruling)
+        # A rule that cannot be evaluated asks for a hold, which is only for an active job.
+        is_asked = site.is_set and name != "TimerRemove"
+        if is_asked and (ruling := site.ruling(job, step)) and (is_active or ruling.step is step):
+            return ruling
+    return None
+
+
+def _steps_at_rest(job: Job) -> tuple[tuple[str, Step], ...]:
+    if job.status is not Status.HELD or job.ad.get("HoldReasonCode") == HoldCode.UserRequest:
+        return _OF_OTHERS
+    return _OF_OTHERS if UNREADABLE in job.ad else _OF_RELEASABLE
+
+
+def _own(job: Job, name: str, step: Step, now: float) -> Ruling | None:
+    if name not in job.ad:
         return None
-    if job.status in _ACTIVE and (ruling := _overdue(job, now)):
-        return ruling
-    ruling = _by_expression(job, now)
-    if ruling is None and job.status is Status.RUNNING and job.attempt and not job.attempt.stop:
-        return _if_true(job, "PeriodicVacate", Step.VACATE, now)
-    return ruling
+    try:
+        if name != "TimerRemove":
+            return _if_true(job, name, step, now)
+        is_late = 0 <= job.integer(name, -1, now) < now
+        return _ruling(job, name, "TRUE", step, now) if is_late else None
+    except EvaluationLimit as limit:
+        return _unusable(limit) if job.status in _ACTIVE else None
 
 
-def _by_expression(job: Job, now: float) -> Ruling | None:
-    if 0 <= job.integer("TimerRemove", -1, now) < now:
-        return _ruling(job, "TimerRemove", "TRUE", Step.REMOVE, now)
-    ruling = None
-    if job.status in _ACTIVE:
-        ruling = _if_true(job, "PeriodicHold", Step.HOLD, now)
-    elif job.status is Status.HELD and job.ad.get("HoldReasonCode") != HoldCode.UserRequest:
-        ruling = _if_true(job, "PeriodicRelease", Step.RELEASE, now)
-    return ruling or _if_true(job, "PeriodicRemove", Step.REMOVE, now)
+def _unless_overruled(job: Job, site: SitePolicy, own: Ruling) -> Ruling:
+    """A job whose own policy always had something to say would never meet the site's."""
+    if site.is_set and own.step is not Step.REMOVE:
+        for step in (Step.HOLD, Step.REMOVE) if own.step is Step.VACATE else (Step.REMOVE,):
+            if (ruling := site.ruling(job, step)) and ruling.step is step:
+                return ruling
+    return own
 
 
 def _overdue(job: Job, now: float) -> Ruling | None:

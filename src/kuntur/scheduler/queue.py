@@ -1,6 +1,7 @@
 """The jobs in the queue, and the indexes over them that keep each event's cost small."""
 
 import posixpath
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ from kuntur.scheduler.changes import Changes, EventLog
 from kuntur.scheduler.classes import IdleJobs
 from kuntur.scheduler.jobs import Cluster, Job, Phase
 from kuntur.scheduler.records import Records, StoredRecords
+from kuntur.scheduler.site_policy import SitePolicy
 
 T = TypeVar("T")
 
@@ -28,7 +30,10 @@ class Queue:
         self.clusters: dict[int, Cluster] = {}
         self.idle = IdleJobs()
         self.size = 0
+        self.owned: Counter[str] = Counter()  # queued jobs by user
         self.watched: dict[Job, None] = {}  # jobs whose periodic policy may have something to say
+        self.watched_on_machines: dict[Job, None] = {}  # those of them that have an attempt
+        self.site = SitePolicy()
         self.stirred: dict[Cluster, None] = {}  # may have a job to admit, or none left
         self._departures = departures
         self._stored_records = records
@@ -39,10 +44,28 @@ class Queue:
 
     def ruling(self, job: Job) -> policy.Ruling | None:
         """What periodic policy asks for now."""
-        return policy.periodic(job, self.now)
+        return policy.periodic(job, self.site, self.now)
 
     def ruling_reads_clock(self, job: Job) -> bool:
-        return policy.reads_clock(job)
+        """To be asked right after `ruling`."""
+        return self.site.has_read_clock() or (policy.is_set(job) and policy.reads_clock(job))
+
+    def site_objection(self, job: Job) -> policy.Ruling | None:
+        return policy.before_start(job, self.site, self.now)
+
+    def watch(self, job: Job) -> None:
+        if job.departure is None and (self.site.is_set or policy.is_set(job)):
+            self.watched[job] = None
+            if job.attempt is None:
+                self.watched_on_machines.pop(job, None)
+            else:
+                self.watched_on_machines[job] = None
+        elif self.watched:
+            self.unwatch(job)
+
+    def unwatch(self, job: Job) -> None:
+        self.watched.pop(job, None)
+        self.watched_on_machines.pop(job, None)
 
     def find(self, job_id: JobId) -> Job | None:
         cluster = self.clusters.get(job_id.cluster)
@@ -60,6 +83,7 @@ class Queue:
     def add(self, job: Job) -> None:
         job.cluster.jobs[job.id.proc] = job
         self.size += 1
+        self.owned[job.cluster.user] += 1
         self.index(job)
 
     def changed(self, job: Job) -> None:
@@ -75,10 +99,7 @@ class Queue:
         cluster.phases[job.phase] += 1
         if job.phase is Phase.IDLE:
             self.idle.add(job, job.integer("JobPrio", 0, self.now))
-        if job.departure is None and policy.is_set(job):
-            self.watched[job] = None
-        else:
-            self.watched.pop(job, None)
+        self.watch(job)
         if cluster.admitted < cluster.size or not cluster.jobs:
             self.stirred[cluster] = None
 
@@ -97,6 +118,7 @@ class Queue:
         job.departure = self._departures
         del job.cluster.jobs[job.id.proc]
         self.size -= 1
+        self.owned[job.cluster.user] -= 1
         if "CheckpointNumber" in job.ad or job.ad.get("WhenToTransferOutput") == "ON_EXIT_OR_EVICT":
             self.changes.stale_checkpoints.append(job.id)
         self.changed(job)
