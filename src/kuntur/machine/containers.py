@@ -37,6 +37,14 @@ def contain(launch: Launch, job: ClassAd, terms: Terms, settings: Settings) -> L
     return launch if chosen is None else request.build(*chosen)
 
 
+def is_for_engine(job: ClassAd, slot: ClassAd, runtimes: Runtimes) -> bool:
+    """Would Podman or Docker run it?"""
+    return runtimes.engine is not None and (
+        job.string("DockerImage", "", slot) != ""
+        or job.string("ContainerImage", "", slot).startswith("docker://")
+    )
+
+
 def parse_mount(text: str) -> Mount:
     """From `SOURCE[:TARGET[:ro]]`."""
     source, target, mode, *rest = *text.split(":"), "", ""

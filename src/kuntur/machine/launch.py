@@ -8,7 +8,8 @@ from kuntur.formats import transfer_plan as plan
 from kuntur.formats.arguments import job_arguments
 from kuntur.formats.environment import job_environment
 from kuntur.machine.claims import Terms
-from kuntur.machine.containers import contain
+from kuntur.machine.containers import contain, is_for_engine
+from kuntur.machine.identities import Identity
 from kuntur.machine.settings import Settings, SlotSpec
 from kuntur.model.jobs import Status
 from kuntur.model.slots import SlotKind, amounts, devices
@@ -21,6 +22,7 @@ from kuntur.scheduler.slot_ads import claimed_slot_ad
 
 _SCRATCH_VARIABLES = ("TMPDIR", "TMP", "TEMP", "APPTAINER_CACHEDIR", "SINGULARITY_CACHEDIR")
 _NICE_USER = 19
+_LEAST_LIMITS = {"Memory": 128, "Disk": 1024}  # of a shared pool's job that was granted none
 
 
 def prepare(
@@ -28,10 +30,14 @@ def prepare(
 ) -> Launch:
     """Fills in `terms`, and changes `job` into the job's own view of itself.
 
-    Raises a KunturError if the ad makes no sense.
+    Raises NoAccountYet, or another KunturError if the ad makes no sense.
     """
-    transfers = slot.kind.is_vanilla and plan.uses_transfer(job, slot.ad)
-    in_sandbox = _streams_in_sandbox(job) if transfers else {}
+    identity, is_shared = Identity(None), settings.identities is not None
+    if settings.identities is not None:
+        identity = settings.identities.choose(terms.server, terms.pool, job, slot.ad, slot.kind)
+    terms.account = identity.account
+    transfers = _transfers(job, slot, identity, settings)
+    in_sandbox = _streams_in_sandbox(job, may_reach_server=not is_shared) if transfers else {}
     _read_terms(terms, job, now)
     if transfers:
         plan.check_submit_side(job)
@@ -61,10 +67,21 @@ def prepare(
         append=bool(in_sandbox)
         and all(a in in_sandbox or stream(a) == plan.NO_FILE for a in ("Out", "Err")),
         niceness=_NICE_USER if job.boolean("NiceUser", False) else 0,
+        no_setuid=settings.no_setuid,
     )
     terms.stdout, terms.stderr = program.stdout, program.stderr
     files = _ad_files(job, terms, slot, settings, now)
-    plain = Launch(key, terms.sandbox, files, program, lease_seconds(job), "", _limits(job, terms))
+    plain = Launch(
+        key,
+        terms.sandbox,
+        files,
+        program,
+        lease_seconds(job),
+        "",
+        _granted_limits(terms) if is_shared and slot.kind.is_vanilla else _limits(job, terms),
+        account=identity.account,
+        why_not_owner=identity.why_not_owner,
+    )
     return contain(plain, job, terms, settings)
 
 
@@ -73,12 +90,27 @@ def deferral_window(job: ClassAd, now: float) -> tuple[int, int] | None:
     return None if start is None else (start, start + job.integer("DeferralWindow", 0, now=now))
 
 
-def _streams_in_sandbox(job: ClassAd) -> dict[str, str]:
-    """A streamed one is written straight to its place, as the worker is beside the server."""
+def _transfers(job: ClassAd, slot: SlotSpec, identity: Identity, settings: Settings) -> bool:
+    if job.get("IsSpooled") is True:
+        return True
+    if not slot.kind.is_vanilla:
+        return False
+    # To share a file system with the submitter is of no use to a job that is someone else there,
+    # or to one whose folder root's engine would have to mount.
+    is_cut_off = bool(identity.why_not_owner) or (
+        identity.account is not None and is_for_engine(job, slot.ad, settings.runtimes)
+    )
+    if is_cut_off:
+        return job.string("ShouldTransferFiles", "").upper() != "NO"
+    return plan.uses_transfer(job, slot.ad)
+
+
+def _streams_in_sandbox(job: ClassAd, *, may_reach_server: bool) -> dict[str, str]:
+    """A streamed one is written straight to its place, if the worker is beside the server."""
     direct = {
         plan.submit_path(job, attribute)
         for attribute in ("Out", "Err")
-        if job.boolean(f"Stream{attribute}", False)
+        if may_reach_server and job.boolean(f"Stream{attribute}", False)
     }
     return {
         attribute: plan.stream_name(job, attribute)
@@ -102,6 +134,11 @@ def _read_terms(terms: Terms, job: ClassAd, now: float) -> None:
     terms.save_on_eviction = when == "ON_EXIT_OR_EVICT"
     if when == "ON_SUCCESS":
         terms.success_code = job.integer("JobSuccessExitCode", None)
+
+
+def _granted_limits(terms: Terms) -> Limits:
+    """In a shared pool, however the request came about."""
+    return Limits(*(terms.granted.get(name) or least for name, least in _LEAST_LIMITS.items()))
 
 
 def _limits(job: ClassAd, terms: Terms) -> Limits:
@@ -130,6 +167,11 @@ def _environment(
     job: ClassAd, terms: Terms, kind: SlotKind, folder: str, settings: Settings
 ) -> dict[str, str]:
     environment = dict(settings.environment)
+    if account := terms.account:
+        home = account.home if account.is_owner else terms.sandbox
+        environment = {"HOME": home, "USER": account.name, "LOGNAME": account.name} | environment
+    elif settings.identities is not None:
+        environment.setdefault("HOME", terms.sandbox)
     if kind.is_vanilla:
         environment |= dict.fromkeys(settings.thread_variables, str(terms.granted["Cpus"]))
     environment |= job_environment(job)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from kuntur.classad import ClassAd
+from kuntur.machine.identities import Identities
 from kuntur.model.slots import Resources, SlotKind
 from kuntur.protocol.containers import Runtimes
 
@@ -39,3 +40,5 @@ class Settings:
     # For a variable that does not take the ids as they are, what to write for each.
     device_spellings: dict[str, dict[str, str]] = field(default_factory=dict)
     runtimes: Runtimes = field(default_factory=Runtimes)
+    identities: Identities | None = None  # None in a personal pool, whose jobs are all its owner's
+    no_setuid: bool = False

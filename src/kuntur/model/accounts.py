@@ -12,6 +12,7 @@ class Account(Struct, frozen=True):
     groups: tuple[int, ...] = ()
     home: str = ""
     is_owner: bool = True  # False for an account that a job only borrows
+    is_listed: bool = True  # False for a guest, whom the machine's list of users lacks
 
 
 FileOwner = str | int

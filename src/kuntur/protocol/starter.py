@@ -25,6 +25,7 @@ class Program(Struct, frozen=True, omit_defaults=True):
     stderr: str = "/dev/null"
     append: bool = False
     niceness: int = 0
+    no_setuid: bool = False
 
 
 class Limits(Struct, frozen=True, omit_defaults=True):
@@ -50,6 +51,7 @@ class Launch(Struct, frozen=True, tag="launch"):
     container: Container | None = None
     account: Account | None = None  # None: the starter's own
     lessor: str = ""  # whose `Renew` extends its lease
+    why_not_owner: str = ""  # to explain a path that the job is denied
 
 
 class Pause(Struct, frozen=True, tag="pause"):

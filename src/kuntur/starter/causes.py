@@ -1,9 +1,12 @@
 """The causes for which the starter itself ends a job."""
 
+import errno
 import math
+import os
 
+from kuntur.model.accounts import Account
 from kuntur.model.jobs import OUT_OF_DISK, OUT_OF_MEMORY, HoldCode
-from kuntur.model.tickets import Blame, Cause, Evidence, Who
+from kuntur.model.tickets import Blame, Cause, Evidence, Exit, Who
 
 SHUT_DOWN = Cause(Who.MACHINE, "The starter was shut down")
 LEASE_EXPIRED = Cause(
@@ -15,6 +18,21 @@ LEASE_EXPIRED = Cause(
 STARTER_DIED = Cause(
     Who.MACHINE, "The starter died, and the job's processes were killed", Blame.UNCLEAR
 )
+NO_ACCOUNT = Cause(
+    Who.SETUP,
+    "The worker gave the job no account, and a shared pool runs no job as root",
+    Blame.MACHINE,
+    HoldCode.FailedToCreateProcess,
+    remedy="The machine's owner should restart the worker.",
+)
+
+
+def as_whom(account: Account | None, why_not_owner: str) -> str:
+    """To follow the reason for a path that was denied."""
+    if not why_not_owner:
+        return f". The job runs as {account.name}" if account else ""
+    name = account.name if account else "the worker's account"
+    return f". The job runs as {name} and not as its owner, since {why_not_owner}"
 
 
 def over_memory(who: Who, limit_mib: int, peak_kib: int) -> Cause:
@@ -46,6 +64,23 @@ def over_disk(limit_kib: int, used_kib: int) -> Cause:
         OUT_OF_DISK,
         Evidence(values={"disk limit": limit, "disk used": used}),
         f"Ask for more, such as `{request}`. Inputs and files in $TMPDIR count too.",
+    )
+
+
+def full_disk(execute: str, ending: Exit | None, used_kib: int) -> Cause:
+    """The job kept to its own limit, so the disk lacked the room that the machine had promised."""
+    used = f"{used_kib / 1024:.2f} MB"
+    return Cause(
+        Who.MACHINE,
+        f"The disk under the job's sandbox, at '{execute}', was full: "
+        f"{os.strerror(errno.ENOSPC)} (errno {errno.ENOSPC}). The program {ending}, "
+        f"but what it wrote may be incomplete. Its sandbox holds {used}",
+        Blame.UNCLEAR,
+        HoldCode.JobOutOfResources,
+        OUT_OF_DISK,
+        Evidence(values={"disk used": used}, operation="write", path=execute, errno=errno.ENOSPC),
+        "Give each job a `request_disk` that covers its use. The machine's owner should make "
+        "room there, or raise RESERVED_DISK.",
     )
 
 

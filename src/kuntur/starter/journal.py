@@ -4,6 +4,8 @@ The journal is not synced, and neither are sandboxes. After a reboot nothing in 
 trusted, so a journal from another boot is dropped, and the server finds those attempts lost.
 """
 
+import contextlib
+import errno
 import logging
 import os
 from collections.abc import Iterable
@@ -29,6 +31,7 @@ class Launched(Struct, frozen=True, tag="launched"):
     key: str
     sandbox: str
     note: str
+    uid: int | None = None  # of the account that it runs as
 
 
 class Spawned(Struct, frozen=True, tag="spawned"):
@@ -50,6 +53,7 @@ class Journal:
         self._header = Header(_VERSION, Path("/proc/sys/kernel/random/boot_id").read_text().strip())
         self._descriptor = -1
         self._appended = 0
+        self.has_gap = False  # a record is missing, until it is rewritten
 
     def read(self) -> list[Record]:
         decode = Decoder[Header | Record](Header | Record)
@@ -67,19 +71,49 @@ class Journal:
         return records
 
     def append(self, record: Record) -> None:
+        # After a gap, the last line may be torn, and must not swallow this one.
+        line = b"\n" * self.has_gap + encode(record) + b"\n"
         try:
-            self._appended += os.write(self._descriptor, encode(record) + b"\n")
+            self._appended += len(line)
+            _write_whole(self._descriptor, line)
         except OSError as error:
-            logging.warning("cannot write %s: %s", self._path, error.strerror)
+            self._note_gap(error)
 
     def is_long(self) -> bool:
         return self._appended > _COMPACT_BYTES
 
     def rewrite(self, records: Iterable[Record]) -> None:
+        """If that fails, as on a full disk, the old one stays."""
         self._appended = 0
         fresh = self._path.with_suffix(".new")
-        fresh.write_bytes(b"".join(encode(line) + b"\n" for line in (self._header, *records)))
-        fresh.replace(self._path)
-        if self._descriptor >= 0:
-            os.close(self._descriptor)
-        self._descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND)
+        lines = b"".join(encode(line) + b"\n" for line in (self._header, *records))
+        try:
+            descriptor = os.open(fresh, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_TRUNC, 0o600)
+        except OSError as error:
+            self._note_gap(error)
+            return
+        try:
+            _write_whole(descriptor, lines)
+            fresh.replace(self._path)
+            descriptor, self._descriptor, self.has_gap = self._descriptor, descriptor, False
+        except OSError as error:
+            self._note_gap(error)
+            with contextlib.suppress(OSError):
+                fresh.unlink()
+        if descriptor >= 0:
+            os.close(descriptor)
+
+    def _note_gap(self, error: OSError) -> None:
+        if not self.has_gap:
+            logging.warning(
+                "cannot write %s: %s. Jobs run on, but would run again if the starter were "
+                "killed before there is room",
+                self._path,
+                error.strerror,
+            )
+        self.has_gap = True
+
+
+def _write_whole(descriptor: int, data: bytes) -> None:
+    if os.write(descriptor, data) < len(data):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

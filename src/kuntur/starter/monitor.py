@@ -6,6 +6,8 @@ however many jobs, pages or files there are.
 
 import contextlib
 import functools
+import math
+import os
 import time
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +16,7 @@ from typing import NamedTuple
 
 from kuntur.host.daemon import boot_clock
 from kuntur.model.jobs import OUT_OF_DISK, HoldCode
-from kuntur.model.tickets import Cause, Who
+from kuntur.model.tickets import Cause, Exit, Who
 from kuntur.protocol.starter import FromStarter, Measured
 from kuntur.starter import causes, disk, processes
 from kuntur.starter.cgroups.base import Memory, Shortage
@@ -40,7 +42,7 @@ class _Subject(NamedTuple):
 class _Walk:
     """The latest walk through a sandbox."""
 
-    at: float = 0.0
+    at: float = -math.inf
     cost: float = 0.0
     used_kib: int = 0
     free_kib: int = 0
@@ -54,7 +56,7 @@ class Monitor:
         self._tell = tell
         self._kill = kill
         self._threads = ThreadPoolExecutor(2)
-        self._sample_at = self._walk_at = 0.0
+        self._sample_at = self._walk_at = -math.inf
         self._sampling = self._walking = False
         self._walks: dict[Family, _Walk] = {}
 
@@ -116,6 +118,7 @@ class Monitor:
         for family, run, kib in sizes:
             if run.family is family:
                 run.meter.note_disk(kib)
+                run.met_full_disk |= _works_on_full_disk(run)
                 if run.limits.disk_kib is not None and kib > run.limits.disk_kib:
                     self._kill(run, causes.over_disk(run.limits.disk_kib, kib))
 
@@ -132,6 +135,23 @@ def settle(run: Run, family: Family, ordered: Cause | None) -> Cause | None:
     if family.group is None and limit is not None and (passed or _is_memory(ordered)):
         found = causes.over_memory(Who.MACHINE, limit, meter.peak_kib)
     return found if ordered is None or (found and _is_memory(ordered)) else ordered
+
+
+def full_disk_cause(run: Run, ending: Exit | None, used_kib: int) -> Cause | None:
+    """A program whose writes may have failed has not spoken for the job, even with exit code 0."""
+    failed = ending is None or ending.code != 0
+    if not (_works_on_full_disk(run) or (run.met_full_disk and failed)):
+        return None
+    if run.limits.disk_kib is not None and used_kib > run.limits.disk_kib:
+        return causes.over_disk(run.limits.disk_kib, used_kib)
+    return causes.full_disk(os.path.dirname(run.record.sandbox), ending, used_kib)
+
+
+def _works_on_full_disk(run: Run) -> bool:
+    launch = run.launch
+    if launch is None or launch.program.folder != launch.sandbox:
+        return False
+    return disk.is_full(launch.sandbox, for_root=launch.account is None and os.geteuid() == 0)
 
 
 def _is_memory(cause: Cause | None) -> bool:

@@ -2,7 +2,8 @@
 
 A job is the session that its program leads, whatever else bears its mark, and their descendants.
 The mark is a huge value of RLIMIT_LOCKS, which Linux ignores but passes on through fork, exec,
-setsid and `env -i`.
+setsid and `env -i`. Anyone can set it, so the mark of an account's job also holds the uid, above
+the limit's 64 bits.
 """
 
 import contextlib
@@ -19,6 +20,7 @@ TICK = 1 / os.sysconf("SC_CLK_TCK")
 PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024
 _PR_SET_CHILD_SUBREAPER = 36
 _RLIMIT_LOCKS = 10
+_OF_AN_ACCOUNT = 1 << 61  # as the highest bit of a limit
 
 _marking = threading.Lock()  # a limit belongs to the whole process, and spawns run on threads
 
@@ -47,9 +49,20 @@ def adopt_orphans() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def mark_of(sandbox: str) -> int:
+def mark_of(sandbox: str, uid: int | None = None) -> int:
     name = os.fsencode(sandbox)
-    return 1 << 62 | (zlib.crc32(name) << 30) ^ zlib.adler32(name)
+    digest = (zlib.crc32(name) << 30) ^ zlib.adler32(name)
+    return 1 << 62 | digest if uid is None else uid << 64 | _OF_AN_ACCOUNT | digest % _OF_AN_ACCOUNT
+
+
+def limit_for(mark: int) -> int:
+    return mark % 2**64
+
+
+def bear(mark: int) -> None:
+    """In a child, before its `exec`."""
+    with contextlib.suppress(OSError, ValueError):
+        resource.setrlimit(_RLIMIT_LOCKS, (limit_for(mark), resource.RLIM_INFINITY))
 
 
 @contextlib.contextmanager
@@ -168,9 +181,28 @@ def kill_survivors(mark: int, leader: int | None, spawned_at: float) -> None:
 
 def mark_on(pid: int) -> int:
     try:
-        return 0 if pid == os.getpid() else resource.prlimit(pid, _RLIMIT_LOCKS)[0]
-    except OSError:
+        limit = 0 if pid == os.getpid() else _limit_of(pid)
+        if limit >> 61 != 1:
+            return limit
+        return int(_field(pid, "status", b"Uid:")) << 64 | limit
+    except (OSError, ValueError):
         return 0
+
+
+def _limit_of(pid: int) -> int:
+    try:
+        return resource.prlimit(pid, _RLIMIT_LOCKS)[0]
+    except PermissionError:
+        if os.getuid() != 0:
+            raise
+        # In a container, root often lacks the capability to ask that of another account.
+        return int(_field(pid, "limits", b"Max file locks"))
+
+
+def _field(pid: int, name: str, label: bytes) -> bytes:
+    with open(f"/proc/{pid}/{name}", "rb") as file:
+        word, *_ = file.read().partition(b"\n" + label)[2].split(None, 1)
+    return word
 
 
 def _processes() -> Iterator[Process]:

@@ -28,6 +28,7 @@ class Run:
     keeper: "Keeper | None" = None  # while its container is prepared, and while that lives
     meter: Meter = field(default_factory=Meter)
     paused: bool = False
+    met_full_disk: bool = False
     stop: Stop | None = None
     kill_at: float = math.inf
     ended: Ended | None = None
@@ -60,7 +61,7 @@ def recover(journal: Iterable[Record]) -> dict[str, Run]:
         if run.ended is None:
             logging.info("%s: killing it, as its starter died", job_of(key))
             pid, at = (run.spawned.pid, run.spawned.at) if run.spawned else (None, 0.0)
-            processes.kill_survivors(processes.mark_of(run.record.sandbox), pid, at)
+            processes.kill_survivors(processes.mark_of(run.record.sandbox, run.record.uid), pid, at)
             run.ended = Ended(key, boot_clock(), causes.STARTER_DIED)
     return runs
 

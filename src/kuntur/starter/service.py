@@ -1,12 +1,15 @@
 """The starter's socket. One worker is connected at a time, and jobs run on between workers."""
 
 import logging
+import math
+import os
 import signal
 import socket
 from typing import assert_never
 
 from kuntur.host import logs
 from kuntur.host.daemon import Daemon, boot_clock
+from kuntur.host.home import Home
 from kuntur.protocol import starter as messages
 from kuntur.protocol.codec import Decoder, encode
 from kuntur.starter import causes, processes
@@ -30,6 +33,11 @@ def serve(daemon: Daemon) -> None:
         _Service(daemon, groups).run()
 
 
+def _serves_strangers_as_root(home: Home) -> bool:
+    is_companion = home.path.name == "local" and Home(home.path.parent).is_shared()
+    return os.geteuid() == 0 and (home.is_joined() or is_companion)
+
+
 class _Service:
     def __init__(self, daemon: Daemon, groups: Groups) -> None:
         self._daemon = daemon
@@ -47,7 +55,7 @@ class _Service:
         self._loop.watch(self._listener, self._accept)
 
     def run(self) -> None:
-        tick_at = 0.0
+        tick_at = -math.inf
         while not self._quitting or self._supervisor.is_busy():
             busy = self._supervisor.is_busy()
             self._loop.run_once(_BUSY_TICK_SECONDS if busy else _IDLE_TICK_SECONDS)
@@ -68,6 +76,7 @@ class _Service:
         self._worker, _ = self._listener.accept()
         self._worker.setblocking(False)
         self._loop.watch(self._worker, self._receive)
+        self._supervisor.needs_accounts |= _serves_strangers_as_root(self._daemon.home)
         self._tell(self._supervisor.holdings())
 
     def _hang_up(self) -> None:

@@ -1,25 +1,31 @@
-"""Start one program. This touches users' paths, which may hang, so it runs on a thread."""
+"""Start one program. This touches users' paths, which may hang, so it runs on a thread.
+
+For a job with an account, the thread takes on that account's rights to touch them.
+"""
 
 import contextlib
 import errno
+import functools
 import os
 import stat
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
+from kuntur.host.sandboxes import make_sandbox
 from kuntur.model.jobs import HoldCode
 from kuntur.model.tickets import Blame, Cause, Evidence, Who
-from kuntur.protocol.starter import Launch, Program
+from kuntur.protocol.starter import Launch
+from kuntur.starter import causes, naming, processes, rights
 from kuntur.starter.cgroups.base import BeforeExec, Group, Groups
 from kuntur.starter.family import Family
-from kuntur.starter.processes import mark_of, marking
 
 if TYPE_CHECKING:
     from kuntur.starter.containers.handle import Keeper
 
 _TAIL_BYTES = 2048
 _PASSING_FAULTS = {errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO, errno.ESTALE}
+_FULL = {errno.ENOSPC, errno.EDQUOT}
 
 
 class SpawnFailed(Exception):
@@ -32,13 +38,15 @@ def spawn(launch: Launch, groups: Groups, *, again: bool) -> "Family | Keeper":
 
     A program in a container is left to a keeper, which says later how that went.
     """
+    if launch.account is not None:
+        _check_account(launch)
     if not again:
         _furnish_sandbox(launch)
     limit = launch.limits.memory_mib
     if limit is not None:
         limit = max(limit, 1)  # with none at all the spawn would fail, as if by the machine's fault
     try:
-        group = groups.make(limit, required=launch.container is not None)
+        group = groups.make(limit, required=(launch.container or launch.account) is not None)
     except OSError as error:
         raise _group_failure(error) from None
     try:
@@ -55,72 +63,146 @@ def _start(launch: Launch, group: Group | None, *, again: bool) -> "Family | Kee
         writing = os.O_WRONLY | os.O_CREAT | os.O_APPEND
         if not (again or program.append):
             writing |= os.O_TRUNC
-        stdin = stack.enter_context(_stream(program.stdin, "input", os.O_RDONLY))
-        stdout = stack.enter_context(_stream(program.stdout, "output", writing))
-        stderr = stdout
-        if program.stderr != program.stdout:
-            stderr = stack.enter_context(_stream(program.stderr, "error", writing))
-        _check_paths(program)
-        streams, mark = (stdin, stdout, stderr), mark_of(launch.sandbox)
+        with rights.acting_as(launch.account):
+            stdin = stack.enter_context(_stream(launch, program.stdin, "input", os.O_RDONLY))
+            stdout = stack.enter_context(_stream(launch, program.stdout, "output", writing))
+            stderr = stdout
+            if program.stderr != program.stdout:
+                stderr = stack.enter_context(_stream(launch, program.stderr, "error", writing))
+            folder = stack.enter_context(_working_folder(launch))
+        streams = stdin, stdout, stderr
+        mark = processes.mark_of(launch.sandbox, launch.account and launch.account.uid)
         if launch.container is not None:
-            return _keep(launch, streams, group)
+            return _keep(launch, streams, mark, group)
         try:
+            names: Mapping[str, str] = {}
+            if launch.account is not None:
+                names = stack.enter_context(naming.lists_with(launch.account, launch.sandbox))
             before_exec = stack.enter_context(group.entered()) if group else None
-            return Family(_execute(program, mark, streams, before_exec), mark, group)
+            if launch.account is not None:
+                before_exec = functools.partial(
+                    _turn_into_job, launch, folder, mark, names, before_exec
+                )
+            return Family(_execute(launch, mark, streams, before_exec), mark, group)
         except OSError as error:
             raise _group_failure(error) from None
         except subprocess.SubprocessError:  # `before_exec` failed, and its errno is lost
+            if launch.account is not None:
+                raise _account_failure(
+                    launch, "or to join its cgroup or folder", Blame.UNCLEAR
+                ) from None
             raise _group_failure(OSError(errno.EPERM, "the job could not join it")) from None
 
 
-def _keep(launch: Launch, streams: tuple[int, int, int], group: Group | None) -> "Keeper":
+def _check_account(launch: Launch) -> None:
+    assert launch.account is not None
+    if rights.is_privileged(launch.account):
+        raise _account_failure(launch, "as no job runs as root or in root's group", Blame.MACHINE)
+    try:
+        with rights.acting_as(launch.account):
+            pass
+    except OSError as error:
+        raise _account_failure(launch, f"with {_describe(error)}", Blame.MACHINE) from None
+
+
+def _turn_into_job(
+    launch: Launch, folder: int, mark: int, names: Mapping[str, str], join_group: BeforeExec
+) -> None:
+    """In the child. It takes no lock, since another thread may have held that at the fork."""
+    assert launch.account is not None
+    if join_group is not None:
+        join_group()
+    processes.bear(mark)
+    with rights.acting_as(launch.account):  # NFS may not let root in
+        os.fchdir(folder)
+    naming.mount_privately(names)
+    rights.become(launch.account, no_setuid=launch.program.no_setuid)
+
+
+def _keep(
+    launch: Launch, streams: tuple[int, int, int], mark: int, group: Group | None
+) -> "Keeper":
     from kuntur.starter.containers.handle import Keeper
 
     try:
-        return Keeper(launch, streams, group)
+        return Keeper(launch, streams, mark, group)
     except OSError as error:
         reason = f"Failed to start a process for the job's container: {_describe(error)}"
         raise _machine_failure(reason, "", error.filename, error) from None
 
 
-def stderr_tail(program: Program) -> str:
+def stderr_tail(launch: Launch) -> str:
     """The end of what the program wrote to stderr, if that went to a file."""
     try:
-        with open(os.open(program.stderr, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            status = os.fstat(file.fileno())
-            if not stat.S_ISREG(status.st_mode):
-                return ""
-            file.seek(max(status.st_size - _TAIL_BYTES, 0))
-            return file.read(_TAIL_BYTES).decode(errors="surrogateescape")
-    except OSError:
+        with rights.acting_as(launch.account):
+            tail = _read_end(launch, launch.program.stderr, -_TAIL_BYTES)
+    except (OSError, ValueError):
         return ""
+    return tail.decode(errors="surrogateescape")
+
+
+def _read_end(launch: Launch, path: str, size: int) -> bytes:
+    """The first bytes of a plain file, or with a negative size the last."""
+    descriptor = _open(launch, path, os.O_RDONLY)
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            return b""
+        return os.pread(descriptor, abs(size), max(status.st_size + size, 0) if size < 0 else 0)
+    finally:
+        os.close(descriptor)
+
+
+def _open(launch: Launch, path: str, flags: int) -> int:
+    """Opening a FIFO must not wait for its other end."""
+    opener = os.open if launch.account is None else rights.open_as_named
+    return opener(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
 
 
 def _furnish_sandbox(launch: Launch) -> None:
     path = launch.sandbox
     try:
-        os.makedirs(path, 0o700, exist_ok=True)
-        for name, text in launch.files.items():
-            path = f"{launch.sandbox}/{name}"
-            with open(path, "wb") as file:
-                file.write(text.encode(errors="surrogateescape"))
+        make_sandbox(path, launch.account)
+        with rights.acting_as(launch.account):
+            for name, text in launch.files.items():
+                path = f"{launch.sandbox}/{name}"
+                with open(_create(path), "wb") as file:
+                    file.write(text.encode(errors="surrogateescape"))
     except OSError as error:
         reason = f"Failed to set up the sandbox: cannot create '{path}': {_describe(error)}"
         remedy = "The machine's owner should check that EXECUTE is writable and has room."
+        if error.errno in (errno.EISDIR, errno.EEXIST) and path != launch.sandbox:
+            remedy = f"Give no input the name {os.path.basename(path)}."
+            code = HoldCode.FailedToCreateProcess
+            raise _failure(launch, reason, remedy, code, "create", path, error) from None
         raise _machine_failure(reason, remedy, path, error) from None
 
 
-@contextlib.contextmanager
-def _stream(path: str, role: str, flags: int) -> Iterator[int]:
+def _create(path: str) -> int:
+    """In place of an input of the same name, which may be a link."""
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
     try:
-        # Opening a FIFO must not wait for its other end.
-        descriptor = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
+        return os.open(path, flags, 0o666)
+    except FileExistsError:
+        os.unlink(path)
+        return os.open(path, flags, 0o666)
+
+
+@contextlib.contextmanager
+def _stream(launch: Launch, path: str, role: str, flags: int) -> Iterator[int]:
+    try:
+        descriptor = _open(launch, path, flags)
     except OSError as error:
         code = HoldCode.UnableToOpenInput if role == "input" else HoldCode.UnableToOpenOutput
         reason = f"Failed to open '{path}' as standard {role}: {_describe(error)}"
         need = "exists and is readable" if role == "input" else "is in a folder that is writable"
         remedy = f"Check that {path} {need}, or change `{role}`."
-        raise _failure(reason, remedy, code, "open", path, error) from None
+        if error.errno in _FULL:
+            remedy = f"Make room for {path}, or change `{role}`."
+            if os.path.dirname(path) == launch.sandbox:
+                remedy = "The machine's owner should make room in EXECUTE."
+                raise _machine_failure(reason, remedy, path, error) from None
+        raise _failure(launch, reason, remedy, code, "open", path, error) from None
     try:
         os.set_blocking(descriptor, True)
         yield descriptor
@@ -128,28 +210,37 @@ def _stream(path: str, role: str, flags: int) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _check_paths(program: Program) -> None:
+@contextlib.contextmanager
+def _working_folder(launch: Launch) -> Iterator[int]:
+    program = launch.program
     # Spawns take turns, so a hung mount should be met here and not in `exec`.
-    os.access(program.executable, os.X_OK)
+    os.access(program.executable, os.X_OK, effective_ids=launch.account is not None)
     try:
-        os.stat(f"{program.folder}/.")
+        descriptor = _open(launch, f"{program.folder}/.", os.O_PATH | os.O_DIRECTORY)
     except OSError as error:
         reason = f"Cannot access initial working directory {program.folder}: {_describe(error)}"
         remedy = f"Check that {program.folder} exists and may be entered, or change `initialdir`."
-        raise _failure(reason, remedy, HoldCode.IwdError, "chdir", program.folder, error) from None
+        code = HoldCode.IwdError
+        raise _failure(launch, reason, remedy, code, "chdir", program.folder, error) from None
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def _execute(
-    program: Program, mark: int, streams: tuple[int, int, int], before_exec: BeforeExec
+    launch: Launch, mark: int, streams: tuple[int, int, int], before_exec: BeforeExec
 ) -> int:
+    """An account's child marks itself, so it takes no turn that its user could drag out."""
+    program, is_ours = launch.program, launch.account is None
     stdin, stdout, stderr = streams
     try:
-        with marking(mark):
+        with processes.marking(mark) if is_ours else contextlib.nullcontext():
             process = subprocess.Popen(
                 program.arguments,
                 executable=program.executable,
                 env=program.environment,
-                cwd=program.folder,
+                cwd=program.folder if is_ours else None,
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
@@ -158,11 +249,12 @@ def _execute(
             )
     except OSError as error:
         path = program.executable
-        advice = _exec_advice(path, error)
+        with rights.acting_as(launch.account):
+            advice = _exec_advice(launch, error)
         reason = f"Failed to execute '{path}': {_describe(error)}{advice and '. '}{advice}"
         remedy = f"{advice or 'Check that `executable` names a program on this machine'}."
         code = HoldCode.FailedToCreateProcess
-        raise _failure(reason, remedy, code, "exec", path, error) from None
+        raise _failure(launch, reason, remedy, code, "exec", path, error) from None
     process.returncode = 0  # the starter reaps it; keep `subprocess` from trying to
     if program.niceness:
         with contextlib.suppress(OSError):
@@ -170,26 +262,26 @@ def _execute(
     return process.pid
 
 
-def _exec_advice(path: str, error: OSError) -> str:
+def _exec_advice(launch: Launch, error: OSError) -> str:
     """The kernel's errno alone misleads: a script that exists can give "No such file"."""
+    path = launch.program.executable
     if error.errno == errno.ENOEXEC:
         return "A script needs a first line such as #!/bin/sh; a binary must suit this machine"
     if error.errno == errno.E2BIG:
         return "Its arguments and environment are too long; pass them in a file"
     if not os.path.isfile(path):
         return ""
-    if error.errno == errno.EACCES and not os.access(path, os.X_OK):
+    if error.errno == errno.EACCES and not os.access(path, os.X_OK, effective_ids=True):
         return "Make it executable with chmod +x"
     if error.errno != errno.ENOENT:
         return ""
     try:
-        with open(path, "rb") as file:
-            first_line = file.readline(256)
+        first_line = _read_end(launch, path, 256).partition(b"\n")[0]
     except OSError:
         return ""
     if not first_line.startswith(b"#!"):
         return "The file exists, but the loader that it was built for does not"
-    if first_line.endswith(b"\r\n"):
+    if first_line.endswith(b"\r"):
         return "The script has Windows line endings; convert it with dos2unix"
     interpreter = os.fsdecode(b"".join(first_line[2:].split()[:1]))
     return f"The file exists, but its interpreter, {interpreter}, does not"
@@ -200,12 +292,25 @@ def _describe(error: OSError) -> str:
 
 
 def _failure(
-    reason: str, remedy: str, code: HoldCode, operation: str, path: str, error: OSError
+    launch: Launch,
+    reason: str,
+    remedy: str,
+    code: HoldCode,
+    operation: str,
+    path: str,
+    error: OSError,
 ) -> SpawnFailed:
     """A fault on a user's own path, which never counts against the machine."""
     blame = Blame.JOB
     if error.errno in _PASSING_FAULTS:
         blame, remedy = Blame.UNCLEAR, ""
+    elif error.errno == errno.EACCES and not path.startswith(f"{launch.sandbox}/"):
+        reason += causes.as_whom(launch.account, launch.why_not_owner)
+        if launch.why_not_owner:
+            remedy = (
+                f"Open {path} and the folders above it to every account, or have the file "
+                "transferred, with `should_transfer_files = YES` in the vanilla universe."
+            )
     evidence = Evidence(operation=operation, path=path, errno=error.errno)
     return SpawnFailed(Cause(Who.SETUP, reason, blame, code, error.errno or 0, evidence, remedy))
 
@@ -214,6 +319,15 @@ def _machine_failure(reason: str, remedy: str, path: str | None, error: OSError)
     evidence = Evidence(operation="create", path=path, errno=error.errno)
     code, subcode = HoldCode.FailedToCreateProcess, error.errno or 0
     return SpawnFailed(Cause(Who.SETUP, reason, Blame.MACHINE, code, subcode, evidence, remedy))
+
+
+def _account_failure(launch: Launch, how: str, blame: Blame) -> SpawnFailed:
+    assert launch.account is not None
+    name, uid = launch.account.name, launch.account.uid
+    reason = f"The job's process failed to become {name} (uid {uid}), {how}"
+    remedy = "The machine's owner should check that the worker has all of root's capabilities."
+    code = HoldCode.FailedToCreateProcess
+    return SpawnFailed(Cause(Who.SETUP, reason, blame, code, remedy=remedy))
 
 
 def _group_failure(error: OSError) -> SpawnFailed:

@@ -25,7 +25,7 @@ from kuntur.starter.children import Reaped
 from kuntur.starter.family import Family
 from kuntur.starter.journal import Journal, Launched, Released, Spawned
 from kuntur.starter.loop import Loop
-from kuntur.starter.monitor import Monitor, settle
+from kuntur.starter.monitor import Monitor, full_disk_cause, settle
 from kuntur.starter.runs import Run, records, recover
 from kuntur.starter.spawn import SpawnFailed, spawn, stderr_tail
 
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from kuntur.starter.containers.handle import Keeper
 
 _KEEPER_SECONDS = 15.0  # for a keeper to remove its container, once the job is to be killed
-_SPAWN_THREADS = 64  # made on demand; there are this many only while users' mounts hang
+_THREADS = 1024  # made on demand; there are many only while users' mounts hang
 # How much of a sandbox is measured at exit, on the loop and on a thread.
 _FEW_ENTRIES, _MANY_ENTRIES = 16, 5000
 
@@ -52,10 +52,11 @@ class Supervisor:
         self._spawning = 0
         # A program can be reaped before the thread that spawned it has told us its pid.
         self._early_exits: dict[int, Reaped] = {}
-        self._spawners = ThreadPoolExecutor(_SPAWN_THREADS)
+        self._spawners = ThreadPoolExecutor(_THREADS)
         self._cleaners = ThreadPoolExecutor(4)
         self._monitor = Monitor(loop, tell, self._kill)
         self._leases_since: dict[str, float] = {}
+        self.needs_accounts = False
         journal.rewrite(records(self._runs.values()))
 
     def holdings(self) -> messages.Holdings:
@@ -70,20 +71,24 @@ class Supervisor:
 
     def launch(self, launch: Launch) -> None:
         if launch.key not in self._runs:
-            record = Launched(launch.key, launch.sandbox, launch.note)
+            uid = launch.account.uid if launch.account else None
+            record = Launched(launch.key, launch.sandbox, launch.note, uid)
             self._journal.append(record)
             # The files can be large, and only their names are needed later.
             kept = replace(launch, files=dict.fromkeys(launch.files, ""))
             run = self._runs[launch.key] = Run(record, kept)
-            self._spawn(run, launch, again=False)
+            if self.needs_accounts and launch.account is None:
+                self._failed(run, causes.NO_ACCOUNT)
+            else:
+                self._spawn(run, launch, again=False)
 
     def relaunch(self, key: str) -> None:
         run = self._runs[key]
-        if run.launch is None:
+        if run.launch is None or (self.needs_accounts and run.launch.account is None):
             usage = run.ended.usage if run.ended else Usage()
             self._end(run, Ended(key, boot_clock(), causes.STARTER_DIED, usage=usage))
         else:
-            run.ended = None
+            run.ended, run.met_full_disk = None, False
             self._journal.append(run.record)
             self._spawn(run, run.launch, again=True)
 
@@ -123,19 +128,18 @@ class Supervisor:
         if run := self._runs.pop(key, None):
             self._journal.append(Released(key))
             furnished = run.launch.files if run.launch else {}
-        if cleanup.remove_if_untouched(sandbox, furnished):
+        holder = cleanup.holder_of(sandbox) if self.needs_accounts else None
+        if cleanup.remove_if_untouched(sandbox, furnished, holder):
             self._tell(messages.Cleaned(key))
         else:
             self._loop.in_background(
-                self._cleaners,
-                lambda: cleanup.remove_tree(key, sandbox),
+                # A user can stop the `rm` that runs as him, so that one must keep nobody waiting.
+                self._cleaners if holder is None else self._spawners,
+                lambda: cleanup.remove_tree(key, sandbox, holder),
                 lambda _: self._tell(messages.Cleaned(key)),
             )
         if self._journal.is_long():
-            try:
-                self._journal.rewrite(records(self._runs.values()))
-            except OSError as error:
-                logging.warning("cannot rewrite the journal: %s", error)
+            self._journal.rewrite(records(self._runs.values()))
 
     def reap(self) -> None:
         for child in children.reap(self._running):
@@ -158,6 +162,8 @@ class Supervisor:
             if run.keeper is not None and now >= run.kill_at + _KEEPER_SECONDS:
                 run.keeper.kill()
         self._monitor.tick(self._running.values(), now)
+        if self._journal.has_gap:
+            self._journal.rewrite(records(self._runs.values()))
 
     def _lease_end(self, launch: Launch) -> float:
         return self._leases_since.setdefault(launch.lessor, boot_clock()) + launch.lease
@@ -244,10 +250,10 @@ class Supervisor:
             self._loop.forget(family.group.alarm)
         run.meter.note_reaped(program.used)
         ended = Ended(run.key, boot_clock(), run.stop.cause if run.stop else cause, program.exit)
-        sandbox, streams = run.record.sandbox, run.launch.program
+        sandbox, launch = run.record.sandbox, run.launch
         disk.reopen(sandbox)
         has_survivors = family.has_survivors()
-        if not has_survivors and streams.stderr == os.devnull:
+        if not has_survivors and launch.program.stderr == os.devnull:
             size = disk.measure(sandbox, _FEW_ENTRIES)
             if size.is_whole:
                 self._gone(run, family, ended, size.kib, "")
@@ -256,7 +262,7 @@ class Supervisor:
         def wind_up() -> tuple[int, str]:
             if has_survivors:
                 family.end_survivors()
-            return disk.measure(sandbox, _MANY_ENTRIES).kib, stderr_tail(streams)
+            return disk.measure(sandbox, _MANY_ENTRIES).kib, stderr_tail(launch)
 
         def wound_up(result: tuple[int, str]) -> None:
             if has_survivors:
@@ -270,7 +276,7 @@ class Supervisor:
     def _gone(self, run: Run, family: Family, ended: Ended, disk_kib: int, tail: str) -> None:
         del self._marked[family.mark]
         run.meter.note_disk(disk_kib)
-        cause = settle(run, family, ended.cause)
+        cause = settle(run, family, ended.cause) or full_disk_cause(run, ended.exit, disk_kib)
         if family.group is not None:
             family.group.close()
         if cause and not ended.cause:

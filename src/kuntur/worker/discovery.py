@@ -3,11 +3,12 @@
 import contextlib
 import os
 import pwd
+import re
 import shutil
 import time
 from pathlib import Path
 
-from kuntur.classad import ClassAd, parse
+from kuntur.classad import ClassAd
 from kuntur.errors import ConfigError, KunturError
 from kuntur.formats.config import Config, knobs
 from kuntur.formats.config.slots.layout import standard_totals
@@ -24,6 +25,7 @@ from kuntur.host.reloading import LiveConfig
 from kuntur.machine.settings import Settings, SlotSpec
 from kuntur.model.slots import Resources, SlotKind
 from kuntur.protocol.link import LOCAL_ADDRESS
+from kuntur.worker.accounts import AccountBook
 from kuntur.worker.inventory import Inventory
 from kuntur.worker.plugins import transfer_attributes
 from kuntur.worker.posts import Duty, Post
@@ -47,6 +49,12 @@ _X86_LEVELS = (
 )
 _VIRTUAL_MEMORY = ("MemTotal:", "SwapTotal:")
 _NOTABLE_DISK_CHANGE = 0.05
+# Variables that hold the worker's token, its configuration or its login. No stranger inherits them.
+_WORKERS_OWN = re.compile(
+    r"(KUNTUR|_KUNTUR|_CONDOR|XDG|SSH|SUDO|DBUS)_.*|HOME|USER|LOGNAME|MAIL|KRB5CCNAME"
+    r"|CREDENTIALS_DIRECTORY|NOTIFY_SOCKET",
+    re.IGNORECASE,
+)
 
 
 class Hardware:
@@ -64,6 +72,7 @@ class Hardware:
         self.flags = _processor_flags()
         self.virtual_memory_kib = _virtual_memory_kib()
         self.inventory = Inventory()
+        self.accounts = AccountBook()
         self.found_at = int(time.time())
 
     def disk_has_changed(self) -> bool:
@@ -79,19 +88,22 @@ class Hardware:
 def describe_machine(live: LiveConfig, hardware: Hardware, home: Home, post: Post) -> Settings:
     """Raises a ConfigError if the configuration asks for what the machine does not have."""
     config, host = live.current, live.at_start[knobs.FULL_HOSTNAME]
+    identities = hardware.accounts.identities(live, post)
     standard = standard_totals(config, hardware.disk_kib)
     resources = hardware.inventory.resources(config)
     runtimes = find_runtimes(config, home)
     common = _common_ad(config, hardware, host)
+    if identities is not None:
+        common["HasJobAccounts"] = identities.sole_name is None
     common.update(_totals(standard, resources))
     common.update(transfer_attributes(config))
     common.update(runtime_attributes(runtimes), UidDomain=live.at_start[knobs.UID_DOMAIN])
     slots = vanilla_slots(config, common, standard, resources, runtime_requirements(runtimes))
 
     common.update(standard)
-    for name, _ in config.listed(knobs.STARTD_ATTRS.name):
-        if (value := config.expression(name)) is not None:
-            common[name] = value
+    for attribute, _ in config.listed(knobs.STARTD_ATTRS.name):
+        if (value := config.expression(attribute)) is not None:
+            common[attribute] = value
     slots.append(_counting_slot(common, SlotKind.LOCAL, config[knobs.MAX_RUNNING_LOCAL_JOBS]))
     slots.append(
         _counting_slot(common, SlotKind.SCHEDULER, config[knobs.MAX_RUNNING_SCHEDULER_JOBS])
@@ -117,12 +129,14 @@ def describe_machine(live: LiveConfig, hardware: Hardware, home: Home, post: Pos
             if isinstance(vacate_seconds, int | float)
             else DEFAULT_VACATE_SECONDS
         ),
-        environment=_job_environment(config, post.pool_home),
+        environment=_job_environment(config, post),
         thread_variables=config[knobs.STARTER_NUM_THREADS_ENV_VARS],
         polling_seconds=config[knobs.POLLING_INTERVAL],
         device_variables={name: tuple(spellings) for name, spellings in variables.items()},
         device_spellings={name: ids for each in variables.values() for name, ids in each.items()},
         runtimes=runtimes,
+        identities=identities,
+        no_setuid=config[knobs.DISABLE_SETUID],
     )
 
 
@@ -173,7 +187,7 @@ def _common_ad(config: Config, hardware: Hardware, host: str) -> ClassAd:
             "TotalVirtualMemory": hardware.virtual_memory_kib,
             "FileSystemDomain": config[knobs.FILESYSTEM_DOMAIN],
             "SlotID": 1,
-            "SlotWeight": parse("Cpus"),
+            "SlotWeight": config[knobs.SLOT_WEIGHT],
             "State": "Unclaimed",
             "Activity": "Idle",
             "EnteredCurrentState": hardware.found_at,
@@ -194,11 +208,15 @@ def _common_ad(config: Config, hardware: Hardware, host: str) -> ClassAd:
     return ad
 
 
-def _job_environment(config: Config, home: Home) -> dict[str, str]:
+def _job_environment(config: Config, post: Post) -> dict[str, str]:
     environment = dict(os.environ) if config[knobs.JOB_INHERITS_STARTER_ENVIRONMENT] else {}
-    with contextlib.suppress(KeyError):
-        environment.setdefault("HOME", pwd.getpwuid(os.geteuid()).pw_dir)
-    environment["KUNTUR_HOME"] = str(home.path)  # for jobs that submit or query jobs
+    if post.duty is not Duty.PERSONAL:
+        environment = {n: v for n, v in environment.items() if not _WORKERS_OWN.fullmatch(n)}
+    if post.duty is Duty.PERSONAL or (post.duty is Duty.COMPANION and os.geteuid() != 0):
+        with contextlib.suppress(KeyError):
+            environment.setdefault("HOME", pwd.getpwuid(os.geteuid()).pw_dir)
+    if post.duty is not Duty.JOINED or post.pool_home.is_shared():
+        environment["KUNTUR_HOME"] = str(post.pool_home.path)  # for jobs that submit or query jobs
     try:
         configured = parse_environment(config[knobs.STARTER_JOB_ENVIRONMENT])
     except KunturError as error:

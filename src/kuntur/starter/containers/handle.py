@@ -23,10 +23,14 @@ _decode = Decoder[Report](Report)
 
 
 class Keeper:
-    def __init__(self, launch: Launch, streams: tuple[int, int, int], group: Group | None) -> None:
+    def __init__(
+        self, launch: Launch, streams: tuple[int, int, int], mark: int, group: Group | None
+    ) -> None:
         """Start one, on a thread. It is in no job's group, so pulling counts against no limit."""
         assert launch.container is not None
-        self._mark, self._group = processes.mark_of(launch.sandbox), group
+        if launch.account is not None:
+            raise OSError(95, "Containers cannot run as another account")
+        self._mark, self._group = mark, group
         self._family: Family | None = None
         self._unread = b""
         self._socket, theirs = socket.socketpair()
