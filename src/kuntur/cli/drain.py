@@ -7,7 +7,6 @@ import click
 
 from kuntur.cli import interrupts, output, words
 from kuntur.client.draining import drain
-from kuntur.host.home import Home
 from kuntur.protocol.draining import Drain
 from kuntur.protocol.link import DrainPace
 
@@ -54,7 +53,7 @@ def command(
         raise click.UsageError("--cancel cannot be combined with other options.")
     pace = None if cancel else next(iter(chosen), DrainPace.GRACEFUL)
     with interrupts.explained("See what was changed with `kuntur status`."):
-        drained = drain(Home(), Drain(pace, machine, reason or "", resume))
+        drained = drain(Drain(pace, machine, reason or "", resume))
     names = words.series(drained.machines)
     if pace is None:
         output.say(f"{names} {words.agree(len(drained.machines), 'is', 'are')} taking jobs.")

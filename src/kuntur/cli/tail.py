@@ -9,7 +9,6 @@ from kuntur.cli import interrupts, job_files, jobs, output, words
 from kuntur.client.pool import Pool, connect
 from kuntur.client.tailing import Rewritten, Run, Tap
 from kuntur.errors import KunturError
-from kuntur.host.home import Home
 from kuntur.model.ids import JobId, Target, parse_target
 
 _ATTRIBUTES = (*jobs.ENDING, *job_files.ATTRIBUTES, "NumJobStarts", "HoldReason")
@@ -50,7 +49,7 @@ def command(job: str, follow: bool, stderr: bool, lines: int | None) -> None:
       kuntur tail --stderr -n 50 12.3
     """
     with interrupts.explained("The job was left as it is."):
-        tap = Tap(Home(), _one_job(connect(), parse_target(job)), "stderr" if stderr else "stdout")
+        tap = Tap(_one_job(connect(), parse_target(job)), "stderr" if stderr else "stdout")
         (_follow if follow else _show_end)(tap, lines)
 
 

@@ -11,7 +11,6 @@ from msgspec import Struct
 from kuntur.classad import ClassAd, Expr, Value
 from kuntur.client.transport import Transport
 from kuntur.errors import PoolError
-from kuntur.host.home import Home
 from kuntur.model.ids import JobId, parse_target
 from kuntur.protocol import api
 from kuntur.protocol.api import Outcome, Progress
@@ -37,9 +36,12 @@ Jobs = Submission | JobId | int | str | Iterable[JobId | int | str]
 """A submission, a cluster (`12`), a job (`"12.3"`), or several. An empty list chooses no job."""
 
 
-def connect(home: str | os.PathLike[str] | None = None) -> "Pool":
-    """The personal pool in `home` (default: `KUNTUR_HOME`). It starts when it is first needed."""
-    return Pool(Transport(Home(home)))
+def connect(home: str | os.PathLike[str] | None = None, *, token: str | None = None) -> "Pool":
+    """The pool that commands would use, or that of `token`, or the one in `home`.
+
+    They default to `KUNTUR_TOKEN` and `KUNTUR_HOME`. A personal pool starts when first needed.
+    """
+    return Pool(Transport.find(home, token))
 
 
 class Pool:
@@ -47,8 +49,7 @@ class Pool:
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
-        # Waiting restarts a process that died, but must not undo a `kuntur down`.
-        self._waiting = Transport(transport.home, unless_down_since=time.time())
+        self._waiting = transport.for_waiting()
 
     def submit(
         self,

@@ -7,7 +7,6 @@ from kuntur.client.pool import Pool
 from kuntur.client.transport import Transport
 from kuntur.errors import KunturError, PoolError
 from kuntur.files.peeking import Part, read_part
-from kuntur.host.home import Home
 from kuntur.model.ids import JobId
 from kuntur.protocol import tailing
 from kuntur.protocol.codec import Decoder
@@ -27,10 +26,10 @@ class Rewritten(KunturError):
 class Tap:
     """One stream of one job. Like a wait, it restarts what died but undoes no `kuntur down`."""
 
-    def __init__(self, home: Home, job: JobId, stream: Stream) -> None:
+    def __init__(self, job: JobId, stream: Stream) -> None:
         self.job = job
         self.stream = stream
-        self._transport = Transport(home, unless_down_since=time.time())
+        self._transport = Transport.find().for_waiting()
         self.pool = Pool(self._transport)
 
     def ask(self, offset: int, max_bytes: int, *, patient: bool) -> Output:

@@ -1,13 +1,18 @@
-"""Requests to a personal pool's server, which is started if it is not there."""
+"""Requests to a pool's server. A personal pool's is started if it is not there."""
 
 import contextlib
+import copy
+import errno
 import http.client
+import os
+import time
 from collections.abc import Callable, Iterator
-from typing import IO, TypeVar
+from typing import Protocol, TypeVar
 
 from kuntur.client import personal
+from kuntur.client.locating import Place, locate
 from kuntur.errors import PoolError
-from kuntur.host.endpoints import LocalEndpoint
+from kuntur.host.endpoints import Endpoint, LocalEndpoint, WrongServer
 from kuntur.host.home import Home, Role
 from kuntur.protocol import api
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
@@ -16,21 +21,74 @@ T = TypeVar("T")
 
 _TRIES = 4
 _BROKEN = (OSError, http.client.HTTPException)
+_OF_FILES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS)
+# How long a shared server may be away. One that has never answered is reported at once.
+_RESTART_SECONDS = 20.0
+_FIRST_WAIT_SECONDS = 3.0
+_WAIT_SECONDS = 3600.0
+
+
+class Unreachable(PoolError):
+    """The server gave no answer, or the link broke. Not a refusal."""
+
+
+class Stream(Protocol):
+    def read(self, size: int = ..., /) -> bytes: ...
+    def seek(self, offset: int, /) -> object: ...
+
+
+class _Contact:
+    has_answered = False
 
 
 class Transport:
     """Each request has a connection of its own, so threads and nested searches can share one."""
 
-    def __init__(self, home: Home, *, unless_down_since: float | None = None) -> None:
-        self.home = home
-        self.is_remote = False  # is the server reached by a token?
-        self._unless_down_since = unless_down_since
+    def __init__(self, place: Home | Place) -> None:
+        """A `Home` means the server in that very home. `find` chooses as a user expects."""
+        self._place = place if isinstance(place, Place) else Place(place)
+        self.home = self._place.home
+        self.is_remote = self._place.remote is not None  # is the server reached by a token?
+        self._endpoint: Endpoint = self._place.remote or LocalEndpoint(self.home)
+        self._contact = _Contact()
+        self._waiting_since: float | None = None
+        self._deadline = float("inf")
+
+    @classmethod
+    def find(
+        cls, home: str | os.PathLike[str] | None = None, token: str | None = None
+    ) -> "Transport":
+        return cls(locate(home, token))
+
+    def for_waiting(self) -> "Transport":
+        """It rides out a shared server's restart, and does not undo a `kuntur down`."""
+        waiting = copy.copy(self)
+        waiting._waiting_since = time.time()
+        return waiting
+
+    def until(self, deadline: float) -> "Transport":
+        """It waits for an absent server no longer than this time of the monotonic clock."""
+        hurried = copy.copy(self)
+        hurried._deadline = deadline
+        return hurried
+
+    @property
+    def is_personal(self) -> bool:
+        return not (self.is_remote or self.home.is_shared() or self.home.is_joined())
+
+    @property
+    def name(self) -> str:
+        if self.is_personal:
+            return f"the pool in {self.home.path}"
+        return f"the shared pool {'at' if self.is_remote else 'in'} {self._endpoint.name}"
 
     def start_pool(self) -> list[Role]:
-        return personal.start(self.home, self._is_ready, self._unless_down_since)
+        if not self.is_personal:
+            return []
+        return personal.start(self.home, self._is_ready, self._waiting_since)
 
     def keep_pool_running(self) -> None:
-        if not personal.is_running(self.home):
+        if self.is_personal and not personal.is_running(self.home):
             self.start_pool()
 
     def call(
@@ -47,7 +105,7 @@ class Transport:
         return decode(self.exchange(method, route, data, repeatable=repeatable))
 
     def exchange(
-        self, method: str, route: str, body: bytes | IO[bytes], *, repeatable: bool = True
+        self, method: str, route: str, body: bytes | Stream, *, repeatable: bool = True
     ) -> bytes:
         tries_left = _TRIES if repeatable else 1
         while True:
@@ -60,34 +118,69 @@ class Transport:
                     raise self._lost(error) from None
 
     def lines(self, route: str, body: object) -> Iterator[bytes]:
+        with self.answer("POST", route, encode(body)) as response:
+            yield from response
+
+    @contextlib.contextmanager
+    def answer(
+        self, method: str, route: str, body: bytes | Stream
+    ) -> Iterator[http.client.HTTPResponse]:
+        """For an answer that is read piece by piece. The request is sent once."""
         try:
-            with self._answer("POST", route, encode(body)) as response:
-                yield from response
+            with self._answer(method, route, body) as response:
+                yield response
         except _BROKEN as error:
+            if isinstance(error, OSError) and (error.filename or error.errno in _OF_FILES):
+                raise  # the reader's own trouble
             raise self._lost(error) from None
 
     @contextlib.contextmanager
     def _answer(
-        self, method: str, route: str, body: bytes | IO[bytes]
+        self, method: str, route: str, body: bytes | Stream
     ) -> Iterator[http.client.HTTPResponse]:
-        with contextlib.closing(LocalEndpoint(self.home).connection()) as connection:
-            try:
-                connection.connect()
-            except OSError:
-                self.start_pool()
-                connection.connect()
+        with contextlib.closing(self._endpoint.connection()) as connection:
+            self._connect(connection)
             if not isinstance(body, bytes):
                 body.seek(0)
-            # A server that refuses early stops reading, but has still said why.
-            with contextlib.suppress(BrokenPipeError):
+            try:
                 connection.request(method, api.PREFIX + route, body)
+            except OSError as error:
+                # A server that refuses early stops reading, but has still said why.
+                if not _is_hang_up(error):
+                    raise
             with connection.getresponse() as response:
                 if response.status != http.client.OK:
-                    raise _refusal(response)
+                    raise self._refusal(response)
                 yield response
 
+    def _connect(self, connection: http.client.HTTPConnection) -> None:
+        began, pause = time.monotonic(), 0.05
+        while True:
+            try:
+                connection.connect()
+                break
+            except WrongServer as error:
+                raise PoolError(str(error), where=self._origin(), remedy=error.remedy) from None
+            except OSError as error:
+                if self.is_personal:
+                    self.start_pool()
+                    connection.connect()
+                    break
+                if time.monotonic() + pause > min(began + self._patience(error), self._deadline):
+                    raise self._absent(error) from None
+            time.sleep(pause)
+            pause = min(2 * pause, 1.0)
+        self._contact.has_answered = True
+
+    def _patience(self, error: OSError) -> float:
+        is_waiting = self._waiting_since is not None
+        if self._contact.has_answered:
+            return _WAIT_SECONDS if is_waiting else _RESTART_SECONDS
+        # A server that is crowded with new connections drops some in their handshake.
+        return _FIRST_WAIT_SECONDS if is_waiting or _is_hang_up(error) else 0.0
+
     def _is_ready(self) -> bool:
-        with contextlib.closing(LocalEndpoint(self.home).connection()) as connection:
+        with contextlib.closing(self._endpoint.connection()) as connection:
             try:
                 connection.request("GET", f"{api.PREFIX}/pool")
                 status = Decoder[api.PoolStatus](api.PoolStatus)(connection.getresponse().read())
@@ -95,19 +188,57 @@ class Transport:
             except (*_BROKEN, MalformedMessage):
                 return False
 
-    def _lost(self, error: Exception) -> PoolError:
-        return PoolError(
-            f"lost the connection to the pool in {self.home.path}: {error}",
+    def _origin(self) -> str | None:
+        return self._place.origin or None
+
+    def _absent(self, error: OSError) -> PoolError:
+        why = "it does not answer" if isinstance(error, TimeoutError) else error.strerror or error
+        if self.is_remote:
+            return Unreachable(
+                f"cannot reach the server of {self.name}: {why}",
+                remedy="Check that it is running, and that no firewall is in the way. "
+                f"The address is that of the token in {self._place.origin}.",
+            )
+        if not self.home.is_shared():
+            return PoolError(
+                f"{self.home.path} is the home of a worker, which has no queue",
+                remedy="Use the pool on its server's machine, or with a token: `kuntur login`.",
+            )
+        if isinstance(error, FileNotFoundError | ConnectionRefusedError):
+            return Unreachable(
+                f"the server of {self.name} is not running",
+                remedy="Its administrator starts it with `kuntur server`. "
+                "For a personal pool, set KUNTUR_HOME to another folder.",
+            )
+        return Unreachable(f"cannot reach the server of {self.name}: {why}")
+
+    def _lost(self, error: Exception) -> Unreachable:
+        return Unreachable(
+            f"lost the connection to {self.name}: {error}",
             remedy="The request may have been carried out: check with `kuntur q`, then try again.",
         )
 
+    def _refusal(self, response: http.client.HTTPResponse) -> PoolError:
+        try:
+            problem = Decoder[api.Problem](api.Problem)(response.read())
+        except MalformedMessage:
+            upgraded = (
+                "If Kuntur was upgraded, restart the pool with `kuntur down` and `kuntur up`."
+            )
+            return PoolError(
+                f"the pool's server answered {response.status} {response.reason}",
+                remedy=upgraded if self.is_personal else "The server's log may say why.",
+            )
+        where = self._origin() if response.status == http.client.UNAUTHORIZED else None
+        kind = Denied if response.status == http.client.FORBIDDEN else PoolError
+        return kind(problem.cause, where=where, remedy=problem.remedy)
 
-def _refusal(response: http.client.HTTPResponse) -> PoolError:
-    try:
-        problem = Decoder[api.Problem](api.Problem)(response.read())
-    except MalformedMessage:
-        return PoolError(
-            f"the pool's server answered {response.status} {response.reason}",
-            remedy="If Kuntur was upgraded, restart the pool with `kuntur down` and `kuntur up`.",
-        )
-    return PoolError(problem.cause, remedy=problem.remedy)
+
+class Denied(PoolError):
+    """The caller lacks a right."""
+
+
+def _is_hang_up(error: OSError) -> bool:
+    # By name, so that commands without a token need not import ssl.
+    is_tls_end = type(error).__name__ in ("SSLEOFError", "SSLZeroReturnError")
+    return is_tls_end or isinstance(error, BrokenPipeError | ConnectionResetError)

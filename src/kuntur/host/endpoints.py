@@ -1,9 +1,22 @@
 """Where a server is, and how to reach it with blocking HTTP."""
 
 import http.client
+import os
+import socket
+import struct
 from typing import Protocol
 
 from kuntur.host.home import Home
+
+_CREDENTIALS = struct.Struct("iII")  # pid, uid, gid
+
+
+class WrongServer(ConnectionError):
+    """What answers is not the pool's server. Nothing was sent to it."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(cause)
+        self.remedy = remedy
 
 
 class Endpoint(Protocol):
@@ -40,4 +53,31 @@ class _LocalConnection(http.client.HTTPConnection):
         self._home = home
 
     def connect(self) -> None:
-        self.sock = self._home.dial("server")
+        connection = self._home.dial("server")
+        try:
+            _check_listener(self._home, peer_uid(connection))
+        except OSError:
+            connection.close()
+            raise
+        self.sock = connection
+
+
+def peer_uid(connection: socket.socket) -> int:
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    return int(_CREDENTIALS.unpack(credentials)[1])
+
+
+def _check_listener(home: Home, uid: int) -> None:
+    """Anyone who can write in a folder can put a socket there, and would be sent our secrets."""
+    if uid in (os.geteuid(), 0):
+        return
+    if not home.is_shared():
+        raise WrongServer(
+            f"the pool in {home.path} belongs to another user (uid {uid})",
+            "Set KUNTUR_HOME to a folder of your own, or unset it.",
+        )
+    if uid != home.path.stat().st_uid:
+        raise WrongServer(
+            f"the socket in {home.path} is that of uid {uid}, who does not own the folder",
+            "Nothing was sent to it. Tell the pool's administrator.",
+        )

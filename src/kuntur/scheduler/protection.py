@@ -7,5 +7,8 @@ OWNED_ATTRIBUTES = ("Owner", "User", "ClusterId", "GlobalJobId", "TotalSubmitPro
 
 
 class Protection:
+    def configure(self, **lists: object) -> None:
+        self._lists = lists
+
     def check_submitted(self, ad: ClassAd, *, is_administrator: bool) -> None:
         """Raises a PoolError if a new cluster's or job's own ad sets what the caller may not."""

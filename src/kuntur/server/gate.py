@@ -1,20 +1,80 @@
-"""Let callers in."""
+"""Let callers in: learn who each is, and whether they have the right that their route needs."""
 
+import asyncio
+import logging
+import os
+import pwd
+import time
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
+from kuntur.formats.config import knobs
+from kuntur.host.endpoints import peer_uid
+from kuntur.model.rights import Right
 from kuntur.protocol import api
+from kuntur.server.callers import CALLER, Caller, Refused, needed_by
+from kuntur.server.connections import Connection, Connections
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.listening import Listeners
 from kuntur.server.part import Part
-from kuntur.server.web import guard
+from kuntur.server.rights import Rights
+from kuntur.server.token_routes import TokenRoutes
+from kuntur.server.tokens import Grant, Tokens
+from kuntur.server.web import owner_name, refusal, word_refusals
+
+_NAME_SECONDS = 5.0  # for which an account's name is trusted to stay
+_LOOKUP_THREADS = 4
+_CHORE_SECONDS = 3600.0
+_NOTICE_SECONDS = 60.0
 
 
 class Gate(Part):
     def __init__(self, coordinator: Coordinator, listeners: Listeners) -> None:
         super().__init__(coordinator)
         self._listeners = listeners
+        self._domain = coordinator.config.at_start[knobs.UID_DOMAIN]
+        records = coordinator.scheduler.queue.records("token", Grant)
+        self._tokens = Tokens(records, coordinator.store.pool_id, listeners.pin, self._domain)
+        self._token_routes = TokenRoutes(coordinator, self._tokens, listeners, self._cut_revoked)
+        self._connections = Connections(listeners)
+        self._names: dict[int, tuple[float, asyncio.Future[str | None]]] = {}
+        self._lookups = ThreadPoolExecutor(_LOOKUP_THREADS)  # a directory service may hang
+        self._chores_at = 0.0
+        self._noticed_at = -_NOTICE_SECONDS
+
+    def routes(self) -> list[web.RouteDef]:
+        return self._token_routes.routes()
+
+    def configure(self) -> None:
+        config = self._coordinator.config.current
+        self._coordinator.scheduler.actions.protection.configure(
+            is_shared=self._coordinator.is_shared,
+            immutable=config[knobs.IMMUTABLE_JOB_ATTRS],
+            protected=config[knobs.PROTECTED_JOB_ATTRS],
+            secure=config[knobs.SECURE_JOB_ATTRS],
+            private=config[knobs.PRIVATE_JOB_ATTRS],
+        )
+        self._rights = Rights(config, self._domain, self._listeners.started_by)
+        self._connections.configure(config)
+        for connection in self._connections.known():
+            earlier = connection.caller
+            if earlier is None or earlier.token not in self._tokens.all:
+                continue
+            if not earlier.rights <= self._holder_of(earlier.token, connection).rights:
+                connection.cut()
+
+    def tick(self) -> None:
+        self._connections.tick()
+        self._cut_revoked()
+        for token_id in self._connections.by_token:
+            if Right.DAEMON in self._tokens.all[token_id].rights:
+                self._tokens.warn_of_expiry(token_id)
+        if time.monotonic() > self._chores_at:
+            self._chores_at = time.monotonic() + _CHORE_SECONDS
+            self._tokens.forget_old()
 
     async def open(
         self, routes: list[web.RouteDef], on_use: Callable[[], None]
@@ -24,11 +84,104 @@ class Gate(Part):
         async def note_use(request: web.Request, response: web.StreamResponse) -> None:
             on_use()
 
-        application = web.Application(middlewares=[guard], client_max_size=api.MAX_REQUEST_BYTES)
+        is_shared = self._coordinator.is_shared
+        application = web.Application(
+            middlewares=[word_refusals, self._admit if is_shared else self._admit_owner],
+            client_max_size=api.MAX_REQUEST_BYTES,
+        )
         application.on_response_prepare.append(note_use)
         application.add_routes(routes)
         runner = web.AppRunner(application, access_log=None)
         await runner.setup()
+        if is_shared:
+            assert runner.server is not None
+            self._connections.start(runner.server)
+            return self._connections.stop
+        self._owner = Caller(owner_name(), self._domain, frozenset(Right), is_local=True)
         site = web.SockSite(runner, self._listeners.local, backlog=1024)
         await site.start()
         return site.stop
+
+    @web.middleware
+    async def _admit_owner(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        transport = request.transport
+        if transport is None or peer_uid(transport.get_extra_info("socket")) != os.geteuid():
+            cause = f"this is the personal pool of {self._owner.name}"
+            raise Refused(403, cause, "Use a KUNTUR_HOME of your own.")
+        request[CALLER] = self._owner
+        return await handler(request)
+
+    @web.middleware
+    async def _admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        connection = request.protocol
+        assert isinstance(connection, Connection)
+        try:
+            caller = request[CALLER] = await self._identify(request, connection)
+            self._connections.admit(connection, caller)
+        except Refused as refused:
+            self._note(connection, refused)
+            response = refusal(refused.status, refused.cause, refused.remedy)
+            response.force_close()
+            if refused.status == 401:
+                response.headers["WWW-Authenticate"] = "Bearer"
+            return response
+        route = request.match_info
+        if route.http_exception is None and (right := needed_by(route.handler)):
+            caller.require(right)
+        return await handler(request)
+
+    async def _identify(self, request: web.Request, connection: Connection) -> Caller:
+        if connection.uid is not None:
+            return self._rights.of_account(connection.uid, await self._name_of(connection.uid))
+        scheme, _, text = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            raise Refused(
+                401,
+                "the request has no token, so the server does not know who is asking",
+                "Get one with `kuntur token create`, and send `Authorization: Bearer TOKEN`.",
+            )
+        return self._holder_of(self._tokens.check(text), connection)
+
+    def _holder_of(self, token_id: str, connection: Connection) -> Caller:
+        assert connection.address is not None
+        grant = self._tokens.all[token_id]
+        return self._rights.of_token(
+            token_id, grant.name, grant.domain, grant.rights, connection.address
+        )
+
+    async def _name_of(self, uid: int) -> str:
+        if uid == 0:
+            return "root"
+        asked_at, lookup = self._names.get(uid, (0.0, None))
+        if lookup is None or (lookup.done() and time.monotonic() > asked_at + _NAME_SECONDS):
+            lookup = asyncio.get_running_loop().run_in_executor(self._lookups, _account_name, uid)
+            self._names[uid] = time.monotonic(), lookup
+        if name := await asyncio.shield(lookup):
+            return name
+        if uid == self._listeners.started_by:
+            return owner_name()
+        raise Refused(
+            403,
+            f"uid {uid} has no account on the server's machine",
+            "Use an account that has a name there, or a token in KUNTUR_TOKEN.",
+        )
+
+    def _cut_revoked(self) -> None:
+        for token_id, connections in list(self._connections.by_token.items()):
+            if refused := self._tokens.refusal(token_id):
+                logging.info("closing %d connections: %s", len(connections), refused.cause)
+                for connection in list(connections):
+                    connection.cut()
+
+    def _note(self, connection: Connection, refused: Refused) -> None:
+        """Seldom, so that no stranger can fill the log."""
+        if time.monotonic() > self._noticed_at + _NOTICE_SECONDS:
+            self._noticed_at = time.monotonic()
+            logging.info("refused %s: %s", connection.address or connection.source, refused.cause)
+
+
+def _account_name(uid: int) -> str | None:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return None

@@ -9,8 +9,10 @@ from aiohttp import web
 from kuntur.classad import ClassAd, Expr
 from kuntur.errors import PoolError
 from kuntur.model.ids import JobId, Target, parse_target
+from kuntur.model.rights import Right
 from kuntur.protocol import api
 from kuntur.protocol.feed import EventPage
+from kuntur.server.callers import needs
 from kuntur.server.part import Part
 from kuntur.server.web import (
     LONGEST_REASON,
@@ -34,6 +36,7 @@ class JobRoutes(Part):
             web.get(f"{api.PREFIX}/jobs/{{job}}/tickets", self._tickets),
         ]
 
+    @needs(Right.WRITE)
     async def _act(self, request: web.Request) -> web.Response:
         act = await read_body(request, api.Act)
         if len(act.reason or "") > LONGEST_REASON or abs(act.subcode) >= 2**31:
@@ -42,6 +45,7 @@ class JobRoutes(Part):
         steps = self._coordinator.scheduler.actions.act(*_chosen(act), act, owner_name())
         return await self._answer(await self._coordinator.drive(steps))
 
+    @needs(Right.WRITE)
     async def _edit(self, request: web.Request) -> web.Response:
         edit = await read_body(request, api.Edit)
         self._coordinator.check_database()
@@ -50,6 +54,7 @@ class JobRoutes(Part):
         )
         return await self._answer(await self._coordinator.drive(steps))
 
+    @needs(Right.READ)
     async def _wait(self, request: web.Request) -> web.Response:
         wait = await read_body(request, api.Wait)
         coordinator = self._coordinator
@@ -63,6 +68,7 @@ class JobRoutes(Part):
         )
         return await self._answer(progress)
 
+    @needs(Right.READ)
     async def _follow(self, request: web.Request) -> web.Response:
         follow = await read_body(request, api.Follow)
         coordinator, targets = self._coordinator, targets_of(follow.jobs)
@@ -80,6 +86,7 @@ class JobRoutes(Part):
         page = EventPage(events, more or coordinator.store.last_seq, more is None, is_settled())
         return await self._answer(page)
 
+    @needs(Right.READ)
     async def _tickets(self, request: web.Request) -> web.Response:
         cluster, proc = parse_target(request.match_info["job"])
         return answer(self._coordinator.store.archive.tickets_of(JobId(cluster, proc or 0)))

@@ -1,12 +1,29 @@
 """The server's sockets."""
 
+import contextlib
+import errno
+import os
+import resource
 import socket
 import ssl
 from dataclasses import dataclass, field
 
-from kuntur.formats.config import Config
+from kuntur.errors import KunturError, PoolError
+from kuntur.formats.config import Config, knobs
 from kuntur.host.home import Home
+from kuntur.protocol.addresses import Address, parse_address
 from kuntur.protocol.link import LOCAL_ADDRESS
+from kuntur.server.certificates import key_files, load_certificate
+
+_BACKLOG = 4096
+_MOST_OPEN_FILES = 2**20
+_REMEDIES = {
+    errno.EADDRINUSE: "Another program has the port, perhaps HTCondor or another Kuntur server. "
+    "Stop it, or choose another port.",
+    errno.EADDRNOTAVAIL: "That is not an address of this machine. Use :PORT for all of them; "
+    "behind NAT, also set TCP_FORWARDING_HOST to the outer address.",
+    errno.EACCES: "A port below 1024 needs root. Choose a higher one.",
+}
 
 
 @dataclass(frozen=True)
@@ -16,8 +33,88 @@ class Listeners:
     tls: ssl.SSLContext | None = None
     address: str = ""  # HOST:PORT, as other machines reach it
     sinful: str = LOCAL_ADDRESS  # the same, as ads and event logs write it
+    pin: bytes = b""
+    key_files: dict[str, bytes] = field(default_factory=dict, repr=False)
+    started_by: int = field(default_factory=os.geteuid)
 
 
 def open_listeners(home: Home, config: Config, address: str | None) -> Listeners:
     """With no address, for a personal pool. Called before the server gives up root."""
-    return Listeners(home.listen("server"))
+    if address is None:
+        return Listeners(home.listen("server"))
+    wanted = parse_address(address)
+    _allow_many_files()
+    network = _bind(wanted)
+    bound = Address(wanted.host, network[0].getsockname()[1])
+    public = _public_address(config, bound)
+    certificate = load_certificate(
+        home, config, [public.host, config[knobs.FULL_HOSTNAME], network[0].getsockname()[0]]
+    )
+    local = home.listen("server")
+    with home.socket_path("server") as path:
+        os.chmod(path, 0o666)  # the server asks who each peer is
+    tls, pin = certificate.context, certificate.pin
+    return Listeners(local, network, tls, str(public), f"<{public}>", pin, key_files(home))
+
+
+def _public_address(config: Config, bound: Address) -> Address:
+    knob = knobs.TCP_FORWARDING_HOST
+    if not config[knob]:
+        if not bound.is_wildcard():
+            return bound
+        knob = knobs.FULL_HOSTNAME
+    try:
+        return reachable(config[knob], bound.port)
+    except KunturError as error:
+        problem = KunturError("cannot go into tokens", remedy="Write HOST or HOST:PORT.")
+        raise config.unusable(knob.name, problem) from error
+
+
+def reachable(text: str, port: int) -> Address:
+    """An address for a token."""
+    address = parse_address(text, port)
+    if address.is_wildcard() or not address.port:
+        raise PoolError(f"nobody can dial {text}", remedy="Write HOST or HOST:PORT.")
+    return address
+
+
+def _bind(address: Address) -> list[socket.socket]:
+    places: list[tuple[socket.AddressFamily, tuple[object, ...]]]
+    if address.is_wildcard():
+        places = [(socket.AF_INET, ("0.0.0.0", 0)), (socket.AF_INET6, ("::", 0))]
+    else:
+        try:
+            found = socket.getaddrinfo(address.host, 0, type=socket.SOCK_STREAM)
+        except OSError as error:
+            raise PoolError(
+                f"cannot listen on {address}: {error.strerror}",
+                remedy="Give a name or an address of this machine, or :PORT for all of them.",
+            ) from None
+        places = list(dict.fromkeys((family, place) for family, _, _, _, place in found))
+    listeners: list[socket.socket] = []
+    port, failure = address.port, 0
+    for family, (host, _, *scope) in places:
+        try:  # with SO_REUSEADDR, so that a killed server's port is free at once
+            listeners.append(
+                socket.create_server((host, port, *scope), family=family, backlog=_BACKLOG)
+            )
+            port = listeners[0].getsockname()[1]
+        except OSError as error:
+            failure = error.errno or errno.EINVAL
+            if failure not in (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL):  # as without IPv6
+                break
+    else:
+        if listeners:
+            return listeners
+    for listener in listeners:
+        listener.close()
+    raise PoolError(
+        f"cannot listen on {address}: {os.strerror(failure)}", remedy=_REMEDIES.get(failure)
+    )
+
+
+def _allow_many_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_OPEN_FILES)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

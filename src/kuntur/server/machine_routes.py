@@ -6,7 +6,9 @@ import re
 from aiohttp import web
 
 from kuntur.errors import PoolError
+from kuntur.model.rights import Right
 from kuntur.protocol import api, draining, link
+from kuntur.server.callers import needs
 from kuntur.server.part import Part
 from kuntur.server.web import LONGEST_REASON, answer, read_body
 
@@ -20,11 +22,13 @@ class MachineRoutes(Part):
             web.post(api.PREFIX + draining.ROUTE, self._drain),
         ]
 
+    @needs(Right.READ)
     async def _slots(self, request: web.Request) -> web.Response:
         ads = [ad.to_wire() for ad in self._coordinator.scheduler.slot_ads()]
         await self._coordinator.committed()
         return answer(ads)
 
+    @needs(Right.ADMINISTRATOR)
     async def _drain(self, request: web.Request) -> web.Response:
         drain = await read_body(request, draining.Drain)
         if len(drain.reason) > LONGEST_REASON:

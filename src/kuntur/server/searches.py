@@ -7,9 +7,11 @@ from collections.abc import Iterable, Iterator
 from aiohttp import web
 
 from kuntur.classad import ClassAd, EvaluationLimit, Expr, is_true
+from kuntur.model.rights import Right
 from kuntur.protocol import api
 from kuntur.protocol.codec import encode
 from kuntur.scheduler.references import reads
+from kuntur.server.callers import needs
 from kuntur.server.coordinator import SLICE_SECONDS
 from kuntur.server.part import Part
 from kuntur.server.web import constraint_of, read_body, targets_of
@@ -22,12 +24,14 @@ class Searches(Part):
             web.post(f"{api.PREFIX}/history/search", self._history),
         ]
 
+    @needs(Right.READ)
     async def _queue(self, request: web.Request) -> web.StreamResponse:
         search = await read_body(request, api.Search)
         jobs = self._coordinator.scheduler.queue.select(targets_of(search.jobs))
         queued = ((job.id.cluster, job.ad) for job in jobs if job.departure is None)
         return await self._stream(request, search, queued, {"ServerTime": int(time.time())})
 
+    @needs(Right.READ)
     async def _history(self, request: web.Request) -> web.StreamResponse:
         search = await read_body(request, api.Search)
         ended = self._coordinator.store.archive.history(targets_of(search.jobs))

@@ -6,8 +6,10 @@ from aiohttp import web
 
 from kuntur.errors import PoolError
 from kuntur.model.ids import JobId, parse_target
+from kuntur.model.rights import Right
 from kuntur.protocol import api, tailing
 from kuntur.protocol.tailing import Output, ReadOutput
+from kuntur.server.callers import needs
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.part import Part
 from kuntur.server.web import answer, read_body
@@ -24,6 +26,7 @@ class Tailing(Part):
     def routes(self) -> list[web.RouteDef]:
         return [web.post(api.PREFIX + tailing.ROUTE, self._read)]
 
+    @needs(Right.READ)
     async def _read(self, request: web.Request) -> web.Response:
         wanted = await read_body(request, ReadOutput)
         cluster, proc = parse_target(wanted.job)

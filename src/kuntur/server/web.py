@@ -1,9 +1,7 @@
-"""What every route shares: who is asking, how bodies are read, and how refusals are worded."""
+"""What every route shares: how bodies are read, and how refusals are worded."""
 
 import os
 import pwd
-import socket
-import struct
 from typing import TypeVar
 
 from aiohttp import web
@@ -12,17 +10,15 @@ from aiohttp.typedefs import Handler
 from kuntur.classad import Expr, ParseError, parse
 from kuntur.errors import KunturError, PoolError
 from kuntur.model.ids import Target, parse_target
-from kuntur.model.rights import Right
 from kuntur.protocol import api
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
-from kuntur.server.callers import CALLER, Caller
+from kuntur.server.callers import Refused
 
 T = TypeVar("T")
 
 LONGEST_REASON = 4096
 
 _SEE_DOCS = "docs/api.md describes the requests."
-_CREDENTIALS = struct.Struct("iII")  # pid, uid, gid
 
 
 def owner_name() -> str:
@@ -34,14 +30,11 @@ def owner_name() -> str:
 
 
 @web.middleware
-async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-    if _peer_uid(request) != os.geteuid():
-        return refusal(
-            403, f"this is the personal pool of {owner_name()}", "Use a KUNTUR_HOME of your own."
-        )
-    request[CALLER] = Caller(owner_name(), "", frozenset(Right), is_local=True)
+async def word_refusals(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
+    except Refused as error:
+        return refusal(error.status, error.cause, error.remedy)
     except KunturError as error:
         problem = as_problem(error)
         return refusal(400, problem.cause, problem.remedy)
@@ -56,14 +49,6 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         )
     except ConnectionError:
         return web.Response(status=499)  # the client has gone, which is its right
-
-
-def _peer_uid(request: web.Request) -> int | None:
-    if request.transport is None:
-        return None
-    peer = request.transport.get_extra_info("socket")
-    credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-    return int(_CREDENTIALS.unpack(credentials)[1])
 
 
 def as_problem(error: KunturError) -> api.Problem:
