@@ -1,6 +1,7 @@
 """Write the files of a stream to a destination: a sandbox, or the places of a job's outputs."""
 
 import contextlib
+import errno
 import os
 from collections.abc import Iterable
 from typing import Protocol
@@ -26,45 +27,63 @@ class Destination(Protocol):
         """See `Restored`."""
 
 
+class Receiver:
+    """Takes one item at a time. One file's failure does not keep the others from arriving."""
+
+    def __init__(self, destination: Destination) -> None:
+        self.size = 0
+        self.failure: TransferFailure | None = None
+        self._destination = destination
+        self._name = ""
+        self._opened: tuple[int, File] | None = None
+
+    def take(self, item: Item) -> None:
+        try:
+            if isinstance(item, bytes):
+                self._write(item)
+            else:
+                self.close()
+                self._begin(item)
+        except (OSError, ValueError) as error:
+            self.close()
+            path = self._destination.path_of(self._name)
+            self.failure = self.failure or failure("write", path, error, sending=False)
+
+    def close(self) -> None:
+        if self._opened is not None:
+            with contextlib.suppress(OSError):  # `keep` has reported what matters
+                os.close(self._opened[0])
+            self._opened = None
+
+    def _write(self, data: bytes) -> None:
+        if self._opened is not None and data:
+            self.size += write_all(self._opened[0], data)
+        elif self._opened is not None:
+            self._destination.keep(*self._opened)
+            self.close()
+
+    def _begin(self, entry: Item) -> None:
+        self._name = getattr(entry, "name", self._name)
+        if isinstance(entry, File):
+            self._opened = self._destination.create(entry), entry
+        elif isinstance(entry, Folder):
+            self._destination.make_folder(entry)
+        elif isinstance(entry, Restored):
+            self._destination.begin_checkpoint()
+        elif isinstance(entry, TransferFailure):
+            self.failure = self.failure or entry
+        else:
+            raise OSError(errno.EINVAL, "it is a link, where only files and folders can go")
+
+
 def receive(items: Iterable[Item], destination: Destination, *, go_on: bool) -> TransferResult:
-    """With `go_on`, one file's failure does not keep the others from arriving."""
-    size, first_failure = 0, None
-    name, opened = "", None
-    try:
+    """Without `go_on`, it stops at the first failure."""
+    with contextlib.closing(Receiver(destination)) as receiver:
         for item in items:
-            problem = item if isinstance(item, TransferFailure) else None
-            try:
-                if isinstance(item, bytes):
-                    if opened is not None and item:
-                        size += write_all(opened[0], item)
-                        continue
-                    if opened is not None:
-                        destination.keep(*opened)
-                opened = _close(opened)
-                if isinstance(item, File):
-                    name = item.name
-                    opened = destination.create(item), item
-                elif isinstance(item, Folder):
-                    name = item.name
-                    destination.make_folder(item)
-                elif isinstance(item, Restored):
-                    destination.begin_checkpoint()
-            except (OSError, ValueError) as error:
-                problem = failure("write", destination.path_of(name), error, sending=False)
-                opened = _close(opened)
-            first_failure = first_failure or problem
-            if first_failure and not go_on:
+            receiver.take(item)
+            if receiver.failure and not go_on:
                 break
-    finally:
-        _close(opened)
-    return TransferResult(size, first_failure)
-
-
-def _close(opened: tuple[int, File] | None) -> tuple[int, File] | None:
-    if opened is not None:
-        with contextlib.suppress(OSError):  # `keep` has reported what matters
-            os.close(opened[0])
-    return None
+    return TransferResult(receiver.size, receiver.failure)
 
 
 def write_all(descriptor: int, data: bytes) -> int:

@@ -1,5 +1,7 @@
 """Which files travel with a job, and what can go wrong on the way."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from kuntur.model.accounts import FileOwner
@@ -11,6 +13,7 @@ class Source(Struct, frozen=True):
     path: str
     name: str
     executable: bool = False
+    is_image: bool = False  # a container's unpacked image, whose links travel as links
 
 
 class OutputRules(Struct, frozen=True, omit_defaults=True):
@@ -22,10 +25,14 @@ class OutputRules(Struct, frozen=True, omit_defaults=True):
     never: list[str] = []  # left out of the default list, such as the program itself
     preserve_paths: bool = False
     max_bytes: int | None = None
+    url_job: dict[str, Any] | None = None  # the job's ad, if any of its files has a URL
 
 
 class TransferFailure(Struct, frozen=True, tag="failure"):
-    """The first file that could not be read or written. `errno` is 0 where none applies."""
+    """The first file that could not be read or written. `errno` is 0 where none applies.
+
+    For a URL, `operation` is "download" or "upload", and `errno` is HTCondor's hold subcode.
+    """
 
     operation: str
     path: str
@@ -33,6 +40,7 @@ class TransferFailure(Struct, frozen=True, tag="failure"):
     message: str
     sending: bool
     over_limit: bool = False
+    may_work_elsewhere: bool = False
 
 
 class TransferResult(Struct, frozen=True, omit_defaults=True):

@@ -2,16 +2,23 @@
 
 import errno
 
+from kuntur.formats.transfer_lists import url_method
 from kuntur.model.jobs import HoldCode
 from kuntur.model.tickets import Blame, Cause, Evidence, Who
 from kuntur.model.transfers import TransferFailure
 from kuntur.protocol.link import Cargo
 
-_PASSING_FAULTS = {errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOMEM}
+_PASSING_FAULTS = {errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN}
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EROFS}
+_URL_REMEDIES = {
+    "download": "See that the machine can fetch that URL, or correct it and submit again",
+    "upload": "See that the machine can write to that URL, or correct it and submit again",
+}
 
 
 def transfer_cause(cargo: Cargo, failure: TransferFailure, slot: str, access_point: str) -> Cause:
+    if failure.operation in _URL_REMEDIES:
+        return _url_cause(cargo, failure, slot)
     inputs = cargo is Cargo.INPUTS
     on_machine = failure.sending is not inputs
     here, there = f"execution point {slot}", f"access point {access_point}"
@@ -33,6 +40,23 @@ def transfer_cause(cargo: Cargo, failure: TransferFailure, slot: str, access_poi
     evidence = Evidence(operation=failure.operation, path=failure.path, errno=failure.errno or None)
     return Cause(
         Who.TRANSFER, reason, blame, hold_code(cargo, failure.over_limit), failure.errno, evidence
+    )
+
+
+def _url_cause(cargo: Cargo, failure: TransferFailure, slot: str) -> Cause:
+    doing = "downloading" if failure.operation == "download" else "uploading to"
+    reason = (
+        f"Transfer {cargo.removesuffix('s')} files failure at execution point {slot} using "
+        f"protocol {url_method(failure.path)}. Details: {doing} {failure.path}: {failure.message}"
+    )
+    return Cause(
+        Who.TRANSFER,
+        reason,
+        Blame.UNCLEAR if failure.may_work_elsewhere else Blame.JOB,
+        hold_code(cargo),
+        failure.errno,
+        Evidence(operation=failure.operation, path=failure.path),
+        _URL_REMEDIES[failure.operation],
     )
 
 
