@@ -1,8 +1,9 @@
 """The one way to a user's paths.
 
 Whatever is given a path that a user chose, or one in a folder that a user can write to, goes
-through an `Access`, and so has that user's rights and no more. The descriptors that it returns can
-be used directly. Each call may block for as long as a mount hangs.
+through an `Access`, and so has that user's rights and no more. A descriptor that it returns is
+for reading, writing, listing and syncing. As a `dir_fd`, or in `fchmod`, it would have the caller's
+rights instead. Each call may block while a mount hangs.
 """
 
 import contextlib
@@ -32,6 +33,8 @@ class Access(Protocol):
     def replace(self, source: str, target: str) -> None: ...
 
     def unlink(self, path: str) -> None: ...
+
+    def symlink(self, target: str, path: str) -> None: ...
 
     def realpath(self, path: str) -> str: ...
 
@@ -77,6 +80,9 @@ class _Own:
 
     def unlink(self, path: str) -> None:
         os.unlink(path)
+
+    def symlink(self, target: str, path: str) -> None:
+        os.symlink(target, path)
 
     def realpath(self, path: str) -> str:
         return os.path.realpath(path)

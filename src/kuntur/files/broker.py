@@ -24,6 +24,7 @@ from kuntur.model.accounts import Account
 _PATIENCE_SECONDS = 300.0
 _MAX_PATH_BYTES = 4096
 _TRIES = 4
+_ONCE_ONLY = ("replace", "unlink", "symlink")
 _MAIN = (
     "import sys; sys.path[:] = sys.argv[2:]; "
     "from kuntur.files.broker_process import main; main(float(sys.argv[1]))"
@@ -137,6 +138,9 @@ class _Helper:
     def unlink(self, path: str) -> None:
         self._plain("unlink", path)
 
+    def symlink(self, target: str, path: str) -> None:
+        self._plain("symlink", path, target)
+
     def realpath(self, path: str) -> str:
         names = self._plain("realpath", path).names
         if len(names) != 1:
@@ -187,7 +191,7 @@ class _Helper:
 
     def _call(self, call: Call) -> tuple[Reply, int | None]:
         self._used_at = time.monotonic()
-        can_repeat = call.operation not in ("replace", "unlink") and not call.flags & os.O_EXCL
+        can_repeat = call.operation not in _ONCE_ONLY and not call.flags & os.O_EXCL
         try:
             for _ in range(_TRIES):
                 try:

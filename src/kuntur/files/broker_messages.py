@@ -19,7 +19,7 @@ from kuntur.model.accounts import Account
 MAX_BYTES = 64 * 2**20  # of one message; the longest is the list of a folder
 
 Operation = Literal[
-    "open", "create", "stat", "listdir", "makedirs", "replace", "unlink", "realpath"
+    "open", "create", "stat", "listdir", "makedirs", "replace", "unlink", "symlink", "realpath"
 ]
 
 _LENGTH = struct.Struct("I")

@@ -6,6 +6,7 @@ It is a fresh program, so a helper inherits none of a daemon's secrets or descri
 import contextlib
 import errno
 import gc
+import importlib
 import os
 import pwd
 import select
@@ -57,9 +58,7 @@ def main(idle_seconds: float) -> None:
 def _start(order: Start, door: socket.socket, idle_seconds: float, children: set[int]) -> None:
     try:
         if order.is_errand:
-            from kuntur.files import errands
-
-            errands.preload()
+            importlib.import_module("kuntur.files.errands")  # which the child could not
         child = os.fork()
     except Exception as error:  # as an import can raise in the middle of an upgrade
         with contextlib.suppress(OSError):

@@ -90,6 +90,8 @@ def _carry_out(call: Call) -> Reply | int:
             OWN.replace(path, os.fsdecode(call.other_path))
         case "unlink":
             OWN.unlink(path)
+        case "symlink":
+            OWN.symlink(os.fsdecode(call.other_path), path)
         case _:
             assert_never(call.operation)
     return Reply()
