@@ -8,6 +8,8 @@ _LIBC = ctypes.CDLL(None, use_errno=True)
 
 _PR_SET_DUMPABLE, _PR_SET_NAME = 4, 15
 _OPENAT2, _AT_FDCWD, _RESOLVE_NO_MAGICLINKS = 437, -100, 2
+_CLONE_NEWNS = 0x20000
+_MS_BIND, _MS_REC, _MS_SLAVE = 0x1000, 0x4000, 0x80000
 _KEYCTL = {"x86_64": 250, "aarch64": 219, "riscv64": 219, "ppc64le": 271}
 _KEYCTL_JOIN_SESSION_KEYRING = 1
 _CONTROL_FILE_SYSTEMS = {
@@ -70,6 +72,27 @@ def is_control_file(descriptor: int) -> bool:
     if _LIBC.fstatfs(descriptor, status) != 0:
         raise _last_error()
     return status[0] & 0xFFFFFFFF in _CONTROL_FILE_SYSTEMS
+
+
+def keep_mounts_private() -> None:
+    """From now on, what this process mounts shows to no other, and ends with it."""
+    if _LIBC.unshare(_CLONE_NEWNS) != 0:
+        raise _last_error()
+    _mount("none", "/", None, _MS_REC | _MS_SLAVE, None)
+
+
+def cover(folder: str) -> None:
+    """With an empty one that anyone can pass through."""
+    _mount("kuntur", folder, b"tmpfs", 0, b"mode=755,size=64k")
+
+
+def bind(descriptor: int, place: str) -> None:
+    _mount(f"/proc/self/fd/{descriptor}", place, None, _MS_BIND | _MS_REC, None)
+
+
+def _mount(source: str, place: str, kind: bytes | None, flags: int, options: bytes | None) -> None:
+    if _LIBC.mount(source.encode(), os.fsencode(place), kind, ctypes.c_ulong(flags), options) != 0:
+        raise _last_error()
 
 
 def _last_error() -> OSError:

@@ -3,9 +3,14 @@
 A line about a job begins `job 12.3:`. To log many lines for the price of one, pass a list.
 """
 
+import errno
+import io
+import itertools
 import logging
 import logging.handlers
+import os
 import re
+import stat
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -40,6 +45,50 @@ class _Rotating(logging.handlers.RotatingFileHandler):
     def shouldRollover(self, record: logging.LogRecord) -> bool:
         """A file may pass its limit by one record, which spares formatting each twice."""
         return self.stream is not None and 0 < self.maxBytes <= self.stream.tell()
+
+    def doRollover(self) -> None:
+        if os.access(os.path.dirname(self.baseFilename), os.W_OK):
+            super().doRollover()
+        else:
+            self._roll_in_place()
+
+    def _roll_in_place(self) -> None:
+        """A server that has left root owns its files, but not the folder that they are in."""
+        import shutil
+
+        names = [name for name in names_of(self.baseFilename, self.backupCount) if _is_mine(name)]
+        try:
+            for newer, older in reversed(list(itertools.pairwise(names))):
+                shutil.copyfile(newer, older)
+        finally:
+            assert self.stream is not None
+            self.stream.seek(0)
+            self.stream.truncate()
+
+    def _open(self) -> io.TextIOWrapper:
+        return open(self.baseFilename, "a", encoding=self.encoding, opener=_open_log)
+
+
+def names_of(path: str, backups: int) -> list[str]:
+    """A log and its older parts."""
+    return [path, *(f"{path}.{number}" for number in range(1, max(backups, 1) + 1))]
+
+
+def _is_mine(path: str) -> bool:
+    return os.path.isfile(path) and os.access(path, os.W_OK)
+
+
+def _open_log(path: str, flags: int) -> int:
+    """Root follows no link in a folder where another account could have made it."""
+    folder = os.stat(os.path.dirname(path))
+    if os.geteuid() != 0 or (folder.st_uid == 0 and not folder.st_mode & 0o022):
+        return os.open(path, flags, 0o666)
+    descriptor = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666)
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
+        os.close(descriptor)
+        raise OSError(errno.EPERM, f"{os.path.basename(path)} is a link, or not a plain file")
+    return descriptor
 
 
 def direct_to(path: Path, level: int, max_bytes: int, backups: int, *, echo: bool) -> None:
