@@ -89,7 +89,9 @@ class Broker:
             with theirs:
                 try:
                     send(self._orders, order, [theirs.fileno()])
-                except ConnectionError:
+                except OSError:
+                    if self.is_alive():
+                        raise
                     raise OSError(errno.EAGAIN, "The broker of users' files has ended") from None
             _check(_read_reply(door)[0])
         except BaseException:
@@ -206,7 +208,7 @@ class _Helper:
                 return reply, descriptor
             raise self._killed()
         except OSError as error:
-            reason = error.strerror or f"No answer in {self._broker.patience:.0f} seconds"
+            reason = error.strerror or f"No answer in {self._broker.patience:g} seconds"
             raise OSError(error.errno or errno.ETIMEDOUT, reason, os.fsdecode(call.path)) from None
 
     def _exchange(self, call: Call) -> tuple[Reply, int | None]:
