@@ -11,8 +11,10 @@ from kuntur.errors import KunturError
 from kuntur.formats import transfer_plan as plan
 from kuntur.formats.arguments import split_new
 from kuntur.formats.environment import job_environment
+from kuntur.formats.transfer_lists import shown
 from kuntur.machine.claims import Terms
-from kuntur.machine.settings import Settings
+from kuntur.machine.settings import Settings, SlotSpec
+from kuntur.model.accounts import Account
 from kuntur.model.slots import SlotKind
 from kuntur.protocol.containers import Container, Image, Mount, Runtime, Runtimes
 from kuntur.protocol.starter import Launch
@@ -20,19 +22,25 @@ from kuntur.protocol.starter import Launch
 _REQUESTS = ("ContainerImage", "DockerImage", "SingularityImage", "WantContainer", "WantDocker")
 _REGISTRIES = ("docker://", "oras://", "library://")
 _IMAGE_NAME = re.compile(r"[A-Za-z0-9\[][\w.:/@\[\]-]*", re.ASCII)
+# With no room for a prefix such as `containers-storage:[...]`, by which Podman would read a path.
+_PLAIN_NAME = re.compile(
+    r"(([\w.-]+|\[[\da-f:]+\])(:\d+)?/)?[\w.-]+(/[\w.-]+)*(:[\w.-]+)?(@\w+:[\da-f]+)?", re.ASCII
+)
+_ENGINES_OWN = ("dev", "etc", "proc", "run", "sys", ".kuntur")
 _SCRATCH_TARGET = "/condor_scratch"
 _PROGRAM_TARGET = "/.kuntur-program"
 # The machine's values of these would mislead in an image, unless the job asks for them.
 _HOST_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "KUNTUR_HOME")
 
 
-def contain(launch: Launch, job: ClassAd, terms: Terms, settings: Settings) -> Launch:
+def contain(
+    launch: Launch, job: ClassAd, terms: Terms, slot: SlotSpec, settings: Settings
+) -> Launch:
     """Raises a KunturError if the job wants a container that it cannot have here."""
     runtimes = settings.runtimes
     if not runtimes.rules.singularity_job and not any(name in job for name in _REQUESTS):
         return launch
-    slot = next(slot for slot in settings.slots if slot.name == terms.slot)
-    request = _Request(launch, job, terms, slot.ad, runtimes)
+    request = _Request(launch, job, terms, slot.ad, settings)
     chosen = request.choose(may_impose=slot.kind not in (SlotKind.LOCAL, SlotKind.SCHEDULER))
     return launch if chosen is None else request.build(*chosen)
 
@@ -43,6 +51,11 @@ def is_for_engine(job: ClassAd, slot: ClassAd, runtimes: Runtimes) -> bool:
         job.string("DockerImage", "", slot) != ""
         or job.string("ContainerImage", "", slot).startswith("docker://")
     )
+
+
+def image_folder(execute: str, account: Account) -> str:
+    """Where Apptainer keeps what it pulls for an account."""
+    return f"{execute}/containers/{account.uid}"
 
 
 def parse_mount(text: str) -> Mount:
@@ -59,10 +72,11 @@ def parse_mount(text: str) -> Mount:
 
 class _Request:
     def __init__(
-        self, launch: Launch, job: ClassAd, terms: Terms, slot: ClassAd, runtimes: Runtimes
+        self, launch: Launch, job: ClassAd, terms: Terms, slot: ClassAd, settings: Settings
     ) -> None:
         self._launch, self._job, self._terms, self._slot = launch, job, terms, slot
-        self._runtimes, self._rules = runtimes, runtimes.rules
+        self._runtimes, self._rules = settings.runtimes, settings.runtimes.rules
+        self._is_shared = settings.identities is not None
         self._transfers = terms.rules is not None
         self._iwd = job.string("OrigIwd" if self._transfers else "Iwd", "/")
 
@@ -75,7 +89,8 @@ class _Request:
         name = (
             f"docker://{name.removeprefix('docker://')}" if name else self._text("ContainerImage")
         )
-        if name.startswith("docker://") and runtimes.engine:
+        needs_its_folder = self._terms.account and not self._transfers and runtimes.apptainer
+        if name.startswith("docker://") and runtimes.engine and not needs_its_folder:
             return runtimes.engine, self._in_engine(name)
         if not name:
             wants_container = job.boolean("WantContainer", False)
@@ -100,17 +115,22 @@ class _Request:
                 f"its folder cannot be mounted at `{folder.target}` in the container",
                 remedy="Set `container_target_dir` to an absolute path, such as /srv.",
             )
+        account = self._terms.account
+        if is_engine and account is not None:
+            self._check_for_root(folder, image)
         own = [folder]
         if not self._transfers:
             own.insert(0, Mount(sandbox, _SCRATCH_TARGET if target else sandbox))
         executables, lent = self._executables(own)
+        if is_engine and account is not None:
+            lent = []  # root would mount a path of the user's choice
         if not is_engine:
             extra = split_new(self._knob_text(self._rules.singularity_arguments))
             runtime = replace(runtime, extra_arguments=tuple(extra))
         wraps = "DockerImage" in job and not job.boolean("DockerOverrideEntrypoint", False)
         container = Container(
             runtime,
-            self._runtimes.folder,
+            self._runtimes.folder if is_engine or account is None else self._folder_of(account),
             image,
             executables,
             folder.target,
@@ -120,17 +140,44 @@ class _Request:
             network=self._network(runtime),
             gpus=any(name.lower() == "gpus" and n for name, n in self._terms.granted.items()),
             drop_capabilities=is_true(self._knob(self._rules.drop_capabilities)),
+            user=account if is_engine else None,
         )
         # With no executable, a starter that knows nothing of containers cannot run it outside one.
         program = replace(program, executable="", environment=self._environment(own))
         return replace(self._launch, program=program, container=container)
+
+    def _check_for_root(self, folder: Mount, image: Image) -> None:
+        """The engine has root's rights, so it must be given no path that the user chose."""
+        if not self._transfers:
+            raise KunturError(
+                f"in a shared pool, Podman and Docker cannot mount its folder {folder.source}, "
+                "as they would do so with root's rights",
+                remedy="Use the vanilla universe with `should_transfer_files = YES`, or an "
+                "image for Apptainer.",
+            )
+        if (
+            folder.target != folder.source
+            and folder.target.strip("/").split("/")[0] in _ENGINES_OWN
+        ):
+            raise KunturError(
+                f"in a shared pool, its folder cannot be mounted at `{folder.target}`",
+                remedy="Set `container_target_dir` to a path such as /srv.",
+            )
+        _checked(image.location, _PLAIN_NAME)
+
+    def _folder_of(self, account: Account) -> str:
+        """A slot's account serves other users too, so it keeps no image from job to job."""
+        sandbox = self._launch.sandbox
+        if account.is_listed and not account.is_owner:
+            return f"{sandbox}/.container-images"
+        return image_folder(posixpath.dirname(sandbox), account)
 
     def _need(self, runtime: Runtime | None, title: str, image: str) -> Runtime:
         if runtime is None:
             problem = f" ({self._runtimes.problem})" if self._runtimes.problem else ""
             raise KunturError(
                 f"its image {image} needs {title}, and neither works on this machine{problem}",
-                remedy="Install one, put it in PATH, and run `kuntur up`.",
+                remedy="Install one, put it in PATH, and run `kuntur reconfig` there.",
             )
         return runtime
 
@@ -149,14 +196,15 @@ class _Request:
         if self._transfers:
             submitted = self._job.copy()
             submitted["Iwd"] = self._iwd
-            for source in plan.input_sources(submitted):
+            sent = plan.input_sources(submitted, with_image=self._is_shared)
+            for source in sent + plan.input_urls(submitted):
                 if source.name and (
                     source.path == original or source.name == written.removeprefix("./")
                 ):
-                    return Image(f"{self._launch.sandbox}/{source.name}", source.path)
+                    return Image(f"{self._launch.sandbox}/{source.name}", shown(source.path))
         if "://" in written:
             raise KunturError(
-                f"its image {written} cannot be fetched here",
+                f"its image {shown(written)} cannot be fetched here",
                 remedy="Name a file, a folder, or a docker:// or oras:// URL.",
             )
         return Image(original, original)
@@ -228,8 +276,8 @@ class _Request:
         return value if isinstance(value, str) else ""
 
 
-def _checked(image: str) -> str:
-    if not _IMAGE_NAME.fullmatch(image):
+def _checked(image: str, form: re.Pattern[str] = _IMAGE_NAME) -> str:
+    if not form.fullmatch(image):
         raise KunturError(
             f"`{image}` is not the name of an image",
             remedy="Write it as python:3.13 or registry.example.org/group/name:tag.",

@@ -12,10 +12,8 @@ from msgspec.structs import replace
 
 from kuntur.classad import ClassAd, Expr, is_true
 from kuntur.errors import KunturError
-from kuntur.model.accounts import Account
+from kuntur.model.accounts import NOBODY, Account
 from kuntur.model.slots import SlotKind
-
-_NOBODY = 65534
 
 
 class NoAccountYet(KunturError):
@@ -75,8 +73,8 @@ class Identities:
         return Identity(found.guest, why_not)
 
     def _as_worker(self, name: str, distrust: str, kind: SlotKind) -> Identity:
-        if name == self.sole_name:
-            return Identity(None, distrust)
+        if name == self.sole_name and not distrust:
+            return Identity(None)
         if not kind.is_vanilla:
             # It would have the server's keys, and could speak for any user.
             raise KunturError(
@@ -95,7 +93,7 @@ class Identities:
             return "no job runs as root or in root's group"
         if account.uid in self.barred_uids:
             return f"{name} is the server's own account"
-        if account.uid < self.min_uid or account.uid == _NOBODY:
+        if account.uid < self.min_uid or account.uid == NOBODY.uid:
             return f"{name} is a system account"
         if not job.boolean("RunAsOwner", True, slot):
             return "it has run_as_owner = false"

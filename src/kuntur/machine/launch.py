@@ -82,7 +82,7 @@ def prepare(
         account=identity.account,
         why_not_owner=identity.why_not_owner,
     )
-    return contain(plain, job, terms, settings)
+    return contain(plain, job, terms, slot, settings)
 
 
 def deferral_window(job: ClassAd, now: float) -> tuple[int, int] | None:

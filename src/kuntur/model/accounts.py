@@ -15,5 +15,7 @@ class Account(Struct, frozen=True):
     is_listed: bool = True  # False for a guest, whom the machine's list of users lacks
 
 
+NOBODY = Account("nobody", 65534, 65534, is_owner=False)
+
 FileOwner = str | int
 """Whose are a job's files on the server: an account's name, or the cluster that spooled them."""

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from kuntur.model.accounts import Account
+
 Kind = Literal["apptainer", "podman", "docker"]  # Singularity counts as Apptainer
 
 
@@ -87,3 +89,4 @@ class Container(Struct, frozen=True, omit_defaults=True):
     network: str = ""
     gpus: bool = False
     drop_capabilities: bool = True
+    user: Account | None = None  # whom root's engine is to run it as

@@ -4,18 +4,15 @@ import logging
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from kuntur.host.daemon import boot_clock
 from kuntur.host.logs import job_of
 from kuntur.protocol.starter import Ended, Launch, Limits, Stop
 from kuntur.starter import causes, processes
+from kuntur.starter.containers.handle import Keeper
 from kuntur.starter.family import Family
 from kuntur.starter.journal import Launched, Record, Released, Spawned
 from kuntur.starter.meter import Meter
-
-if TYPE_CHECKING:
-    from kuntur.starter.containers.handle import Keeper
 
 
 @dataclass(slots=True, eq=False)
@@ -25,7 +22,7 @@ class Run:
     spawned: Spawned | None = None  # the latest spawn
     started_at: float | None = None  # of the first
     family: Family | None = None  # while the program lives
-    keeper: "Keeper | None" = None  # while its container is prepared, and while that lives
+    keeper: Keeper | None = None  # while its container is prepared, and while that lives
     meter: Meter = field(default_factory=Meter)
     paused: bool = False
     met_full_disk: bool = False

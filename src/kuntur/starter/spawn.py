@@ -10,7 +10,6 @@ import os
 import stat
 import subprocess
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from kuntur.host.sandboxes import make_sandbox
 from kuntur.model.jobs import HoldCode
@@ -18,10 +17,8 @@ from kuntur.model.tickets import Blame, Cause, Evidence, Who
 from kuntur.protocol.starter import Launch
 from kuntur.starter import causes, naming, processes, rights
 from kuntur.starter.cgroups.base import BeforeExec, Group, Groups
+from kuntur.starter.containers.handle import Keeper
 from kuntur.starter.family import Family
-
-if TYPE_CHECKING:
-    from kuntur.starter.containers.handle import Keeper
 
 _TAIL_BYTES = 2048
 _PASSING_FAULTS = {errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO, errno.ESTALE}
@@ -33,7 +30,7 @@ class SpawnFailed(Exception):
         self.cause = cause
 
 
-def spawn(launch: Launch, groups: Groups, *, again: bool) -> "Family | Keeper":
+def spawn(launch: Launch, groups: Groups, *, again: bool) -> Family | Keeper:
     """Return once `exec` has succeeded. The program leads a new session, in the job's group.
 
     A program in a container is left to a keeper, which says later how that went.
@@ -50,14 +47,14 @@ def spawn(launch: Launch, groups: Groups, *, again: bool) -> "Family | Keeper":
     except OSError as error:
         raise _group_failure(error) from None
     try:
-        return _start(launch, group, again=again)
+        return _start(launch, groups, group, again=again)
     except BaseException:
         if group is not None:
             group.close()
         raise
 
 
-def _start(launch: Launch, group: Group | None, *, again: bool) -> "Family | Keeper":
+def _start(launch: Launch, groups: Groups, group: Group | None, *, again: bool) -> Family | Keeper:
     program = launch.program
     with contextlib.ExitStack() as stack:
         writing = os.O_WRONLY | os.O_CREAT | os.O_APPEND
@@ -73,7 +70,7 @@ def _start(launch: Launch, group: Group | None, *, again: bool) -> "Family | Kee
         streams = stdin, stdout, stderr
         mark = processes.mark_of(launch.sandbox, launch.account and launch.account.uid)
         if launch.container is not None:
-            return _keep(launch, streams, mark, group)
+            return _keep(launch, streams, mark, groups, group)
         try:
             names: Mapping[str, str] = {}
             if launch.account is not None:
@@ -120,13 +117,17 @@ def _turn_into_job(
 
 
 def _keep(
-    launch: Launch, streams: tuple[int, int, int], mark: int, group: Group | None
-) -> "Keeper":
-    from kuntur.starter.containers.handle import Keeper
-
+    launch: Launch, streams: tuple[int, int, int], mark: int, groups: Groups, group: Group | None
+) -> Keeper:
+    assert launch.container is not None
+    own_group = None
     try:
-        return Keeper(launch, streams, mark, group)
+        if launch.account is not None and launch.container.runtime.kind == "apptainer":
+            own_group = groups.make(None, required=True)
+        return Keeper(launch, streams, mark, group, own_group)
     except OSError as error:
+        if own_group is not None:
+            own_group.close()
         reason = f"Failed to start a process for the job's container: {_describe(error)}"
         raise _machine_failure(reason, "", error.filename, error) from None
 

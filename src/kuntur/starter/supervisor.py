@@ -9,7 +9,6 @@ import os
 import signal
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -22,15 +21,13 @@ from kuntur.protocol.starter import Ended, FromStarter, Launch
 from kuntur.starter import causes, children, cleanup, disk, processes
 from kuntur.starter.cgroups.base import Groups
 from kuntur.starter.children import Reaped
+from kuntur.starter.containers.handle import Keeper
 from kuntur.starter.family import Family
 from kuntur.starter.journal import Journal, Launched, Released, Spawned
 from kuntur.starter.loop import Loop
 from kuntur.starter.monitor import Monitor, full_disk_cause, settle
 from kuntur.starter.runs import Run, records, recover
 from kuntur.starter.spawn import SpawnFailed, spawn, stderr_tail
-
-if TYPE_CHECKING:
-    from kuntur.starter.containers.handle import Keeper
 
 _KEEPER_SECONDS = 15.0  # for a keeper to remove its container, once the job is to be killed
 _THREADS = 1024  # made on demand; there are many only while users' mounts hang
@@ -172,7 +169,7 @@ class Supervisor:
         self.stop(messages.Stop(run.key, cause, signal.SIGKILL, 0))
 
     def _spawn(self, run: Run, launch: Launch, *, again: bool) -> None:
-        def attempt() -> "Family | Keeper | Cause":
+        def attempt() -> Family | Keeper | Cause:
             try:
                 return spawn(launch, self._groups, again=again)
             except SpawnFailed as failure:
@@ -184,7 +181,7 @@ class Supervisor:
         self._spawning += 1
         self._loop.in_background(self._spawners, attempt, lambda result: self._spawned(run, result))
 
-    def _spawned(self, run: Run, result: "Family | Keeper | Cause") -> None:
+    def _spawned(self, run: Run, result: Family | Keeper | Cause) -> None:
         if isinstance(result, Family):
             self._started(run, result)
         elif isinstance(result, Cause):
@@ -195,7 +192,7 @@ class Supervisor:
         if not self._spawning:
             self._early_exits.clear()
 
-    def _follow(self, run: Run, keeper: "Keeper") -> None:
+    def _follow(self, run: Run, keeper: Keeper) -> None:
         def failed(cause: Cause) -> None:
             run.keeper = None
             self._failed(run, run.stop.cause if run.stop else cause)
@@ -215,7 +212,7 @@ class Supervisor:
         if run.stop is not None:
             self._cancel(run, keeper)
 
-    def _cancel(self, run: Run, keeper: "Keeper") -> None:
+    def _cancel(self, run: Run, keeper: Keeper) -> None:
         """No program has started yet, so there is none to be patient with."""
         run.kill_at = min(run.kill_at, boot_clock())
         keeper.cancel()

@@ -74,6 +74,13 @@ class Hardware:
         self.inventory = Inventory()
         self.accounts = AccountBook()
         self.found_at = int(time.time())
+        self._latest: tuple[Config, float] | None = None
+
+    def first_saw(self, config: Config) -> float:
+        """When this reading of the configuration was first applied."""
+        if self._latest is None or self._latest[0] is not config:
+            self._latest = config, time.time()
+        return self._latest[1]
 
     def disk_has_changed(self) -> bool:
         """Measure again. Only meaningful while there is no sandbox."""
@@ -89,9 +96,19 @@ def describe_machine(live: LiveConfig, hardware: Hardware, home: Home, post: Pos
     """Raises a ConfigError if the configuration asks for what the machine does not have."""
     config, host = live.current, live.at_start[knobs.FULL_HOSTNAME]
     identities = hardware.accounts.identities(live, post)
-    standard = standard_totals(config, hardware.disk_kib)
+    disk_kib = hardware.disk_kib
+    if post.duty is Duty.JOINED:
+        disk_kib = max(disk_kib - _kib_for_cache(config, hardware.execute), 0)
+    standard = standard_totals(config, disk_kib)
     resources = hardware.inventory.resources(config)
-    runtimes = find_runtimes(config, home)
+    runtimes = find_runtimes(
+        config,
+        home,
+        configured_at=hardware.first_saw(config)
+        if identities or config is not live.at_start
+        else 0,
+        accounts_in=hardware.execute if identities and identities.sole_name is None else None,
+    )
     common = _common_ad(config, hardware, host)
     if identities is not None:
         common["HasJobAccounts"] = identities.sole_name is None
@@ -138,6 +155,15 @@ def describe_machine(live: LiveConfig, hardware: Hardware, home: Home, post: Pos
         identities=identities,
         no_setuid=config[knobs.DISABLE_SETUID],
     )
+
+
+def _kib_for_cache(config: Config, execute: Path) -> int:
+    """What the cache of inputs may yet take of the sandboxes' disk."""
+    from kuntur.worker.cache import room_for_sandboxes
+
+    with contextlib.suppress(OSError):
+        return max(shutil.disk_usage(execute).free - room_for_sandboxes(config, execute), 0) // 1024
+    return 0
 
 
 def _counting_slot(common: ClassAd, kind: SlotKind, jobs: int) -> SlotSpec:

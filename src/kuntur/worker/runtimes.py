@@ -1,7 +1,8 @@
 """Find the container runtimes that work on this machine.
 
 Trying one takes seconds, so what was found is kept, for all of the user's pools, until the machine
-boots or the runtime's program or settings change. One that failed is tried again by `kuntur up`.
+boots or the runtime's program or settings change. One that failed is tried again by `kuntur up`
+and `kuntur reconfig`, and whenever a shared pool's worker starts.
 """
 
 import hashlib
@@ -16,6 +17,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -25,7 +27,8 @@ from kuntur.formats.arguments import join_new
 from kuntur.formats.config import Config, knobs
 from kuntur.formats.config.knob import Knob, parse_expression
 from kuntur.host.home import Home
-from kuntur.machine.containers import parse_mount
+from kuntur.machine.containers import image_folder, parse_mount
+from kuntur.model.accounts import NOBODY
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 from kuntur.protocol.containers import Finding, Rules, Runtime, Runtimes, Volume
 
@@ -36,15 +39,27 @@ _DOCKER_SOCKET = "/var/run/docker.sock"
 _decode = Decoder[Finding](Finding)
 
 
-def find_runtimes(config: Config, home: Home) -> Runtimes:
+class _Trial(NamedTuple):
+    folder: str
+    account: tuple[str, ...]  # the probe's argument for it; empty: our own
+    doubt_before: float  # a failure that is older is tried again
+
+
+def find_runtimes(
+    config: Config, home: Home, *, configured_at: float = 0, accounts_in: Path | None = None
+) -> Runtimes:
+    """`accounts_in` is the folder of the sandboxes, if jobs run as other accounts."""
     rules = _rules(config)
     extra = tuple(_options(config, knobs.DOCKER_EXTRA_ARGUMENTS))
     apptainers = [Runtime("apptainer", path) for path in _programs(config, knobs.SINGULARITY)]
     engines = [Runtime("docker", p, extra_arguments=extra) for p in _programs(config, knobs.DOCKER)]
     if not apptainers and not engines:
         return Runtimes(rules=rules)
+    own = as_job = _Trial(_folder(home), (), max(_last_up(home), configured_at))
+    if accounts_in is not None:
+        as_job = _Trial(image_folder(str(accounts_in), NOBODY), (NOBODY.name,), own.doubt_before)
     with ThreadPoolExecutor() as threads:
-        apptainer, engine = threads.map(_first_to_work, (apptainers, engines), (home, home))
+        apptainer, engine = threads.map(_first_to_work, (apptainers, engines), (as_job, own))
     problem = "; ".join(filter(None, (apptainer.problem, engine.problem)))
     if problem:
         logging.info("containers: %s", problem)
@@ -86,29 +101,30 @@ def _programs(config: Config, knob: Knob[str]) -> list[str]:
     return list(distinct.values())
 
 
-def _first_to_work(candidates: Sequence[Runtime], home: Home) -> Finding:
+def _first_to_work(candidates: Sequence[Runtime], trial: _Trial) -> Finding:
     problems, finding = [], Finding()
     for candidate in candidates:
-        finding = _finding(candidate, home)
+        finding = _finding(candidate, trial)
         if finding.problem:
-            problems.append(f"{candidate.program}: {finding.problem}")
+            tried = ", tried as an ordinary account" if trial.account else ""
+            problems.append(f"{candidate.program}{tried}: {finding.problem}")
         if finding.runtime:
             break
     return replace(finding, problem="; ".join(problems))
 
 
-def _finding(candidate: Runtime, home: Home) -> Finding:
+def _finding(candidate: Runtime, trial: _Trial) -> Finding:
     try:
         if _is_client_without_engine(candidate.program):
             return Finding(problem=f"no engine is running: there is no {_DOCKER_SOCKET}")
-        kept = _cache_folder() / f"{_identity(candidate)}.json"
+        kept = _cache_folder() / f"{_identity(candidate, trial)}.json"
     except OSError as error:
         return Finding(problem=error.strerror or "")
     with suppress(OSError, MalformedMessage):
         finding = _decode(kept.read_bytes())
-        if not finding.problem or kept.stat().st_mtime >= _last_up(home):
+        if not finding.problem or kept.stat().st_mtime >= trial.doubt_before:
             return finding
-    finding = _probe(candidate, _folder(home))
+    finding = _probe(candidate, trial)
     with suppress(OSError):
         _keep(finding, kept)
     return finding
@@ -122,9 +138,10 @@ def _last_up(home: Home) -> float:
     return home.stay_marker.stat().st_mtime if home.stay_marker.exists() else 0
 
 
-def _probe(candidate: Runtime, folder: str) -> Finding:
+def _probe(candidate: Runtime, trial: _Trial) -> Finding:
     """In the starter's own code, so that the trial is made just as a job is run."""
-    command = [sys.executable, "-P", "-m", "kuntur.starter.containers.probe", folder]
+    command = [sys.executable, "-P", "-m", "kuntur.starter.containers.probe", trial.folder]
+    command += trial.account
     try:
         probe = subprocess.run(
             command, input=encode(candidate), capture_output=True, timeout=_PROBE_SECONDS
@@ -147,14 +164,14 @@ def _is_client_without_engine(program: str) -> bool:
         return file.read(4) == b"\x7fELF"
 
 
-def _identity(candidate: Runtime) -> str:
+def _identity(candidate: Runtime, trial: _Trial) -> str:
     status = os.stat(candidate.program)
     facts = (
         candidate,
         (status.st_dev, status.st_ino, status.st_ctime_ns),
         os.stat(__file__).st_mtime_ns,  # another Kuntur may need other options
         Path("/proc/sys/kernel/random/boot_id").read_text(),
-        (os.geteuid(), os.getegid(), os.getgroups()),
+        (os.geteuid(), os.getegid(), os.getgroups(), trial.account),
         sorted(item for item in os.environ.items() if item[0].startswith(_SETTINGS_PREFIXES)),
     )
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]

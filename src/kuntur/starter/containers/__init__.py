@@ -8,5 +8,5 @@ outside, and forks, executes and waits for the program as that keeper says.
                    `--------------- a Unix socket ---------'
 
 Each container job has one keeper, a process that lives outside the job's limits. The starter
-itself imports only `handle`, and only once a job needs it.
+itself imports only `handle`, and at its start, since an upgrade may change what is on disk.
 """

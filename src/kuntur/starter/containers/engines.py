@@ -77,7 +77,12 @@ class Engine(Driver):
             # CUDA_VISIBLE_DEVICES picks the job's own, as it does outside a container.
             is_docker = runtime.kind == "docker"
             options.append("--gpus=all" if is_docker else "--device=nvidia.com/gpu=all")
-        options += [*runtime.options, *map(mount_option, mounts), *runtime.extra_arguments]
+        options += [o for o in runtime.options if not (container.user and o.startswith("--user="))]
+        options += [*map(mount_option, mounts), *runtime.extra_arguments]
+        if user := container.user:
+            options += [f"--user={user.uid}:{user.gid}", *(f"--group-add={g}" for g in user.groups)]
+            # Root would make these where the image says, which may be inside the sandbox.
+            options += ["--workdir=/", *["--image-volume=ignore"] * (runtime.kind == "podman")]
         return ["run", *options, image.reference]
 
     def remove(self, name: str) -> None:

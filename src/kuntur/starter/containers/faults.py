@@ -91,7 +91,20 @@ def broken_runtime(container: Container, words: str) -> Cause:
         Blame.MACHINE,
         HoldCode.FailedToCreateProcess,
         evidence=Evidence(operation="run", path=program),
-        remedy=f"The machine's owner should repair {program}, then run `kuntur up`.",
+        remedy=f"The machine's owner should repair {program}, then run `kuntur reconfig`.",
+    )
+
+
+def not_prepared(error: OSError) -> Cause:
+    place = f" at '{error.filename}'" if error.filename else ""
+    return Cause(
+        Who.SETUP,
+        f"Failed to prepare for the job's container{place}: {error.strerror} (errno {error.errno})",
+        Blame.MACHINE,
+        HoldCode.FailedToCreateProcess,
+        error.errno or 0,
+        Evidence(operation="create", path=error.filename, errno=error.errno),
+        "The machine's owner should check that EXECUTE is writable and has room.",
     )
 
 

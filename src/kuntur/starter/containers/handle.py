@@ -5,6 +5,8 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -19,18 +21,24 @@ from kuntur.starter.containers.messages import Executed, Exited, Failed, Order, 
 from kuntur.starter.family import Family
 from kuntur.starter.loop import Loop
 
+_DYING_SECONDS = 5.0
+
 _decode = Decoder[Report](Report)
 
 
 class Keeper:
     def __init__(
-        self, launch: Launch, streams: tuple[int, int, int], mark: int, group: Group | None
+        self,
+        launch: Launch,
+        streams: tuple[int, int, int],
+        mark: int,
+        group: Group | None,
+        own_group: Group | None,
     ) -> None:
         """Start one, on a thread. It is in no job's group, so pulling counts against no limit."""
         assert launch.container is not None
-        if launch.account is not None:
-            raise OSError(95, "Containers cannot run as another account")
         self._mark, self._group = mark, group
+        self._own_group = own_group
         self._family: Family | None = None
         self._unread = b""
         self._socket, theirs = socket.socketpair()
@@ -43,8 +51,16 @@ class Keeper:
             )
         process.returncode = 0  # the starter reaps it
         self._pid = process.pid
-        cgroups = group.folders if group else []
-        order = Order(launch.container, launch.program, streams, self._mark, cgroups)
+        order = Order(
+            launch.container,
+            launch.program,
+            streams,
+            self._mark,
+            group.folders if group else [],
+            launch.account,
+            launch.sandbox,
+            own_group.folders if own_group else [],
+        )
         with suppress(ConnectionError):
             self._socket.sendall(encode(order) + b"\n")
 
@@ -75,6 +91,7 @@ class Keeper:
                     return
 
         def conclude(last: Exited | Failed) -> None:
+            _clear(self._own_group)
             if self._family is None:
                 self._give_up_group()
                 on_failure(last.cause or KEEPER_DIED)
@@ -105,6 +122,21 @@ class Keeper:
         return [_decode(line) for line in lines]
 
     def _give_up_group(self) -> None:
-        if self._group is not None:
-            self._group.close()
-            self._group = None
+        _clear(self._group)
+        self._group = None
+
+
+def _clear(group: Group | None) -> None:
+    """An image's own start-up scripts can leave processes, and so can a keeper that was killed."""
+
+    def kill_and_close(group: Group) -> None:
+        deadline = time.monotonic() + _DYING_SECONDS
+        while group.is_populated() and time.monotonic() < deadline:
+            group.kill()
+            time.sleep(0.01)
+        group.close()
+
+    if group is not None and group.is_populated():
+        threading.Thread(target=kill_and_close, args=(group,), daemon=True).start()
+    elif group is not None:
+        group.close()

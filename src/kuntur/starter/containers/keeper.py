@@ -7,12 +7,14 @@ import os
 import signal
 import socket
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
 from kuntur.protocol.codec import Decoder, encode
 from kuntur.starter import processes
-from kuntur.starter.containers import faults, images, probe, program
+from kuntur.starter.cgroups import base
+from kuntur.starter.containers import accounts, faults, images, probe, program
 from kuntur.starter.containers.messages import Exited, Failed, Order, Report, Step
 from kuntur.starter.containers.remote import Gone, Remote
 from kuntur.starter.containers.runtime import Failure, Refused
@@ -27,8 +29,15 @@ class _Cancelled(BaseException):
 
 class _Keeper:
     def __init__(self, starter: socket.socket, order: Order) -> None:
+        """Gives up root, if the runtime is to run as the job's account."""
         self._starter = starter
         self._order = order
+        self._cgroups = _open_cgroups(order.cgroups)
+        if order.account is not None and order.container.runtime.kind == "apptainer":
+            for folder in order.own_cgroups:
+                base.write(f"{folder}/cgroup.procs", 0)
+            folder, no_setuid = order.container.folder, order.program.no_setuid
+            accounts.turn_into(order.account, folder, order.sandbox, no_setuid=no_setuid)
 
     def run(self) -> None:
         container = self._order.container
@@ -51,7 +60,7 @@ class _Keeper:
             self._show(f"starting a container from the image {order.container.image.name}")
             with running(driver, image, _START_SECONDS) as remote:
                 try:
-                    executed, child = program.execute(remote, order, image)
+                    executed, child = program.execute(remote, order, image, self._cgroups)
                     self._tell(executed)
                     return self._wait(remote, child)
                 finally:
@@ -63,7 +72,8 @@ class _Keeper:
             status, rusage = remote.wait_for(child)
         except Gone:
             return Exited(signal.SIGKILL, cause=faults.CONTAINER_KILLED)
-        if os.waitstatus_to_exitcode(status) in (-signal.SIGBUS, 128 + signal.SIGBUS):
+        crashed = os.waitstatus_to_exitcode(status) in (-signal.SIGBUS, 128 + signal.SIGBUS)
+        if crashed and self._order.container.user is None:  # root reads no user's container
             root = f"/proc/{remote.shim_pid}/root"
             return Exited(status, rusage, faults.damage(self._order.container, root))
         return Exited(status, rusage)
@@ -74,6 +84,15 @@ class _Keeper:
     def _tell(self, report: Report) -> None:
         with suppress(OSError):
             self._starter.sendall(encode(report) + b"\n")
+
+
+def _open_cgroups(folders: Sequence[str]) -> list[int]:
+    """The kernel judges a move into a group by who opened its file."""
+    opened = []
+    with suppress(OSError):
+        for folder in folders:
+            opened.append(os.open(f"{folder}/cgroup.procs", os.O_WRONLY))
+    return opened
 
 
 def _finish_undisturbed() -> None:
@@ -92,15 +111,23 @@ def _await_hangup(starter: socket.socket, main_thread: int) -> None:
 
 
 def main() -> None:
-    starter = socket.socket(fileno=0)
+    # No child may inherit it.
+    starter = socket.socket(fileno=os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     line = starter.makefile("rb").readline()
     if not line.endswith(b"\n"):
+        return
+    order = Decoder[Order](Order)(line)
+    try:
+        keeper = _Keeper(starter, order)
+    except OSError as error:
+        starter.sendall(encode(Failed(faults.not_prepared(error))) + b"\n")
         return
     with suppress(_Cancelled):
         signal.signal(signal.SIGTERM, _cancel)
         watch = (starter, threading.get_ident())
         threading.Thread(target=_await_hangup, args=watch, daemon=True).start()
-        _Keeper(starter, Decoder[Order](Order)(line)).run()
+        keeper.run()
         _finish_undisturbed()
 
 

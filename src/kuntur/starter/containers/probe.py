@@ -1,6 +1,7 @@
 """Find the options with which a runtime works here, by running an image that holds only the shim.
 
 The worker runs this as a program: a `Runtime` on stdin, a `Finding` on stdout. It needs no network.
+Its arguments are a folder and, for a trial as the account `nobody`, that word.
 """
 
 import os
@@ -13,9 +14,10 @@ from typing import NoReturn
 
 from msgspec.structs import replace
 
+from kuntur.model.accounts import NOBODY
 from kuntur.protocol.codec import Decoder, encode
 from kuntur.protocol.containers import Container, Finding, Image, Runtime
-from kuntur.starter.containers import shim
+from kuntur.starter.containers import accounts, shim
 from kuntur.starter.containers.remote import Gone
 from kuntur.starter.containers.runtime import HYBRID_CGROUP_V2, Driver, Prepared, Refused
 from kuntur.starter.containers.session import driver_for, running
@@ -194,10 +196,13 @@ def _give_up(*_: object) -> NoReturn:
 
 def main() -> None:
     candidate = Decoder[Runtime](Runtime)(sys.stdin.buffer.read())
+    folder, *account = sys.argv[1:]
+    if account:
+        accounts.turn_into(NOBODY, folder, folder)
     signal.signal(signal.SIGALRM, _give_up)
     signal.alarm(_ALL_SECONDS)
     try:
-        finding = examine(candidate, sys.argv[1])
+        finding = examine(candidate, folder)
     except _OutOfTime:
         finding = Finding(problem=f"it ran no container within {_ALL_SECONDS} s")
     signal.alarm(0)

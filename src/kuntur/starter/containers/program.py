@@ -7,6 +7,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from kuntur.starter import processes
 from kuntur.starter.containers import faults
 from kuntur.starter.containers.messages import Executed, Order
 from kuntur.starter.containers.remote import Remote
@@ -17,7 +18,9 @@ _MAX_ENVIRONMENT = 2**21
 _RLIMIT_LOCKS = 10  # carries the job's mark
 
 
-def execute(remote: Remote, order: Order, image: Prepared) -> tuple[Executed, int]:
+def execute(
+    remote: Remote, order: Order, image: Prepared, cgroups: Sequence[int]
+) -> tuple[Executed, int]:
     """Also gives the program's pid in the container. Raises Failure."""
     container = order.container
     environment = _image_environment(remote) | order.program.environment
@@ -29,13 +32,15 @@ def execute(remote: Remote, order: Order, image: Prepared) -> tuple[Executed, in
     path = _find(remote, words[:1], environment["PATH"]) or words[0]
 
     remote.fork()
-    executed = Executed(remote.pid, _join(order.cgroups, remote.pid))
+    executed = Executed(remote.pid, _join(cgroups, remote.pid))
     remote.call("setsid")
     for number, stream in enumerate(streams):
         remote.call("dup3", stream, number, 0)
     remote.call("umask", os.umask(0o022))
     with suppress(OSError):
-        limit = remote.put(struct.pack("Qq", order.mark, resource.RLIM_INFINITY))
+        limit = remote.put(
+            struct.pack("Qq", processes.limit_for(order.mark), resource.RLIM_INFINITY)
+        )
         remote.call("prlimit64", 0, _RLIMIT_LOCKS, limit, 0)
     if order.program.niceness:
         with suppress(OSError):
@@ -83,11 +88,10 @@ def _find(remote: Remote, names: Sequence[str], search_path: str) -> str | None:
     return None
 
 
-def _join(cgroups: Sequence[str], pid: int) -> bool:
-    for number, folder in enumerate(cgroups):
+def _join(cgroups: Sequence[int], pid: int) -> bool:
+    for number, members in enumerate(cgroups):
         try:
-            with open(f"{folder}/cgroup.procs", "wb", buffering=0) as members:
-                members.write(b"%d" % pid)
+            os.write(members, b"%d" % pid)
         except OSError:
             return number > 0
     return bool(cgroups)

@@ -29,7 +29,8 @@ class Remote:
         """`connection` must come from a listener with SO_PASSCRED, which tells who answers."""
         self._connection = connection
         self._calls = architecture.calls
-        self.pid = self.uid = 0  # of the process that gave the last answer
+        self.pid = 0  # of the process that gave the last answer
+        self.uid: int | None = None
         self._peer = self._answer()
         self.shim_pid = self.pid
 
@@ -69,7 +70,7 @@ class Remote:
         descriptor = self.call("openat", _AT_FDCWD, self.put(os.fsencode(path)), os.O_NONBLOCK)
         address = self._allocate(limit)
         try:
-            return self.get(address, self.call("read", descriptor, address, limit))
+            return self.get(address, min(self.call("read", descriptor, address, limit), limit))
         finally:
             self.call("close", descriptor)
 
@@ -150,6 +151,9 @@ class Remote:
                 raise Gone from None
             if not data:
                 raise Gone
-            self.pid, self.uid, _ = _CREDENTIALS.unpack(control[0][2])
+            pid, uid, _ = _CREDENTIALS.unpack(control[0][2])
+            if self.uid not in (None, uid) or (self.pid and not pid):
+                raise Gone  # the user may control the shim, and we signal whoever answers
+            self.pid, self.uid = pid, uid
             received += data
         return received

@@ -8,8 +8,9 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from kuntur.model.accounts import Account
 from kuntur.protocol.containers import Container, Mount
-from kuntur.starter.containers import shim
+from kuntur.starter.containers import accounts, shim
 from kuntur.starter.containers.apptainer import Apptainer
 from kuntur.starter.containers.engines import Engine
 from kuntur.starter.containers.remote import Gone, Remote
@@ -40,6 +41,7 @@ def running(driver: Driver, image: Prepared, timeout: float) -> Iterator[Remote]
     """Raises Refused, with the runtime's words, if no shim answers."""
     shared = f"{driver.folder}/shared"
     os.mkdir(shared)
+    os.chmod(shared, 0o755)  # only the folder around it is private
     shim.write(f"{shared}/shim")
     mounts = [m for m in driver.container.mounts if not m.optional or os.path.exists(m.source)]
     # Outer ones first, or they would hide those within them.
@@ -49,7 +51,7 @@ def running(driver: Driver, image: Prepared, timeout: float) -> Iterator[Remote]
     try:
         with ExitStack() as stack:
             log = stack.enter_context(open(f"{driver.folder}/log", "w+b"))
-            listener = stack.enter_context(_listen(shared))
+            listener = stack.enter_context(_listen(shared, driver.container.user))
             process = stack.enter_context(driver.process(arguments, log.fileno(), log.fileno()))
             stack.callback(listener.close)  # first, so that a shim that is on its way gives up
             if not _is_dialled(listener, process, timeout):
@@ -60,7 +62,7 @@ def running(driver: Driver, image: Prepared, timeout: float) -> Iterator[Remote]
             try:
                 with listener.accept()[0] as connection:
                     listener.close()  # nothing else in the container may speak for the shim
-                    yield from _converse(connection)
+                    yield from _converse(connection, driver.container.user)
             finally:
                 with suppress(subprocess.TimeoutExpired):
                     ended_well = process.wait(COMMAND_SECONDS) == shim.EXIT_CODE
@@ -69,13 +71,15 @@ def running(driver: Driver, image: Prepared, timeout: float) -> Iterator[Remote]
             driver.remove(os.path.basename(driver.folder))
 
 
-def _converse(connection: socket.socket) -> Iterator[Remote]:
+def _converse(connection: socket.socket, user: Account | None) -> Iterator[Remote]:
     try:
         remote = Remote(connection, shim.native())
     except Gone:
         raise Refused("the container was killed as it started") from None
-    if remote.uid != os.geteuid() or remote.pid == 0:
+    if remote.uid != (user.uid if user else os.geteuid()) or remote.pid == 0:
         raise Refused("its containers run as another user, or out of this machine's sight")
+    if user is not None and not accounts.has_only_rights_of(user, remote.pid):
+        raise Refused(f"the container has groups that {user.name} is not in")
     try:
         yield remote
     except BaseException:
@@ -85,7 +89,7 @@ def _converse(connection: socket.socket) -> Iterator[Remote]:
         raise
 
 
-def _listen(folder: str) -> socket.socket:
+def _listen(folder: str, user: Account | None) -> socket.socket:
     listener = socket.socket(socket.AF_UNIX)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
     handle = os.open(folder, os.O_PATH)  # for a path that is short enough
@@ -93,6 +97,8 @@ def _listen(folder: str) -> socket.socket:
         listener.bind(f"/proc/self/fd/{handle}/{os.path.basename(shim.SOCKET)}")
     finally:
         os.close(handle)
+    if user is not None:
+        os.chown(f"{folder}/{os.path.basename(shim.SOCKET)}", user.uid, user.gid)
     listener.listen(1)
     return listener
 
