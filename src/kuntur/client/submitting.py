@@ -2,19 +2,25 @@
 
 import itertools
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Protocol
+from typing import IO, TYPE_CHECKING, Protocol
 
 from kuntur.classad import ClassAd
 from kuntur.client.transport import Transport
+from kuntur.errors import PoolError
 from kuntur.formats.submit import ClusterPlan
 from kuntur.protocol import api
 from kuntur.protocol.codec import Decoder, encode
 
+if TYPE_CHECKING:
+    from kuntur.client.spooling import Cargo
+
 _JOBS_PER_LINE = 500
 _LINE_BYTES = 2**20
 _IN_MEMORY_BYTES = 16 * 2**20
+_UPLOADS = 3  # a server that restarts forgets one
 
 
 class JobSource(Protocol):
@@ -26,38 +32,149 @@ class JobSource(Protocol):
     def clusters(self, new_cluster: Callable[[], int]) -> Iterator[ClusterPlan]: ...
 
 
+class Sent(dict[int, int]):
+    """The number of jobs in each new cluster."""
+
+    spooled = False
+    warnings: list[str]
+
+    @property
+    def sizes(self) -> dict[int, int]:
+        return dict(self)
+
+
 def send_jobs(
-    transport: Transport, description: JobSource, before_sending: Callable[[], None] | None
-) -> dict[int, int]:
-    """Return the number of jobs in each new cluster."""
+    transport: Transport,
+    description: JobSource,
+    before_sending: Callable[[], None] | None,
+    *,
+    spool: bool = False,
+) -> Sent:
+    """The inputs are spooled if `spool` asks for it, or the server cannot reach them."""
+    sent, cargo = Sent(), None
 
     def reserve_cluster() -> int:
         transport.keep_pool_running()
         decode = Decoder[api.Reservation](api.Reservation)
-        return transport.call("POST", "/clusters", None, decode).cluster
+        reservation = transport.call("POST", "/clusters", None, decode)
+        sent.spooled = spool or reservation.must_spool
+        return reservation.cluster
 
-    sizes: dict[int, int] = {}
     # Expanded in full first: a fault in the last job must queue nothing, and a request whose
     # answer is lost must be repeatable without running the description's commands again.
     with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as body:
         for plan in description.clusters(reserve_cluster):
-            body.write(encode(api.ClusterLine(plan.id, plan.ad.to_wire())) + b"\n")
-            sizes[plan.id] = 0
-            for ads in _batches(plan.procs):
-                _write_jobs(body, ads)
-                sizes[plan.id] += len(ads)
-        if sizes:
+            if sent.spooled:
+                from kuntur.client.spooling import Cargo
+
+                cargo = cargo or Cargo()
+                sent[plan.id] = _write_spooled(body, plan, cargo)
+            else:
+                body.write(encode(api.ClusterLine(plan.id, plan.ad.to_wire())) + b"\n")
+                sent[plan.id] = _write_all(body, plan.procs)
+        sent.warnings = description.warnings
+        if sent:
             body.write(encode(api.EndLine()) + b"\n")
-            if before_sending:
-                before_sending()
-            transport.exchange("PUT", f"/submissions/{os.urandom(16).hex()}", body)
-    return sizes
+            submission = os.urandom(16).hex()
+            if cargo is not None:
+                sent.warnings = _spooled_warnings(sent.warnings) + _keep_receipts(transport, cargo)
+                _send_spooled(transport, submission, body, cargo, before_sending)
+                sent.warnings += _begin_logs(transport, list(sent)) if cargo.has_logs else []
+            else:
+                if before_sending:
+                    before_sending()
+                transport.exchange("PUT", f"/submissions/{submission}", body)
+    return sent
 
 
-def _batches(jobs: Iterable[ClassAd]) -> Iterator[list[api.WireAd]]:
-    ads = (job.to_wire(own=True) for job in jobs)
+def _send_spooled(
+    transport: Transport,
+    submission: str,
+    body: IO[bytes],
+    cargo: "Cargo",
+    before_sending: Callable[[], None] | None,
+) -> None:
+    """The first request can queue nothing. It gets any refusal before the inputs are sent."""
+    from kuntur.protocol.spooling import Submitted
+
+    route = f"/submissions/{submission}?spool&bytes={cargo.size}&entries={cargo.entries}"
+    decode = Decoder[Submitted](Submitted)
+    for uploads in itertools.count():
+        if not decode(transport.exchange("PUT", route, body)).needs_inputs:
+            return
+        if uploads == _UPLOADS:
+            raise PoolError(
+                "the server lost the inputs each time that they were sent",
+                remedy="No jobs were submitted. Ask the pool's administrator to read its log.",
+            )
+        transport.exchange("PUT", f"/spool/uploads/{submission}", cargo)
+        if before_sending and not uploads:
+            before_sending()
+
+
+def _keep_receipts(transport: Transport, cargo: "Cargo") -> list[str]:
+    from kuntur.client import receipts
+
+    if transport.is_personal:
+        return []
+    kept = receipts.Receipts(transport.name)
+    try:
+        for cluster, digests in cargo.digests.items():
+            kept.write(cluster, digests)
+    except OSError as error:
+        return [
+            f"cannot note the jobs' outputs in {receipts.folder()}: {error.strerror}. "
+            "Fetch them from the folder that they go to, or with `--into`."
+        ]
+    kept.prune()
+    return []
+
+
+def _begin_logs(transport: Transport, clusters: list[int]) -> list[str]:
+    """Scripts expect their jobs in the event log as soon as the submit returns."""
+    from kuntur.client.fetching import fetch
+
+    try:
+        return fetch(transport, list(map(str, clusters)), outputs="none").problems[:1]
+    except PoolError as error:
+        return [f"the event log will not show the jobs until they are fetched: {error.cause}"]
+
+
+def _spooled_warnings(warnings: list[str]) -> list[str]:
+    from kuntur.formats.submit.topics.transfer import SHARED_FILES_ADVICE
+
+    return [warning for warning in warnings if SHARED_FILES_ADVICE not in warning]
+
+
+def _write_spooled(body: IO[bytes], plan: ClusterPlan, cargo: "Cargo") -> int:
+    from kuntur.formats.declared import BASE_ATTRIBUTE
+
+    # A copy, since the jobs that are yet to be made are compared with the plan's own.
+    base = plan.ad.copy()
+    cargo.open_cluster(plan.id, base)
+
+    def jobs() -> Iterator[ClassAd]:
+        for made in plan.procs:
+            job = ClassAd(base=base)
+            job.update(made.own_items())
+            cargo.add(job)
+            yield job
+
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as lines:
+        size = _write_all(lines, jobs())
+        base[BASE_ATTRIBUTE] = cargo.base()
+        body.write(encode(api.ClusterLine(plan.id, base.to_wire())) + b"\n")
+        lines.seek(0)
+        shutil.copyfileobj(lines, body)
+    return size
+
+
+def _write_all(body: IO[bytes], jobs: Iterable[ClassAd]) -> int:
+    ads, size = (job.to_wire(own=True) for job in jobs), 0
     while batch := list(itertools.islice(ads, _JOBS_PER_LINE)):
-        yield batch
+        _write_jobs(body, batch)
+        size += len(batch)
+    return size
 
 
 def _write_jobs(body: IO[bytes], ads: list[api.WireAd]) -> None:

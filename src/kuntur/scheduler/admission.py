@@ -5,6 +5,7 @@ million of them from stalling the server, survives a restart, and is all that `m
 and `max_idle` need: they only make admission wait.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -39,6 +40,14 @@ class NewCluster(NamedTuple):
     size: int
 
 
+class JobLimits(NamedTuple):
+    """As in HTCondor, they refuse a plain cluster whole, and make a factory's admission wait."""
+
+    per_owner: int = 2**63
+    total: int = 2**63
+    per_submission: int = 2**63
+
+
 class Admission:
     def __init__(
         self,
@@ -51,6 +60,10 @@ class Admission:
         self._identity = identity
         self._next_cluster = next_cluster
         self._on_close = on_close
+        self.limits = JobLimits()
+        self._backlogged: dict[str, set[Cluster]] = {}  # by user: those with jobs to admit
+        self._promised: dict[Cluster, None] = {}  # those of them that are no factories
+        self._starved: dict[Cluster, None] = {}
 
     def reserve(self) -> int:
         self._next_cluster += 1
@@ -58,19 +71,68 @@ class Admission:
         return self._next_cluster - 1
 
     def submit(
-        self, submission: str, owner: str, clusters: list[NewCluster], domain: str = ""
+        self,
+        submission: str,
+        owner: str,
+        clusters: list[NewCluster],
+        domain: str = "",
+        *,
+        is_spooled: bool = False,
     ) -> list[Cluster]:
         """The caller has checked that no stored cluster has one of these ids."""
-        ids = [new.id for new in clusters]
+        ids = Counter(new.id for new in clusters)
         for new in clusters:
             if (
                 not 0 < new.id < self._next_cluster
                 or new.id in self._queue.clusters
-                or ids.count(new.id) > 1
+                or ids[new.id] > 1
             ):
                 raise PoolError(f"cluster {new.id} was not reserved for this submission")
         user = f"{owner}@{domain or self._identity.uid_domain}"
-        return [self._open(submission, owner, user, new) for new in clusters]
+        self.check_room(user, clusters)
+        return [self._open(submission, owner, user, new, is_spooled) for new in clusters]
+
+    def check_room(self, user: str, clusters: list[NewCluster]) -> None:
+        """Raises a PoolError that begins with HTCondor's words, which scripts look for."""
+        jobs = sum(1 if is_factory(new.ad) else new.size for new in clusters)
+        self.check_count(user, jobs)
+
+    def check_count(self, user: str, jobs: int) -> None:
+        per_owner, total, per_submission = self.limits
+        if jobs > per_submission:
+            raise _too_many("MAX_JOBS_PER_SUBMISSION", per_submission, "Submit them in parts")
+        if (queued := self._all_jobs()) + jobs > total:
+            remedy = f"The queue has {queued:,}. Submit when some have ended"
+            raise _too_many("MAX_JOBS_SUBMITTED", total, remedy)
+        # A factory that waits for its first place takes one, or there could be no end of them.
+        waiting = sum(not c.jobs for c in self._backlogged.get(user, ()) if c not in self._promised)
+        if (queued := self._jobs_of(user) + waiting) + jobs > per_owner:
+            remedy = (
+                f"{user} has {queued:,} in the queue. Wait for some to end, add `max_materialize` "
+                "so that jobs are made as there is room"
+            )
+            raise _too_many("MAX_JOBS_PER_OWNER", per_owner, remedy)
+
+    def backlog_bytes(self, user: str) -> int:
+        return sum(len(batch) for c in self._backlogged.get(user, ()) for batch in c.backlog)
+
+    def is_starved(self, cluster: Cluster) -> bool:
+        """Does a limit of the pool's keep this factory from admitting its next job?"""
+        per_owner, total, per_submission = self.limits
+        return (
+            cluster.admitted < cluster.size
+            and cluster.is_factory()
+            and (
+                len(cluster.jobs) >= per_submission
+                or self._all_jobs() >= total
+                or self._jobs_of(cluster.user) >= per_owner
+            )
+        )
+
+    def retry_starved(self) -> None:
+        """To be called now and then: room may have come from any other cluster."""
+        self._queue.stirred.update((c, None) for c in self._starved if not c.closed)
+        self._starved.clear()
 
     def can_admit(self, cluster: Cluster) -> bool:
         if cluster.admitted >= cluster.size:
@@ -90,13 +152,16 @@ class Admission:
         """
         cluster = next(iter(self._queue.stirred))
         del self._queue.stirred[cluster]
-        if self.can_admit(cluster):
-            mixed = cluster.has_mixed_priorities()
-            self._admit(cluster)
-            return mixed and self.can_admit(cluster)
-        if not cluster.jobs:
-            self._close(cluster)
-        return False
+        if not self.can_admit(cluster):
+            if not cluster.jobs:
+                self._close(cluster)
+            return False
+        if self.is_starved(cluster):
+            self._starved[cluster] = None
+            return False
+        mixed = cluster.has_mixed_priorities()
+        self._admit(cluster)
+        return mixed and self.can_admit(cluster)
 
     def cancel(self, cluster: Cluster) -> None:
         """Drop the jobs that have not been admitted."""
@@ -108,8 +173,28 @@ class Admission:
     def changed(self, cluster: Cluster) -> None:
         self._queue.changes.clusters[cluster.id] = cluster
         self._queue.stirred[cluster] = None
+        self.track(cluster)
 
-    def _open(self, submission: str, owner: str, user: str, new: NewCluster) -> Cluster:
+    def track(self, cluster: Cluster) -> None:
+        """Note whether it has jobs to admit. Call it for each cluster that was stored."""
+        if cluster.admitted < cluster.size:
+            self._backlogged.setdefault(cluster.user, set()).add(cluster)
+            if not cluster.is_factory():
+                self._promised[cluster] = None
+        else:
+            self._backlogged.get(cluster.user, set()).discard(cluster)
+            self._promised.pop(cluster, None)
+
+    def _all_jobs(self) -> int:
+        return self._queue.size + sum(c.size - c.admitted for c in self._promised)
+
+    def _jobs_of(self, user: str) -> int:
+        promised = sum(c.size - c.admitted for c in self._promised if c.user == user)
+        return self._queue.owned[user] + promised
+
+    def _open(
+        self, submission: str, owner: str, user: str, new: NewCluster, is_spooled: bool
+    ) -> Cluster:
         ad, now = new.ad, self._queue.now
         for name in OWNED_ATTRIBUTES:
             ad.pop(name, None)
@@ -121,6 +206,8 @@ class Admission:
             QDate=int(now),
             EnteredCurrentStatus=int(now),
         )
+        if is_spooled:
+            ad.update(IsSpooled=True, StageInFinish=int(now))
         cluster = self._queue.clusters[new.id] = Cluster(new.id, submission, ad, new.size)
         cluster.backlog.extend(batch.data for batch in new.batches)
         self._queue.changes.new_clusters.append(cluster)
@@ -136,6 +223,8 @@ class Admission:
     def _admit(self, cluster: Cluster) -> None:
         proc, now = cluster.admitted, self._queue.now
         cluster.admitted += 1
+        if cluster.admitted == cluster.size:
+            self.track(cluster)
         own = {
             name: value for name, value in cluster.next_ad().items() if name.lower() not in _OWNED
         }
@@ -177,6 +266,17 @@ class Admission:
     def _notes(self, job: Job) -> tuple[str, str]:
         now = self._queue.now
         return job.text("SubmitEventNotes", now), job.text("SubmitEventUserNotes", now)
+
+
+def is_factory(ad: ClassAd) -> bool:
+    return "JobMaterializeLimit" in ad or "JobMaterializeMaxIdle" in ad
+
+
+def _too_many(knob: str, limit: int, remedy: str) -> PoolError:
+    return PoolError(
+        f"Number of submitted jobs would exceed {knob} ({limit:,})",
+        remedy=f"{remedy}, or ask the pool's administrator to raise {knob}.",
+    )
 
 
 def _stand_in(cluster: Cluster) -> Job:
