@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from kuntur.client import personal
 from kuntur.client.transport import Transport
+from kuntur.errors import PoolError
 from kuntur.formats.config import load_config, save_settings
 from kuntur.host.home import Home, Role
 from kuntur.protocol import api
@@ -17,6 +18,18 @@ class UpReport(Struct, frozen=True):
     applied: list[str]  # changed knobs that processes which were already running now use
     need_restart: list[str]
     warnings: list[str]
+
+
+def personal_home() -> Home:
+    """Refuses if the user's other commands would go to a shared pool."""
+    transport = Transport.find()
+    if not transport.is_personal:
+        raise PoolError(
+            f"`kuntur up` is for a personal pool, and your commands go to {transport.name}",
+            remedy="`kuntur reconfig` changes that pool's settings. "
+            "For a personal pool, set KUNTUR_HOME to another folder.",
+        )
+    return transport.home
 
 
 def up(home: Home, settings: Sequence[str]) -> UpReport:
@@ -36,4 +49,5 @@ def up(home: Home, settings: Sequence[str]) -> UpReport:
 
 def down(home: Home) -> list[Role]:
     """Stop the processes that are running, and name them. Running jobs go back to the queue."""
+    personal.stop(home.companion())
     return personal.stop(home)

@@ -31,6 +31,8 @@ class Daemon:
         self._has_log = False
         self._service_manager = os.environ.pop("NOTIFY_SOCKET", None)
         _shed_inheritance()
+        if in_foreground:
+            signal.signal(signal.SIGHUP, lambda *_: None)  # until it can reconfigure
         home.create()
         self._pid_file = os.open(home.pid_file(role), os.O_RDWR | os.O_CREAT, 0o644)
         try:
@@ -40,8 +42,9 @@ class Daemon:
                 f"cannot lock {home.pid_file(role)}: {error.strerror}",
                 remedy=f"Is another {role} running there? Each pool needs its own KUNTUR_HOME.",
             ) from None
-        os.ftruncate(self._pid_file, 0)
-        os.write(self._pid_file, f"{os.getpid()}\n".encode())
+        with contextlib.suppress(OSError):  # on a full disk; the lock is what counts
+            os.ftruncate(self._pid_file, 0)
+            os.write(self._pid_file, f"{os.getpid()}\n".encode())
 
     def log_to(self, folder: Path) -> None:
         """Until the configuration is known."""

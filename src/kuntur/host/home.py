@@ -35,6 +35,7 @@ class Home:
         self.down_marker = self.run / "down"  # holds the time of a `kuntur down` still in force
         self.shared_marker = self.path / "shared"  # holds the address of `kuntur server`
         self.servers_file = self.run / "servers"  # the tokens of `kuntur worker`, one a line
+        self.reconfigured_file = self.run / "worker.reconfigured"  # a worker's answer to SIGHUP
 
     def is_shared(self) -> bool:
         """Is it a shared pool's? No command starts one of those by itself."""

@@ -38,7 +38,7 @@ from kuntur.server.listening import Listeners, open_listeners
 from kuntur.server.machine_routes import MachineRoutes
 from kuntur.server.mail import Mail
 from kuntur.server.part import Part
-from kuntur.server.privileges import give_up_root
+from kuntur.server.privileges import check_sources, give_up_root
 from kuntur.server.searches import Searches
 from kuntur.server.share_routes import ShareRoutes
 from kuntur.server.spooling import Spooling
@@ -103,6 +103,7 @@ class _Server:
         minder: Minder | None,
     ) -> None:
         self._listeners = listeners
+        self._broker = broker
         self._daemon = daemon
         self._config = config
         settings = config.at_start
@@ -123,9 +124,10 @@ class _Server:
         checkpoints = Checkpoints(
             spool / "checkpoints", lambda job: bool(scheduler.queue.find(job))
         )
-        files = UserFiles(broker, Spool(spool / "files"))
+        is_shared = daemon.home.is_shared()
+        files = UserFiles(broker, Spool(spool / "files"), is_shared=is_shared)
         self._coordinator = coordinator = Coordinator(
-            scheduler, store, checkpoints, files, config, is_shared=daemon.home.is_shared()
+            scheduler, store, checkpoints, files, config, is_shared=is_shared
         )
         self._gate = Gate(coordinator, listeners)
         self._workers = workers = WorkerLinks(coordinator)
@@ -178,6 +180,8 @@ class _Server:
         return answer(api.PoolStatus(kuntur.__version__, workers, scheduler.queue.size))
 
     async def _reconfigure(self, request: web.Request) -> web.Response:
+        if self._broker is not None:
+            check_sources(self._config.current)
         applied, need_restart = self._config.reload()
         apply_log_settings(self._daemon, self._config)
         self._configure()
@@ -208,6 +212,8 @@ class _Server:
             if self._daemon.is_abandoned():
                 self._stopping.set()
                 return
+            if self._broker is not None and not self._broker.is_alive():
+                self._coordinator.crash(PoolError("the broker of users' files has ended"))
             if self._coordinator.is_shared:
                 continue
             if not scheduler.is_at_rest() or self._daemon.home.stay_marker.exists():
