@@ -15,6 +15,7 @@ import pytest
 from support.mounts import hung_mount
 from support.pools import until
 
+from kuntur.files import kernel
 from kuntur.files.broker import Broker
 from kuntur.files.spool import Spool
 from kuntur.model.accounts import Account
@@ -150,6 +151,22 @@ def test_a_server_without_a_broker_lends_its_rights_to_nobody(tmp_path):
     os.close(files.of("root").create(f"{tmp_path}/file", 0o644))
 
 
+def test_root_writes_to_a_users_file_without_its_own_privileges(broker, place):
+    def rights():
+        status = Path("/proc/thread-self/status").read_text().splitlines()
+        return [line for line in status if line.startswith(("Uid", "Cap"))]
+
+    before = rights()
+    with open(broker.access(OWNER).create(f"{place}/file", 0o755), "wb", buffering=0) as file:
+        (place / "file").chmod(0o4755)
+        with kernel.writing_for_owner(file.fileno()):
+            file.write(b"data")
+            assert {f"Uid:\t0\t0\t0\t{OWNER.uid}", f"CapEff:\t{0:016}"} <= set(rights())
+
+    assert stat.S_IMODE((place / "file").stat().st_mode) == 0o755
+    assert rights() == before
+
+
 def test_a_hung_call_keeps_no_other_waiting(broker, place):
     access = broker.access(OWNER)
     os.mkfifo(place / "pipe")
@@ -198,7 +215,8 @@ def test_an_idle_helper_exits_and_a_call_that_hangs_times_out(place):
 
 def test_broker_and_helpers_end_with_a_daemon_that_is_killed():
     script = (
-        "from kuntur.files.broker import Broker; broker = Broker(); "
+        "from kuntur.files import kernel
+from kuntur.files.broker import Broker; broker = Broker(); "
         "broker.access('root').stat('/'); print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -1,13 +1,16 @@
 """The Linux calls that keep accounts apart, and that Python's `os` lacks."""
 
+import contextlib
 import ctypes
 import errno
 import os
+from collections.abc import Iterator
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
 _PR_SET_DUMPABLE, _PR_SET_NAME = 4, 15
 _OPENAT2, _AT_FDCWD, _RESOLVE_NO_MAGICLINKS = 437, -100, 2
+_CAPABILITY_VERSION = 0x20080522
 _CLONE_NEWNS = 0x20000
 _MS_BIND, _MS_REC, _MS_SLAVE = 0x1000, 0x4000, 0x80000
 _KEYCTL = {"x86_64": 250, "aarch64": 219, "riscv64": 219, "ppc64le": 271}
@@ -33,6 +36,30 @@ def become(uid: int, gid: int, groups: list[int]) -> None:
     os.setresuid(uid, uid, uid)
     if _LIBC.prctl(_PR_SET_DUMPABLE, *[ctypes.c_ulong(0)] * 4) != 0:
         raise _last_error()
+
+
+@contextlib.contextmanager
+def writing_for_owner(descriptor: int) -> Iterator[None]:
+    """Meanwhile, this thread's writes to another account's file meet that account's limits.
+
+    Root's would pass a disk quota, take the blocks that are reserved for it, and keep setuid bits.
+    """
+    if os.geteuid() != 0 or (status := os.fstat(descriptor)).st_uid == 0:
+        yield
+        return
+    header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0)
+    held = (ctypes.c_uint32 * 6)()  # effective, permitted and inheritable, in two halves
+    if _LIBC.capget(header, held) != 0:
+        raise _last_error()
+    lowered = (ctypes.c_uint32 * 6)(0, *held[1:3], 0, *held[4:])
+    uid = _LIBC.setfsuid(ctypes.c_uint32(status.st_uid))
+    try:
+        if _LIBC.capset(header, lowered) != 0:
+            raise _last_error()
+        yield
+    finally:
+        _LIBC.setfsuid(uid)
+        _LIBC.capset(header, held)
 
 
 def leave_keyring() -> None:
