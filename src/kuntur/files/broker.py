@@ -1,7 +1,7 @@
 """Root's one task with users' files: to start a helper process for each user.
 
 This is the daemon's side. A call takes an idle channel to its account's helper, or makes one, and
-costs one round trip. A user can kill his helper, so nothing here counts on it, or trusts it.
+costs one round trip. Users can kill their helpers, so nothing here counts on one, or trusts it.
 """
 
 import errno

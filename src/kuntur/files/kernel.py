@@ -63,7 +63,7 @@ def writing_for_owner(descriptor: int) -> Iterator[None]:
 
 
 def leave_keyring() -> None:
-    """Whoever inherits a session's keyring may read its keys, whatever his uid."""
+    """Whoever inherits a session's keyring may read its keys, whatever their uid."""
     if number := _KEYCTL.get(os.uname().machine):
         _LIBC.syscall(ctypes.c_long(number), ctypes.c_long(_KEYCTL_JOIN_SESSION_KEYRING), None)
 

@@ -90,7 +90,7 @@ def _step(action: str, account: Account, remedy: str) -> Iterator[None]:
 
 
 def _check_what_stays_roots(home: Path, config: Config, account: Account) -> None:
-    """Whoever can change the configuration has root run what he likes, at the next start."""
+    """Whoever can change the configuration can make root run anything at the next start."""
     spool = config[knobs.SPOOL].resolve()
     for place in (home, home / CONFIG_FOLDER, config[knobs.LOG], config[knobs.EXECUTE]):
         if place.resolve().is_relative_to(spool):
