@@ -7,7 +7,7 @@ import click
 from msgspec import structs
 
 from kuntur.cli import interrupts, jobs, options, output, words
-from kuntur.client.pool import connect
+from kuntur.client.pool import Pool, caller_in, connect
 from kuntur.errors import KunturError
 from kuntur.protocol.api import Action, Outcome
 
@@ -43,7 +43,9 @@ def _command(name: str, action: Action, description: str) -> click.Command:
     @click.command(name, help=description)
     @options.ids
     @options.constraint
-    @click.option("--all", "everything", is_flag=True, help="Every job in the queue.")
+    @click.option(
+        "--all", "everything", is_flag=True, help="Every job in the queue that you may change."
+    )
     @click.option("--reason", metavar="TEXT", help="Say why, in the jobs' ads and event logs.")
     @options.as_json
     def command(
@@ -67,11 +69,14 @@ def _command(name: str, action: Action, description: str) -> click.Command:
         if as_json:
             print(json.dumps(structs.asdict(outcome) | {"not_in_queue": list(absent)}))
         elif outcome != Outcome() or everything:
-            output.say(_describe(outcome, _WORDING[action]))
+            output.say(_describe(outcome, _WORDING[action]) or _nothing(pool))
         for why in absent.values():
             output.error(KunturError(why))
         if outcome == Outcome() and constraint and not absent:
-            raise KunturError("no queued job meets the constraint", remedy="See `kuntur q --jobs`.")
+            whose = " of yours" * _is_limited(pool)
+            raise KunturError(
+                f"no queued job{whose} meets the constraint", remedy="See `kuntur q --jobs`."
+            )
         return 0 if everything or (not absent and (outcome.changed or outcome.already)) else 1
 
     if action in _FORCE:
@@ -80,9 +85,15 @@ def _command(name: str, action: Action, description: str) -> click.Command:
     return command
 
 
+def _is_limited(pool: Pool) -> bool:
+    return (caller := caller_in(pool)) is not None and not caller.is_administrator
+
+
+def _nothing(pool: Pool) -> str:
+    return "You have no jobs in the queue." if _is_limited(pool) else "The queue is empty."
+
+
 def _describe(outcome: Outcome, wording: _Wording) -> str:
-    if outcome == Outcome():
-        return "The queue is empty."
     sentences = [f"{wording.done} {words.count(outcome.changed)}."] if outcome.changed else []
     others = (outcome.already, wording.already), (outcome.wrong_status, wording.wrong_status)
     sentences += [

@@ -1,6 +1,7 @@
 """`kuntur history`."""
 
 import sys
+from functools import partial
 
 import click
 
@@ -10,7 +11,14 @@ from kuntur.cli.tables import Column, print_table
 from kuntur.client.pool import connect
 
 _SCREENFUL = 20
-_ATTRIBUTES = (*jobs.ENDING, *jobs.COMMAND, *jobs.RUN_TIME, "EnteredCurrentStatus", "RemoveReason")
+_ATTRIBUTES = (
+    *jobs.ENDING,
+    *jobs.COMMAND,
+    *jobs.RUN_TIME,
+    "EnteredCurrentStatus",
+    "RemoveReason",
+    "User",
+)
 _COLUMNS = (
     Column("ID"),
     Column("RESULT", styles=jobs.STYLES),
@@ -23,12 +31,14 @@ _COLUMNS = (
 
 @click.command("history")
 @options.ids
+@options.all_users
 @options.constraint
 @options.attributes
 @options.limit
 @options.as_json
 def command(
     ids: list[str],
+    all_users: bool,
     constraint: str | None,
     attributes: list[str] | None,
     limit: int | None,
@@ -37,7 +47,8 @@ def command(
     """Show the jobs that have left the queue, the latest first.
 
     An ID is a cluster (12) or one job (12.3). If nothing is chosen, a terminal shows the latest
-    20 jobs and a pipe gets them all. --json prints whole job ads.
+    20 jobs and a pipe gets them all. --json prints whole job ads. In a shared pool it shows your
+    own jobs, unless you give ids or --all-users.
 
     \b
     Examples:
@@ -47,28 +58,32 @@ def command(
       kuntur history --limit 1 --json
     """
     pool = connect()
+    audience = jobs.Audience.of(pool, ids, all_users)
+    search = partial(pool.history, ids or None, constraint=constraint, mine=audience.mine)
     if as_json or attributes:
-        ads = pool.history(ids or None, constraint=constraint, attributes=attributes, limit=limit)
+        ads = search(attributes=attributes, limit=limit)
         listing.print_ads(ads, attributes, as_json=as_json)
         return
     is_glance = not (ids or constraint or limit) and output.is_terminal(sys.stdout)
     limit = _SCREENFUL if is_glance else limit
-    ads = pool.history(ids or None, constraint=constraint, attributes=_ATTRIBUTES, limit=limit)
-    shown = print_table(_COLUMNS, map(_row, ads))
+    ads = search(attributes=_ATTRIBUTES, limit=limit)
+    shown = print_table(audience.columns(_COLUMNS), (_row(ad, audience) for ad in ads))
     if not shown:
         which = "such job" if ids or constraint else "job"
+        which += " of yours" * audience.mine
         output.say(f"No {which} has left the queue. `kuntur q` shows those that are in it.")
     elif is_glance and shown == limit:
         output.say(f"\nThese are the latest {limit}. For more, give --limit or a cluster.", "dim")
 
 
-def _row(ad: ClassAd) -> list[str]:
+def _row(ad: ClassAd, audience: jobs.Audience) -> list[str]:
     state = jobs.state(ad)
     cause = ad.string("RemoveReason", "") if state == "removed" else ""
     if state == "failed":
         cause = jobs.fatal_signal(ad) or f"exit code {ad.integer('ExitCode', 0)}"
     return [
         str(jobs.job_id(ad)),
+        *audience.owner(ad),
         state,
         words.moment(ad.integer("EnteredCurrentStatus", None)),
         words.duration(ad.real("RemoteWallClockTime", 0.0)),

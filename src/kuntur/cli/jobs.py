@@ -5,10 +5,12 @@ import re
 import shlex
 import signal
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from kuntur.classad import ClassAd
 from kuntur.cli.output import Style
-from kuntur.client.pool import Pool
+from kuntur.cli.tables import Column
+from kuntur.client.pool import Pool, caller_in
 from kuntur.errors import KunturError
 from kuntur.formats.arguments import job_arguments
 from kuntur.model.ids import JobId
@@ -28,6 +30,31 @@ STYLES: dict[str, Style] = {
     "failed": "red",
     "removed": "dim",
 }
+
+
+class Audience(NamedTuple):
+    """Whose jobs a listing shows: one's own, unless one names jobs, asks for all or administers."""
+
+    mine: bool = False
+    viewer: str | None = None  # where the owners are to be shown
+
+    @classmethod
+    def of(cls, pool: Pool, ids: Sequence[str], all_users: bool) -> "Audience":
+        if (caller := caller_in(pool)) is None:
+            return cls()
+        if ids or all_users or caller.lists_all:
+            return cls(viewer=caller.user)
+        return cls(mine=True)
+
+    def columns(self, columns: Sequence[Column]) -> list[Column]:
+        """With the owner's as the second, if it is to be shown."""
+        return [columns[0], *([Column("OWNER")] if self.viewer else []), *columns[1:]]
+
+    def owner(self, ad: ClassAd) -> list[str]:
+        """The cell of that column. It reads `User`."""
+        if self.viewer is None:
+            return []
+        return [ad.string("User", "").removesuffix(f"@{self.viewer.rpartition('@')[2]}")]
 
 
 def job_id(ad: ClassAd) -> JobId:

@@ -42,6 +42,9 @@ def _attributes(
 
 ids = click.argument("ids", metavar="[ID]...", nargs=-1, callback=_ids)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+all_users = click.option(
+    "-A", "--all-users", is_flag=True, help="In a shared pool, everyone's jobs and their owners."
+)
 limit = click.option(
     "-n", "--limit", type=click.IntRange(min=1), metavar="N", help="Show N at most."
 )

@@ -18,13 +18,13 @@ from kuntur.protocol.api import Progress
 
 _BATCH_ATTRIBUTES = (
     *jobs.STATE,
-    *("JobBatchName", "Cmd", "QDate", "TotalSubmitProcs"),
+    *("JobBatchName", "Cmd", "QDate", "TotalSubmitProcs", "User"),
 )
 _JOB_ATTRIBUTES = (
     *jobs.STATE,
     *jobs.COMMAND,
     *jobs.RUN_TIME,
-    *("RequestCpus", "RequestMemory", "HoldReason"),
+    *("RequestCpus", "RequestMemory", "HoldReason", "User"),
 )
 # Those that every table has, and those that appear when a batch has jobs in them.
 _COUNTED = ("idle", "starting", "running", "suspended", "held", "succeeded", "failed", "removed")
@@ -34,6 +34,7 @@ _ALWAYS_COUNTED = ("idle", "running", "succeeded")
 @click.command("q")
 @options.ids
 @click.option("-j", "--jobs", "each_job", is_flag=True, help="One row for each job.")
+@options.all_users
 @options.constraint
 @options.attributes
 @options.limit
@@ -41,6 +42,7 @@ _ALWAYS_COUNTED = ("idle", "running", "succeeded")
 def command(
     ids: list[str],
     each_job: bool,
+    all_users: bool,
     constraint: str | None,
     attributes: list[str] | None,
     limit: int | None,
@@ -50,6 +52,7 @@ def command(
 
     There is a row for each batch: a cluster, or the clusters that share a batch_name. With ids
     (12, 12.3), a constraint or --jobs, there is a row for each job. --json prints whole job ads.
+    In a shared pool it shows your own jobs, unless you give ids or --all-users.
 
     \b
     Examples:
@@ -59,13 +62,20 @@ def command(
       kuntur q 12.3 --json
     """
     pool = connect()
+    audience = jobs.Audience.of(pool, ids, all_users)
     if as_json or attributes:
-        ads = pool.query(ids or None, constraint=constraint, attributes=attributes, limit=limit)
+        ads = pool.query(
+            ids or None,
+            constraint=constraint,
+            attributes=attributes,
+            limit=limit,
+            mine=audience.mine,
+        )
         listing.print_ads(ads, attributes, as_json=as_json)
     elif ids or constraint or each_job:
-        _show_jobs(pool, ids, constraint, limit)
+        _show_jobs(pool, audience, ids, constraint, limit)
     else:
-        _show_batches(pool, limit)
+        _show_batches(pool, audience, limit)
 
 
 class _Tally:
@@ -90,18 +100,18 @@ class _Batch:
     states: Counter[str] = field(default_factory=Counter)
 
 
-def _show_batches(pool: Pool, limit: int | None) -> None:
+def _show_batches(pool: Pool, audience: jobs.Audience, limit: int | None) -> None:
     tally = _Tally()
-    batches: dict[str | int, _Batch] = {}
-    for ad in pool.query(attributes=_BATCH_ATTRIBUTES):
+    batches: dict[tuple[str, str | int], _Batch] = {}
+    for ad in pool.query(attributes=_BATCH_ATTRIBUTES, mine=audience.mine):
         cluster = ad.integer("ClusterId", 0)
-        key = ad.string("JobBatchName", "") or cluster
+        key = ad.string("User", ""), ad.string("JobBatchName", "") or cluster
         batch = batches.get(key) or batches.setdefault(key, _Batch(ad))
         if cluster not in batch.sizes:
             batch.sizes[cluster] = ad.integer("TotalSubmitProcs", 0)
         batch.states[tally.add(ad)] += 1
     if not batches:
-        output.say("The queue is empty. `kuntur history` shows the jobs that have left it.")
+        output.say(f"{_nothing(audience)} `kuntur history` shows the jobs that have left it.")
         return
     columns = [
         Column("CLUSTER", elastic=True),
@@ -110,12 +120,19 @@ def _show_batches(pool: Pool, limit: int | None) -> None:
         *(Column(state.upper(), right=True, optional=True) for state in _COUNTED),
         Column("TOTAL", right=True),
     ]
-    print_table(columns, (_batch_row(pool, batch) for batch in list(batches.values())[:limit]))
+    rows = (_batch_row(pool, audience, batch) for batch in list(batches.values())[:limit])
+    print_table(audience.columns(columns), rows)
     _show_footer(tally, "in the queue", pool.wait(timeout=0) if tally.states["idle"] else None)
     _explain_holds(pool, tally, None)
 
 
-def _batch_row(pool: Pool, batch: _Batch) -> list[str]:
+def _nothing(audience: jobs.Audience) -> str:
+    if audience.mine:
+        return "You have no jobs in the queue (--all-users shows everyone's)."
+    return "The queue is empty."
+
+
+def _batch_row(pool: Pool, audience: jobs.Audience, batch: _Batch) -> list[str]:
     states = batch.states
     if states.total() != sum(batch.sizes.values()):  # some have left, or are yet to be made
         states = progress.by_state(pool.wait(list(batch.sizes), timeout=0))
@@ -123,6 +140,7 @@ def _batch_row(pool: Pool, batch: _Batch) -> list[str]:
     return [
         f"{first}"
         + (f" +{len(others):,} more" if len(others) > 2 else "".join(f",{c}" for c in others)),
+        *audience.owner(batch.first),
         batch.first.string("JobBatchName", "") or os.path.basename(batch.first.string("Cmd", "")),
         words.moment(batch.first.integer("QDate", None)),
         *(_number(states[state], state in _ALWAYS_COUNTED) for state in _COUNTED),
@@ -134,9 +152,17 @@ def _number(number: int, even_zero: bool) -> str:
     return f"{number:,}" if number or even_zero else ""
 
 
-def _show_jobs(pool: Pool, ids: list[str], constraint: str | None, limit: int | None) -> None:
+def _show_jobs(
+    pool: Pool, audience: jobs.Audience, ids: list[str], constraint: str | None, limit: int | None
+) -> None:
     tally = _Tally()
-    ads = pool.query(ids or None, constraint=constraint, attributes=_JOB_ATTRIBUTES, limit=limit)
+    ads = pool.query(
+        ids or None,
+        constraint=constraint,
+        attributes=_JOB_ATTRIBUTES,
+        limit=limit,
+        mine=audience.mine,
+    )
     columns = [
         Column("ID"),
         Column("STATE", styles=jobs.STYLES),
@@ -147,18 +173,21 @@ def _show_jobs(pool: Pool, ids: list[str], constraint: str | None, limit: int | 
         Column("COMMAND", elastic=True),
         Column("HOLD REASON", optional=True),
     ]
-    if shown := print_table(columns, _job_rows(ads, tally)):
+    if shown := print_table(audience.columns(columns), _job_rows(ads, audience, tally)):
         # The pool's verdict is on whole ids, so it would not be true of a part of them.
         is_whole = constraint is None and shown != limit
         wanted = is_whole and tally.states["idle"]
         _show_footer(tally, "shown", pool.wait(ids or None, timeout=0) if wanted else None)
         _explain_holds(pool, tally, (ids or None) if is_whole else tally.held)
     elif constraint or not ids:
-        output.say("No queued job meets the constraint." if constraint else "The queue is empty.")
+        unmet = f"No queued job{' of yours' * audience.mine} meets the constraint."
+        output.say(unmet if constraint else _nothing(audience))
     output.warn(jobs.why_absent(pool, target) for target in jobs.absent(pool, ids))
 
 
-def _job_rows(ads: Iterable[ClassAd], tally: _Tally) -> Iterator[list[str]]:
+def _job_rows(
+    ads: Iterable[ClassAd], audience: jobs.Audience, tally: _Tally
+) -> Iterator[list[str]]:
     now = time.time()
     # A terminal has no room for the reasons beside the jobs, and shows them only beneath.
     with_reasons = not output.is_terminal(sys.stdout)
@@ -167,6 +196,7 @@ def _job_rows(ads: Iterable[ClassAd], tally: _Tally) -> Iterator[list[str]]:
         memory = ad.real("RequestMemory", None)
         yield [
             str(jobs.job_id(ad)),
+            *audience.owner(ad),
             state,
             words.duration(jobs.run_time(ad, now)),
             str(ad.integer("RequestCpus", "")),

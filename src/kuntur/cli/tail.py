@@ -11,7 +11,7 @@ from kuntur.client.tailing import Rewritten, Run, Tap
 from kuntur.errors import KunturError
 from kuntur.model.ids import JobId, Target, parse_target
 
-_ATTRIBUTES = (*jobs.ENDING, *job_files.ATTRIBUTES, "NumJobStarts", "HoldReason")
+_ATTRIBUTES = (*jobs.ENDING, *job_files.ATTRIBUTES, "NumJobStarts", "HoldReason", "IsSpooled")
 _SOURCES = {"stdout": ("Out", "output", "out"), "stderr": ("Err", "error", "err")}
 _WAITING = ("idle", "starting")
 
@@ -79,6 +79,7 @@ def _show_end(tap: Tap, lines: int | None) -> None:
 
 def _follow(tap: Tap, lines: int | None) -> None:
     ad = _look(tap)
+    tap.check_allowed()
     done = max(_starts(ad) - 1, 0)  # the last run that needs no more showing
     if jobs.state(ad) in _WAITING:
         done, lines = _starts(ad), None
@@ -111,7 +112,11 @@ def _has_settled(tap: Tap, ad: ClassAd) -> bool:
 
 
 def _copy(tap: Tap, number: int, lines: int | None, *, follow: bool) -> None:
-    run = Run(tap, number, lambda: _file(tap, _look(tap)), follow)
+    def find_file() -> tuple[str, bool]:
+        ad = _look(tap)
+        return _file(tap, ad), ad.boolean("IsSpooled", False)
+
+    run = Run(tap, number, find_file, follow)
     offset = 0 if lines is None else run.start_of_last(lines)
     while True:
         try:

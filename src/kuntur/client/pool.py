@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from kuntur.classad import ClassAd, Expr, Value
-from kuntur.client.transport import Transport
+from kuntur.client.transport import Transport, Unreachable
 from kuntur.errors import PoolError
 from kuntur.model.ids import JobId, parse_target
 from kuntur.protocol import api
@@ -17,8 +17,10 @@ from kuntur.protocol.api import Outcome, Progress
 from kuntur.protocol.codec import Decoder
 
 if TYPE_CHECKING:
+    from kuntur.client.fetching import Fetched
     from kuntur.client.submitting import JobSource
     from kuntur.model.events import JobEvent
+    from kuntur.protocol.tokens import Identity
     from kuntur.protocol.why import Explanation, JobState
 
 # A long wait is made of short ones, between which a process of the pool that died is restarted.
@@ -30,6 +32,7 @@ class Submission(Struct, frozen=True):
 
     clusters: dict[int, int]  # the number of jobs in each; most descriptions make one cluster
     warnings: list[str]
+    spooled: bool = False  # its outputs will wait on the server for `Pool.fetch`
 
 
 Jobs = Submission | JobId | int | str | Iterable[JobId | int | str]
@@ -50,6 +53,7 @@ class Pool:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         self._waiting = transport.for_waiting()
+        self._last_seen: tuple[list[str], Progress] | None = None
 
     def submit(
         self,
@@ -57,10 +61,12 @@ class Pool:
         *,
         text: str | None = None,
         macros: Mapping[str, str] | None = None,
+        spool: bool = False,
     ) -> Submission:
         """Queue all the jobs of a submit file, or of a description given as `text`, or none.
 
-        `macros` are defined before the first line is read.
+        `macros` are defined before the first line is read. `spool` sends the inputs along, as
+        happens anyway where the server cannot reach them.
         """
         from kuntur.formats.config import load_config
         from kuntur.formats.submit import SubmitText, read_submit
@@ -76,7 +82,16 @@ class Pool:
         description = read_submit(
             source, config, cwd=Path.cwd(), environ=os.environ, macros=macros or {}
         )
-        return submit_description(self, description)
+        return submit_description(self, description, spool=spool)
+
+    def fetch(
+        self, jobs: Jobs | None = None, *, into: str | os.PathLike[str] | None = None
+    ) -> "Fetched":
+        """Bring home spooled jobs' outputs and event logs; without `jobs`, all yours that wait."""
+        from kuntur.client.fetching import Fetched, fetch
+
+        ids = _ids(jobs)
+        return Fetched() if ids is None else fetch(self._transport, ids, into=into)
 
     def query(
         self,
@@ -85,12 +100,14 @@ class Pool:
         constraint: str | None = None,
         attributes: Sequence[str] | None = None,
         limit: int | None = None,
+        mine: bool = False,
     ) -> Iterator[ClassAd]:
         """The ads of queued jobs, in order of id.
 
-        With `attributes`, an ad holds those, and whichever others they refer to.
+        With `attributes`, an ad holds those, and whichever others they refer to. `mine`
+        leaves out other users' jobs, which in any case come without their environment.
         """
-        return self._search("/jobs/search", jobs, constraint, attributes, limit)
+        return self._search("/jobs/search", jobs, constraint, attributes, limit, mine)
 
     def history(
         self,
@@ -99,9 +116,10 @@ class Pool:
         constraint: str | None = None,
         attributes: Sequence[str] | None = None,
         limit: int | None = None,
+        mine: bool = False,
     ) -> Iterator[ClassAd]:
         """The same for jobs that have left the queue, the latest first."""
-        return self._search("/history/search", jobs, constraint, attributes, limit)
+        return self._search("/history/search", jobs, constraint, attributes, limit, mine)
 
     def slots(self) -> list[ClassAd]:
         """The machines' partitionable slots, and a dynamic slot for each job on them."""
@@ -148,7 +166,7 @@ class Pool:
         """Wait until each job has ended, is held or fits no machine, and count them by state.
 
         After `timeout` seconds it returns with `settled` false. Without `jobs`, it waits for the
-        clusters that are in the queue.
+        caller's clusters that are in the queue.
         """
         if (ids := _ids(jobs)) is None:
             return Progress(settled=True)
@@ -158,7 +176,17 @@ class Pool:
             seconds = min(max(deadline - time.monotonic(), 0), _POLL_SECONDS)
             if seconds:  # a mere look must not bring back a worker that was told to stop
                 self._waiting.keep_pool_running()
-            progress = self._waiting.call("POST", "/jobs/wait", api.Wait(ids, seconds), decode)
+            transport = self._waiting.until(deadline) if timeout else self._waiting
+            try:
+                progress = transport.call("POST", "/jobs/wait", api.Wait(ids, seconds), decode)
+            except Unreachable as error:
+                seen = self._last_seen
+                if transport.is_personal or not timeout or seen is None or seen[0] != ids:
+                    raise
+                time.sleep(min(max(deadline - time.monotonic(), 0), 1))
+                progress = structs.replace(seen[1], settled=False, delays=[error.cause])
+            else:
+                self._last_seen = ids, progress
             if progress.settled or time.monotonic() >= deadline:
                 return progress
 
@@ -211,6 +239,7 @@ class Pool:
         constraint: str | None,
         attributes: Sequence[str] | None,
         limit: int | None,
+        mine: bool,
     ) -> Iterator[ClassAd]:
         if (ids := _ids(jobs)) is None:
             return
@@ -219,7 +248,7 @@ class Pool:
         if isinstance(attributes, str):
             attributes = [attributes]
         names = None if attributes is None else list(attributes)
-        request = api.Search(ids, constraint=constraint, attributes=names, limit=limit)
+        request = api.Search(ids, constraint=constraint, attributes=names, limit=limit, mine=mine)
         decode = Decoder[api.JobPage](api.JobPage)
         clusters: dict[int, ClassAd] = {}
         for line in self._transport.lines(route, request):
@@ -235,7 +264,11 @@ class Pool:
 
 
 def submit_description(
-    pool: Pool, description: "JobSource", *, before_sending: Callable[[], None] | None = None
+    pool: Pool,
+    description: "JobSource",
+    *,
+    before_sending: Callable[[], None] | None = None,
+    spool: bool = False,
 ) -> Submission:
     """For the commands, which read descriptions with options that the API does not offer.
 
@@ -245,8 +278,18 @@ def submit_description(
     from kuntur.client.submitting import send_jobs
 
     sampler = Sampler(description)
-    sizes = send_jobs(pool._transport, sampler, before_sending)
-    return Submission(sizes, description.warnings + (sampler.ask(pool._transport) if sizes else []))
+    sent = send_jobs(pool._transport, sampler, before_sending, spool=spool)
+    forewarnings = sampler.ask(pool._transport) if sent.sizes else []
+    return Submission(sent.sizes, sent.warnings + forewarnings, sent.spooled)
+
+
+def caller_in(pool: Pool) -> "Identity | None":
+    """For the commands: who a shared pool takes the user for. None in a personal pool."""
+    if pool._transport.is_personal:
+        return None
+    from kuntur.client.tokens import identity
+
+    return identity(pool._transport)
 
 
 def _ids(jobs: Jobs | None) -> list[str] | None:

@@ -45,20 +45,37 @@ class Tap:
                     remedy="Try again, or add -f to wait for it.",
                 )
 
+    def check_allowed(self) -> None:
+        """So that another user's job is refused before any waiting."""
+        if not self._transport.is_personal:
+            request = ReadOutput(str(self.job), self.stream, 0, 1)
+            self._transport.call("POST", tailing.ROUTE, request, _decode)
+
+    def read_spooled(self, path: str, offset: int, max_bytes: int) -> Part | None:
+        from kuntur.client.fetching import read_spooled
+
+        return read_spooled(self._transport, self.job, path, offset, max_bytes)
+
     def pause(self) -> None:
         time.sleep(_POLL_SECONDS)
         self._transport.keep_pool_running()
 
 
 class Run:
-    """The output of one start of a job: on its machine while it runs, then in its final file."""
+    """The output of one start of a job: on its machine while it runs, then in its final file.
 
-    def __init__(self, tap: Tap, number: int, find_file: Callable[[], str], follow: bool) -> None:
+    `find_file` gives that file's path, and whether the server may still have it in its spool.
+    """
+
+    def __init__(
+        self, tap: Tap, number: int, find_file: Callable[[], tuple[str, bool]], follow: bool
+    ) -> None:
         self._tap = tap
         self._number = number
         self._find_file = find_file
         self._follow = follow
         self._file: str | None = None  # once the run is over
+        self._is_spooled = False
 
     def start_of_last(self, lines: int) -> int:
         """The offset at which the last lines begin."""
@@ -104,7 +121,9 @@ class Run:
             output = self._tap.ask(offset, max_bytes, patient=self._follow)
             if output.run == self._number:
                 return Part(output.data, output.offset, output.size)
-            self._file = self._find_file()
+            self._file, self._is_spooled = self._find_file()
+        if self._is_spooled and (part := self._tap.read_spooled(self._file, offset, max_bytes)):
+            return part
         try:
             return read_part(self._file, offset, max_bytes)
         except OSError as error:

@@ -31,6 +31,7 @@ class Reconfigured(Struct, frozen=True):
 
     applied: list[str]
     need_restart: list[str]
+    problems: list[str] = []  # of the workers that keep their earlier settings
 
 
 class Reservation(Struct, frozen=True):
@@ -72,6 +73,7 @@ class Search(Selection, frozen=True):
 
     attributes: list[str] | None = None
     limit: int | None = None
+    mine: bool = False  # only the caller's own jobs
 
 
 class JobPage(Struct, frozen=True, omit_defaults=True):
@@ -104,7 +106,7 @@ class Outcome(Struct, frozen=True):
 
 
 class Wait(Struct, frozen=True, forbid_unknown_fields=True):
-    """Answer once these jobs or clusters (all queued ones, if empty) settle, or at the timeout."""
+    """Answer once these jobs (the caller's queued ones, if empty) settle, or at the timeout."""
 
     jobs: list[str] = []
     timeout: float = 0.0

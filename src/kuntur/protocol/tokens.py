@@ -106,5 +106,15 @@ class Identity(Struct, frozen=True):
 
     user: str
     rights: list[Right]
-    shared: bool
     token: TokenInfo | None = None
+    host: str = ""  # the server's name, and its address as ads write it
+    address: str = ""
+    lists_all: bool = False  # should listings show others' jobs by default?
+
+    @property
+    def name(self) -> str:
+        return self.user.rpartition("@")[0]
+
+    @property
+    def is_administrator(self) -> bool:
+        return Right.ADMINISTRATOR in self.rights

@@ -6,10 +6,9 @@ between jobs, and returns its `Outcome`.
 
 from collections import Counter
 from collections.abc import Callable, Generator, Sequence
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from kuntur.classad import ClassAd, Expr, is_true
-from kuntur.errors import PoolError
 from kuntur.model.ids import Target
 from kuntur.model.jobs import HoldCode, Status, VacateCode
 from kuntur.model.slots import State
@@ -20,17 +19,25 @@ from kuntur.scheduler.admission import Admission
 from kuntur.scheduler.attempts import describe
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.lifecycle import Lifecycle
-from kuntur.scheduler.protection import OWNED_ATTRIBUTES, Protection
+from kuntur.scheduler.protection import Protection
 from kuntur.scheduler.queue import Queue
 
 T = TypeVar("T")
 Sliced = Generator[None, None, T]
 _Result = Literal["changed", "already", "wrong_status"]
 
-_IMMUTABLE = frozenset(
-    name.lower()
-    for name in (*OWNED_ATTRIBUTES, "ProcId", "MyType", "TargetType", "JobUniverse", "OsUser")
-)
+
+class _Choice(NamedTuple):
+    """Those of the targets (all jobs, if there are none) that meet the constraint, among the
+    clusters that the user may change. The constraint never sees another's job."""
+
+    targets: Sequence[Target]
+    constraint: Expr | None
+    may_change: Callable[[Cluster], bool]
+
+
+def _any(cluster: Cluster) -> bool:
+    return True
 
 
 class Actions:
@@ -41,11 +48,17 @@ class Actions:
         self.protection = Protection()
 
     def act(
-        self, targets: Sequence[Target], constraint: Expr | None, request: Act, user: str
+        self,
+        targets: Sequence[Target],
+        constraint: Expr | None,
+        request: Act,
+        user: str,
+        may_change: Callable[[Cluster], bool] = _any,
     ) -> Sliced[Outcome]:
+        choice = _Choice(targets, constraint, may_change)
         command = "rm" if request.action == "remove" else request.action
         reason = request.reason or f"via kuntur {command} (by user {user})"
-        jobs = yield from self._choose(targets, constraint)
+        jobs = yield from self._choose(choice)
         match request.action:
             case "hold":
                 cause = Cause(
@@ -69,7 +82,7 @@ class Actions:
                     )
                 )
             case "remove":
-                for cluster in (yield from self._whole_backlogs(targets, constraint)):
+                for cluster in (yield from self._whole_backlogs(choice)):
                     self._admission.cancel(cluster)
                     jobs += yield from self._latecomers(cluster, jobs, constraint)
                 cause = Cause(Who.USER, reason)
@@ -80,26 +93,32 @@ class Actions:
                 )
 
     def edit(
-        self, targets: Sequence[Target], constraint: Expr | None, values: ClassAd
+        self,
+        targets: Sequence[Target],
+        constraint: Expr | None,
+        values: ClassAd,
+        may_change: Callable[[Cluster], bool] = _any,
+        *,
+        is_administrator: bool = True,
     ) -> Sliced[Outcome]:
-        for name in values:
-            if name.lower() in _IMMUTABLE:
-                raise PoolError(f'Update of immutable attribute "{name}" is not allowed.')
-            if name.lower() == "jobstatus":
-                raise PoolError(
-                    f'Update of attribute "{name}" is not allowed.',
-                    remedy="Hold, release or remove the job instead.",
-                )
-        jobs = yield from self._choose(targets, constraint)
-        for cluster in (yield from self._whole_backlogs(targets, constraint)):
+        self.protection.check_edited(values, is_administrator=is_administrator)
+        choice = _Choice(targets, constraint, may_change)
+        jobs = yield from self._choose(choice)
+        for cluster in (yield from self._whole_backlogs(choice)):
             cluster.edits.update(values)
             self._admission.changed(cluster)
             jobs += yield from self._latecomers(cluster, jobs, constraint)
         return (yield from self._apply(jobs, lambda job: self._edit(job, values)))
 
-    def _choose(self, targets: Sequence[Target], constraint: Expr | None) -> Sliced[list[Job]]:
+    def _choose(self, choice: _Choice) -> Sliced[list[Job]]:
         """Choosing comes first, so that a constraint that fails halfway changes nothing."""
-        jobs = self._queue.select(targets)
+        targets, constraint, may_change = choice
+        clusters = self._queue.clusters
+        asked = targets or [Target(cluster_id, None) for cluster_id in clusters]
+        allowed = [t for t in asked if t.cluster in clusters and may_change(clusters[t.cluster])]
+        if not allowed:
+            return []
+        jobs = self._queue.select(targets if len(allowed) == len(asked) else allowed)
         if constraint is None:
             return jobs
         chosen = []
@@ -114,17 +133,18 @@ class Actions:
     ) -> Sliced[list[Job]]:
         """The cluster's jobs that were admitted while we were choosing."""
         known = {job for job in chosen if job.cluster is cluster}
-        jobs = yield from self._choose([Target(cluster.id, None)], constraint)
+        jobs = yield from self._choose(_Choice([Target(cluster.id, None)], constraint, _any))
         return [job for job in jobs if job not in known]
 
-    def _whole_backlogs(
-        self, targets: Sequence[Target], constraint: Expr | None
-    ) -> Sliced[list[Cluster]]:
+    def _whole_backlogs(self, choice: _Choice) -> Sliced[list[Cluster]]:
         """The clusters in which every job that is yet to be admitted is chosen."""
+        targets, constraint, may_change = choice
         named = {target.cluster for target in targets if target.proc is None}
         clusters = []
         for cluster in list(self._queue.clusters.values()):
             if cluster.admitted == cluster.size or (targets and cluster.id not in named):
+                continue
+            if not may_change(cluster):
                 continue
             if constraint is None or (yield from self._all_waiting_meet(cluster, constraint)):
                 clusters.append(cluster)

@@ -15,6 +15,7 @@ from kuntur.formats.config import knobs
 from kuntur.host.endpoints import peer_uid
 from kuntur.model.rights import Right
 from kuntur.protocol import api
+from kuntur.server.asker import ASKER
 from kuntur.server.callers import CALLER, Caller, Refused, needed_by
 from kuntur.server.connections import Connection, Connections
 from kuntur.server.coordinator import Coordinator
@@ -40,6 +41,7 @@ class Gate(Part):
         self._tokens = Tokens(records, coordinator.store.pool_id, listeners.pin, self._domain)
         self._token_routes = TokenRoutes(coordinator, self._tokens, listeners, self._cut_revoked)
         self._connections = Connections(listeners)
+        coordinator.home_files.update(listeners.key_files)
         self._names: dict[int, tuple[float, asyncio.Future[str | None]]] = {}
         self._lookups = ThreadPoolExecutor(_LOOKUP_THREADS)  # a directory service may hang
         self._chores_at = 0.0
@@ -55,7 +57,6 @@ class Gate(Part):
             immutable=config[knobs.IMMUTABLE_JOB_ATTRS],
             protected=config[knobs.PROTECTED_JOB_ATTRS],
             secure=config[knobs.SECURE_JOB_ATTRS],
-            private=config[knobs.PRIVATE_JOB_ATTRS],
         )
         self._rights = Rights(config, self._domain, self._listeners.started_by)
         self._connections.configure(config)
@@ -118,6 +119,7 @@ class Gate(Part):
         try:
             caller = request[CALLER] = await self._identify(request, connection)
             self._connections.admit(connection, caller)
+            ASKER.set(caller)
         except Refused as refused:
             self._note(connection, refused)
             response = refusal(refused.status, refused.cause, refused.remedy)

@@ -25,7 +25,7 @@ class MachineRoutes(Part):
     @needs(Right.READ)
     async def _slots(self, request: web.Request) -> web.Response:
         ads = [ad.to_wire() for ad in self._coordinator.scheduler.slot_ads()]
-        await self._coordinator.committed()
+        await self._coordinator.caught_up()
         return answer(ads)
 
     @needs(Right.ADMINISTRATOR)

@@ -5,12 +5,13 @@ import asyncio
 from aiohttp import web
 
 from kuntur.errors import PoolError
-from kuntur.model.ids import JobId, parse_target
+from kuntur.model.ids import JobId, Target, parse_target
 from kuntur.model.rights import Right
 from kuntur.protocol import api, tailing
 from kuntur.protocol.tailing import Output, ReadOutput
-from kuntur.server.callers import needs
+from kuntur.server.callers import caller_of, needs
 from kuntur.server.coordinator import Coordinator
+from kuntur.server.ownership import Ownership
 from kuntur.server.part import Part
 from kuntur.server.web import answer, read_body
 from kuntur.server.worker_links import WorkerLinks
@@ -30,17 +31,20 @@ class Tailing(Part):
     async def _read(self, request: web.Request) -> web.Response:
         wanted = await read_body(request, ReadOutput)
         cluster, proc = parse_target(wanted.job)
+        ownership = Ownership(self._coordinator, caller_of(request))
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS):
-                while (output := await self._try(JobId(cluster, proc or 0), wanted)) is None:
+                job = JobId(cluster, proc or 0)
+                while (output := await self._try(job, wanted, ownership)) is None:
                     await self._coordinator.next_turn()
         except TimeoutError:
             output = Output(0, answered=False)
         return answer(output)
 
-    async def _try(self, job_id: JobId, wanted: ReadOutput) -> Output | None:
+    async def _try(self, job_id: JobId, wanted: ReadOutput, ownership: Ownership) -> Output | None:
         """None while the output is on its way to its place, or the worker is away."""
-        self._coordinator.commit_now()
+        self._coordinator.try_commit()
+        ownership.check([Target(*job_id)], f"read the {wanted.stream} of")
         scheduler = self._coordinator.scheduler
         job = scheduler.queue.find(job_id)
         if job is None or job.attempt is None or job.attempt.started_at is None:

@@ -54,8 +54,11 @@ class TokenRoutes(Part):
     async def _identity(self, request: web.Request) -> web.Response:
         caller = caller_of(request)
         token = None if caller.token is None else self._tokens.info(caller.token)
+        config = self._coordinator.config
+        host, address = config.at_start[knobs.FULL_HOSTNAME], self._listeners.sinful
+        lists_all = caller.is_administrator or not config.current[knobs.CONDOR_Q_ONLY_MY_JOBS]
         rights = in_order(caller.rights)
-        return answer(tokens.Identity(caller.user, rights, self._coordinator.is_shared, token))
+        return answer(tokens.Identity(caller.user, rights, token, host, address, lists_all))
 
     @needs(Right.READ)
     async def _list(self, request: web.Request) -> web.Response:

@@ -6,7 +6,9 @@ from kuntur.model.rights import Right
 from kuntur.protocol import api, why
 from kuntur.scheduler.explain.forewarning import forewarnings
 from kuntur.scheduler.explain.groups import explain
-from kuntur.server.callers import needs
+from kuntur.scheduler.privacy import outline
+from kuntur.server.callers import caller_of, needs
+from kuntur.server.ownership import Ownership
 from kuntur.server.part import Part
 from kuntur.server.web import answer, read_body, targets_of
 
@@ -22,14 +24,26 @@ class WhyRoutes(Part):
     async def _why(self, request: web.Request) -> web.Response:
         question, coordinator = await read_body(request, why.Question), self._coordinator
         targets, archive = targets_of(question.jobs), coordinator.store.archive
-        explanations = await coordinator.drive(
-            explain(coordinator.scheduler, archive, targets, question.states)
-        )
-        coordinator.commit_now()  # not `committed`: a stuck event log must not silence this
+        ownership = Ownership(coordinator, caller_of(request))
+        await ownership.learn(targets)
+        # Explained apart, since jobs with one cause share their evidence.
+        own = [target for target in targets if ownership.may_manage(target.cluster)]
+        foreign = list(set(targets) - set(own))
+        explanations: list[why.Explanation] = []
+        if own or (not targets and caller_of(request).is_administrator):
+            explanations += await coordinator.drive(
+                explain(coordinator.scheduler, archive, own, question.states)
+            )
+        if foreign:
+            steps = explain(coordinator.scheduler, archive, foreign, question.states)
+            explanations += map(outline, await coordinator.drive(steps))
+        coordinator.try_commit()  # not `caught_up`: a stuck event log must not silence this
         return answer(explanations)
 
     @needs(Right.READ)
     async def _warnings(self, request: web.Request) -> web.Response:
         samples = await read_body(request, list[why.Sample])
+        own = {each.cluster for each in Ownership(self._coordinator, caller_of(request)).queued()}
+        samples = [sample for sample in samples if sample.job.cluster in own]
         steps = forewarnings(self._coordinator.scheduler, samples)
         return answer(await self._coordinator.drive(steps))

@@ -12,8 +12,9 @@ from kuntur.classad import ClassAd
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Syntax
 from kuntur.cli.condor.launch import complain
 from kuntur.cli.condor.selection import CONSTRAINT, Selection, target_in
-from kuntur.cli.condor.user import user_name
+from kuntur.cli.condor.user import User
 from kuntur.client.pool import Pool, connect
+from kuntur.model.ids import parse_target
 from kuntur.model.jobs import HoldCode, Status
 from kuntur.protocol.api import Action, Outcome
 
@@ -90,38 +91,57 @@ class _Request:
     def __init__(self, pool: Pool, verb: _Verb, arguments: Arguments) -> None:
         self._pool = pool
         self._verb = verb
+        self._user = User(pool)
         reason = given.value if (given := arguments.last("reason")) else f"via {verb.command}"
         self._act = partial(
             pool.act,
             verb.action,
-            reason=f"{reason} (by user {user_name()})",
+            reason=f"{reason} (by user {self._user.name})",
             subcode=arguments.integer("subcode") or 0,
         )
 
     def on_jobs(self, ids: list[str]) -> bool:
         # One request, so that no later job starts in the slot that an earlier one frees. It only
         # counts its results, so who got which is worked out from the state just before.
-        foreseen = self._foresee(ids) if len(ids) > 1 else {}
-        outcome = self._act(ids)
-        if outcome.changed == len(ids):
-            foreseen = dict.fromkeys(ids, _CHANGED)
-        elif len(ids) == 1:
-            foreseen = {ids[0]: outcome}
+        foreign = self._user.foreign(map(parse_target, ids))
+        own = [job for job in ids if parse_target(job) not in foreign]
+        foreseen = self._foresee(own) if len(own) > 1 else {}
+        outcome = self._act(own)
+        if outcome.changed == len(own):
+            foreseen = dict.fromkeys(own, _CHANGED)
+        elif len(own) == 1:
+            foreseen = {own[0]: outcome}
         if not outcome.changed:
             complain("")
         for job in ids:
             result = foreseen.get(job, Outcome())
             if result.changed and outcome.changed:
                 print(f"Job {job} {self._verb.done}")
+            elif parse_target(job) in foreign:
+                complain(f"Permission denied to {self._verb.action} job {job}")
             else:
                 complain(self._refusal(job, result))
+        if foreign:
+            complain(self._user.denial(foreign.values()))
         return outcome.changed > 0
 
     def on_groups(self, selection: Selection, description: str) -> bool:
-        if self._act(selection.jobs, constraint=selection.constraint).changed:
+        foreign = self._user.foreign(selection.targets)
+        own = selection.jobs and [str(each) for each in selection.targets if each not in foreign]
+        succeeded = self._on_groups(selection, own, description)
+        if foreign:
+            clusters = ", ".join(map(str, foreign))
+            complain(f"Permission denied to {self._verb.action} the jobs in cluster {clusters}")
+            complain(self._user.denial(foreign.values()))
+        return succeeded
+
+    def _on_groups(self, selection: Selection, own: list[str] | None, description: str) -> bool:
+        if self._act(own, constraint=selection.constraint).changed:
             print(f"All jobs{description} have been {self._verb.done}")
             return True
-        if not selection.targets and not list(self._pool.query(attributes=["ProcId"], limit=1)):
+        mine = self._user.is_limited and not selection.owners
+        queued = self._pool.query(attributes=["ProcId"], limit=1, mine=mine)
+        if not selection.targets and not list(queued):
             complain(f"{self._verb.command}:0:There are no jobs in the queue")
             return True
         complain(f"\nCouldn't find/{self._verb.action} all jobs{description}")
@@ -164,7 +184,7 @@ def _syntax(verb: _Verb) -> Syntax:
         verb.purpose,
         [
             CONSTRAINT,
-            Flag("all", 1, "", "every job in the queue"),
+            Flag("all", 1, "", "every job in the queue that you may change"),
             Flag("reason", 1, "TEXT", "record why"),
             *verb.flags,
         ],

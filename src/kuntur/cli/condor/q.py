@@ -1,4 +1,4 @@
-"""`condor_q`. A personal pool holds only its owner's jobs, so `-allusers` adds none."""
+"""`condor_q`. It shows the user's own jobs, unless they name others or administer the pool."""
 
 import itertools
 import os
@@ -12,7 +12,7 @@ from kuntur.cli.condor.batches import batch_table
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Syntax
 from kuntur.cli.condor.output import OUTPUT_FLAGS, Printer, chosen_printer
 from kuntur.cli.condor.selection import CONSTRAINT, Selection
-from kuntur.cli.condor.user import user_name
+from kuntur.cli.condor.user import User
 from kuntur.client.pool import Pool, connect
 from kuntur.model.jobs import Status
 
@@ -65,8 +65,16 @@ def main(words: list[str]) -> int:
     attributes = printer.attributes and [*printer.attributes, *([] if custom else ["JobStatus"])]
 
     pool = connect()
+    user = User(pool)
+    is_unchosen = not arguments.last("allusers", WORD)
+    known = user.known
+    mine = is_unchosen and known is not None and not known.lists_all
     ads = pool.query(
-        selection.jobs, constraint=selection.constraint, attributes=attributes, limit=limit
+        selection.jobs,
+        constraint=selection.constraint,
+        attributes=attributes,
+        limit=limit,
+        mine=mine,
     )
     # The pool is asked before anything is printed, so that a failure leaves stdout empty.
     ads = itertools.chain(list(itertools.islice(ads, 1)), ads)
@@ -74,17 +82,19 @@ def main(words: list[str]) -> int:
         custom.print(_with_server_time(ads))
         return 0
 
-    print(f"\n\n-- Schedd: {os.uname().nodename} : <local> @ {time.strftime('%m/%d/%y %H:%M:%S')}")
+    server = f"{known.host} : {known.address}" if known else f"{os.uname().nodename} : <local>"
+    print(f"\n\n-- Schedd: {server} @ {time.strftime('%m/%d/%y %H:%M:%S')}")
     listed: Counter[int] = Counter()
     printer.print(_counted(ads, listed))
     if "totals" not in arguments:
         if arguments.last("run", "idle"):
             return 0
         print()
-    everything = _count_queue(pool) if filtered or WORD in arguments else listed
+    everything = _count_queue(pool) if filtered or mine or WORD in arguments else listed
     print(f"Total for query: {_totals(listed)} ")
-    if not arguments.last("allusers", WORD):
-        print(f"Total for {user_name()}: {_totals(everything)} ")
+    if is_unchosen:
+        own = _count_queue(pool, mine=True) if known else everything
+        print(f"Total for {user.name}: {_totals(own)} ")
     print(f"Total for all users: {_totals(everything)}\n")
     return 0
 
@@ -119,8 +129,9 @@ def _counted(ads: Iterable[ClassAd], statuses: Counter[int]) -> Iterator[ClassAd
         yield ad
 
 
-def _count_queue(pool: Pool) -> Counter[int]:
-    return Counter(ad.integer("JobStatus", 0) for ad in pool.query(attributes=["JobStatus"]))
+def _count_queue(pool: Pool, *, mine: bool = False) -> Counter[int]:
+    ads = pool.query(attributes=["JobStatus"], mine=mine)
+    return Counter(ad.integer("JobStatus", 0) for ad in ads)
 
 
 def _totals(statuses: Counter[int]) -> str:

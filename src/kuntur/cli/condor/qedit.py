@@ -1,5 +1,6 @@
 """`condor_qedit`. All the edits are made to all the jobs, or none is."""
 
+import re
 from collections import deque
 from collections.abc import Iterator
 
@@ -8,6 +9,7 @@ from kuntur.cli.condor.flags import WORD, Arguments, Flag, Given, Syntax
 from kuntur.cli.condor.launch import Failure
 from kuntur.cli.condor.selection import CONSTRAINT, Selection, is_owner
 from kuntur.client.pool import Pool, connect
+from kuntur.client.transport import Denied
 from kuntur.errors import PoolError
 
 SYNTAX = Syntax(
@@ -48,13 +50,14 @@ def main(words: list[str]) -> int:
         raise _not_set(names[0], f"for job {absent}.")
     try:
         count = pool.edit(selection.jobs, changes, constraint=selection.constraint).changed
+    except Denied as error:
+        raise _denied(error, selection, names[0]) from None
     except PoolError as error:
         if not error.cause.startswith("Update of"):
             raise  # it may be a lost connection, after which the edit may have been made
         raise _aborted(error.cause, error.remedy or "Submit the job again instead.") from None
     if not count:
-        chosen = [f"ClusterId == {target.cluster}" for target in selection.targets]
-        raise _not_set(names[0], f"by constraint: {' || '.join(chosen) or selection.constraint}")
+        raise _not_set(names[0], _by_constraint(selection))
     for name in names:
         print(f'Set attribute "{name}" for {count} matching jobs.')
     return 0
@@ -111,8 +114,22 @@ def _aborted(cause: str, remedy: str) -> Failure:
     return Failure(f"{cause}\nTransaction {_NOTHING_SET}", remedy=remedy)
 
 
-def _not_set(name: str, how: str) -> Failure:
+def _denied(error: Denied, selection: Selection, name: str) -> Failure:
+    if protected := re.match(r'Update of protected attribute "(\w+)"', error.cause):
+        name = protected[1]
+    named = re.match(r"permission denied to edit (?:job )?(\d+\.\d+)", error.cause)
+    jobs = [str(target) for target in selection.targets if target.proc is not None]
+    how = f"for job {named[1] if named else jobs[0]}." if jobs else _by_constraint(selection)
+    return _not_set(name, how, f"{error.cause[0].upper()}{str(error)[1:]}")
+
+
+def _by_constraint(selection: Selection) -> str:
+    chosen = [f"ClusterId == {target.cluster}" for target in selection.targets]
+    return f"by constraint: {' || '.join(chosen) or selection.constraint}"
+
+
+def _not_set(name: str, how: str, remedy: str | None = None) -> Failure:
     return Failure(
         f'Failed to set attribute "{name}" {how}\nQueue transaction {_NOTHING_SET}',
-        remedy="Only jobs in the queue can be edited; `condor_q` lists them.",
+        remedy=remedy or "Only your jobs in the queue can be edited; `condor_q` lists them.",
     )

@@ -25,13 +25,15 @@ _WOULD_AFFECT_JOBS: dict[str, tuple[str, ...]] = {
     "CLASSAD_ENABLE_USER_HOME": ("true", "1"),
     "ENVIRONMENT_VALUE_FOR_UNASSIGNED.*": ("10000",),
     "CGROUP_MEMORY_LIMIT_POLICY": ("none",),
+    "SOFT_UID_DOMAIN|ENCRYPT_EXECUTE_DIRECTORY|NO_JOB_NETWORKING|NAMED_CHROOT": _OFF,
+    "TRUST_(LOCAL_)?UID_DOMAIN|STARTER_SETS_HOME_ENV": ("true", "1"),
     "SYSTEM_ON_(EXIT_(HOLD|REMOVE)|VACATE_COOL_DOWN)|PER_JOB_HISTORY_DIR": _OFF,
     "SYSTEM_MAX_RELEASES": ("-1",),
     "(JOB_TRANSFORM|SUBMIT_REQUIREMENT)_NAMES|(STARTD|SCHEDD)_CRON_JOBLIST": (),
     "(STARTD|SUBMIT)_(ATTRS|EXPRS)|APPEND_(REQ|RANK).*|DEFAULT_RANK.*|JOB_DEFAULT_.*": (),
     "MAX_JOBS_(RUNNING|SUBMITTED|PER_OWNER|PER_SUBMISSION)": (),
     "MAX_TRANSFER_(IN|OUT)PUT_MB": ("-1",),
-    "(IMMUTABLE|PROTECTED)_JOB_ATTRS|FLOCK_TO|JOB_ROUTER_ROUTE_NAMES|FILETRANSFER_PLUGINS": (),
+    "FLOCK_TO|JOB_ROUTER_ROUTE_NAMES|FILETRANSFER_PLUGINS": (),
     "NEGOTIATOR_(PRE|POST)_JOB_RANK|GROUP_SORT_EXPR": (),
     "NEGOTIATOR_(SLOT|SLOT_POOLSIZE|SUBMITTER|JOB)_CONSTRAINT": ("true",),
     "NEGOTIATOR_(USE_SLOT_WEIGHTS|STRICT_ENFORCE_QUOTA)": ("true", "1"),
@@ -39,6 +41,7 @@ _WOULD_AFFECT_JOBS: dict[str, tuple[str, ...]] = {
     "NEGOTIATOR_DISCOUNT_SUSPENDED_RESOURCES": _OFF,
 }
 _HISTORY_FILES = re.compile("max_history_(log|rotations)|rotate_history_(daily|monthly)")
+_ABOUT_ACCESS = re.compile("allow_|deny_|^queue_|_job_attrs|^sec_|certificate|^network_")
 _POLICY_NEEDS = {"suspend": "WANT_SUSPEND", "want_hold": "PREEMPT"}
 # Other knobs of HTCondor's that are a letter or two away from one of ours.
 _NOT_TYPOS = re.compile(
@@ -54,6 +57,11 @@ def advise(table: MacroTable) -> Iterator[str]:
         key = _PREFIX.sub("", definition.name.lower(), count=1)
         if futile := _futile_slots(table, key, definition) or _futile_policy(table, key):
             yield f"{definition.where}: {futile}"
+        if _ABOUT_ACCESS.search(key):
+            from kuntur.formats.config.access_lists import advise_on_access
+
+            for advice in advise_on_access(key.upper(), _expanded(table, definition).strip()):
+                yield f"{definition.where}: {advice}"
         if key in REGISTRY or key in STOCK_MACROS or _is_applied_to_slots(key, in_use):
             continue
         if _HISTORY_FILES.fullmatch(key):

@@ -1,6 +1,6 @@
 """Knobs of who may do what in a shared pool."""
 
-from kuntur.formats.config.knob import integer, optional, path, real, text, words
+from kuntur.formats.config.knob import boolean, integer, optional, path, real, text, words
 
 AUTH_SSL_SERVER_CERTFILE = optional(
     path(
@@ -48,6 +48,9 @@ DENY_READ = words("DENY_READ", "", "Who may not use the pool at all.")
 DENY_WRITE = words("DENY_WRITE", "", "Who may only look.")
 DENY_DAEMON = words("DENY_DAEMON", "", "From where no worker may join.")
 DENY_ADMINISTRATOR = words("DENY_ADMINISTRATOR", "", "Who may not administer the pool.")
+CONDOR_Q_ONLY_MY_JOBS = boolean(
+    "CONDOR_Q_ONLY_MY_JOBS", True, "Whether listings show users only their own jobs by default."
+)
 
 IMMUTABLE_JOB_ATTRS = words(
     "IMMUTABLE_JOB_ATTRS", "", "More attributes that nobody may change once a job is queued."

@@ -1,0 +1,103 @@
+"""What a user sees of another's job: all but its environment, and whatever may quote that or its
+output.
+
+A stranger's constraint is tested on the view and never on the job, so no answer can depend on
+what the view leaves out.
+"""
+
+from collections.abc import Iterable
+
+from msgspec import structs
+
+from kuntur.classad import ClassAd, Expr, Value
+from kuntur.model.jobs import HoldCode
+from kuntur.protocol.why import Explanation
+from kuntur.scheduler.references import reads
+
+WITHHELD = "Only the job's owner and administrators see the reason."
+
+# The environment, and the secrets that HTCondor's tools put in ads.
+_PRIVATE = ("Environment", "Env", "ClaimId", "ClaimIds", "TransferKey", "UnreadableRecord")
+_PRIVATE_PREFIX = "_condor_priv"
+_EXPANDED = "match_exp_"
+_CODE_OF = {
+    "holdreason": "HoldReasonCode",
+    "lastholdreason": "LastHoldReasonCode",
+    "vacatereason": "VacateReasonCode",
+}
+# Reasons that are a person's words or Kuntur's own. Others may pass on what a program wrote.
+_PLAIN = {
+    HoldCode.UserRequest,
+    HoldCode.UnableToOpenOutput,
+    HoldCode.UnableToOpenInput,
+    HoldCode.IwdError,
+    HoldCode.SubmittedOnHold,
+    HoldCode.MissedDeferredExecutionTime,
+    HoldCode.StartdHeldJob,
+    HoldCode.UnableToInitUserLog,
+    HoldCode.SystemPolicy,
+    HoldCode.MaxTransferInputSizeExceeded,
+    HoldCode.MaxTransferOutputSizeExceeded,
+    HoldCode.JobOutOfResources,
+    HoldCode.JobDurationExceeded,
+    HoldCode.JobExecuteExceeded,
+}
+_TRANSFERS = (HoldCode.TransferInputError, HoldCode.TransferOutputError)
+_FIRST_VACATE_CODE = 1000
+_OWN_REASONS = ("PeriodicHoldReason", "OnExitHoldReason")
+
+
+class Privacy:
+    def __init__(self, more: Iterable[str] = ()) -> None:
+        self._private = frozenset(name.lower() for name in (*_PRIVATE, *more))
+
+    def is_private(self, name: str) -> bool:
+        key = name.lower().removeprefix(_EXPANDED)
+        return key in self._private or key.startswith(_PRIVATE_PREFIX)
+
+    def cluster_view(self, cluster: ClassAd) -> ClassAd:
+        return ClassAd({n: value for n, value in cluster.items() if not self.is_private(n)})
+
+    def job_view(self, job: ClassAd, cluster_view: ClassAd) -> ClassAd:
+        view = ClassAd(base=cluster_view)
+        for name, value in job.own_items():
+            if (shown := self._shown(job, name, value)) is not None:
+                view[name] = shown
+        return view
+
+    def _shown(self, job: ClassAd, name: str, value: Value | Expr) -> Value | Expr | None:
+        key = name.lower()
+        if self.is_private(key):
+            return None
+        if key in _CODE_OF and isinstance(value, str):
+            return value if self._is_plain(job, job.get(_CODE_OF[key]), value) else WITHHELD
+        if key == "toe" and isinstance(value, ClassAd):
+            return ClassAd({part: each for part, each in value.items() if part != "Reason"})
+        if key.startswith(_EXPANDED) and "$$([" in str(job.get(key.removeprefix(_EXPANDED))):
+            return None  # the value of an expression, which may have read anything
+        return value
+
+    def _is_plain(self, job: ClassAd, code: Value | Expr | None, reason: str) -> bool:
+        if not isinstance(code, int):
+            return False
+        if code == HoldCode.JobPolicy:
+            read = reads(job, names=_OWN_REASONS)
+            return not read.dynamic and not any(map(self.is_private, read.my))
+        if code in _TRANSFERS:
+            return "://" not in reason and "plugin" not in reason.lower()
+        return code in _PLAIN or code >= _FIRST_VACATE_CODE
+
+
+def outline(full: Explanation) -> Explanation:
+    """An explanation for a stranger. Its evidence, advice and timeline quote too freely."""
+    cause = full.cause
+    if full.state == "held":
+        cause = "It is held. `kuntur q` shows as much of the reason as you may see."
+    elif full.state == "starting":
+        cause = "It is starting."
+    elif full.state == "removed":
+        cause = "It was removed."
+    elif full.waits_for == "refused":
+        cause = "Machines have refused it."
+    cause += " Its owner and administrators see more."
+    return structs.replace(full, cause=cause, evidence=[], advice=[], timeline=[])
