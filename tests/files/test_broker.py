@@ -215,8 +215,7 @@ def test_an_idle_helper_exits_and_a_call_that_hangs_times_out(place):
 
 def test_broker_and_helpers_end_with_a_daemon_that_is_killed():
     script = (
-        "from kuntur.files import kernel
-from kuntur.files.broker import Broker; broker = Broker(); "
+        "from kuntur.files.broker import Broker; broker = Broker(); "
         "broker.access('root').stat('/'); print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
