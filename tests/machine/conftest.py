@@ -9,6 +9,7 @@ from kuntur.formats.config import load_config
 from kuntur.host.home import Home
 from kuntur.host.reloading import LiveConfig
 from kuntur.worker.discovery import Hardware, describe_machine
+from kuntur.worker.posts import Duty, post_of
 
 
 @pytest.fixture
@@ -31,7 +32,8 @@ def describe(tmp_path, tools):
         (folder / "base").write_text("NUM_CPUS = 8\nMEMORY = 8000\nDISK = 8388608\n")
         (folder / "site").write_text(os.linesep.join(["NETWORK_HOSTNAME = host", *lines, ""]))
         live = LiveConfig(lambda: load_config(tmp_path, subsystem="STARTD", environ={}))
-        return describe_machine(live, Hardware(tmp_path / "execute"), Home(tmp_path))
+        post = post_of(Home(tmp_path), Duty.PERSONAL)
+        return describe_machine(live, Hardware(tmp_path / "execute"), post.pool_home, post)
 
     return describe
 

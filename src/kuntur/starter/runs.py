@@ -28,6 +28,8 @@ class Run:
     met_full_disk: bool = False
     stop: Stop | None = None
     kill_at: float = math.inf
+    is_spawning: bool = False
+    give_up_at: float = math.inf  # on a spawn that hangs, once the job is to stop
     ended: Ended | None = None
 
     @property

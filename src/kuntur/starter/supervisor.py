@@ -30,6 +30,7 @@ from kuntur.starter.runs import Run, records, recover
 from kuntur.starter.spawn import SpawnFailed, spawn, stderr_tail
 
 _KEEPER_SECONDS = 15.0  # for a keeper to remove its container, once the job is to be killed
+_SPAWN_SECONDS = 2.0  # for a spawn to return, once the job is to stop
 _THREADS = 1024  # made on demand; there are many only while users' mounts hang
 # How much of a sandbox is measured at exit, on the loop and on a thread.
 _FEW_ENTRIES, _MANY_ENTRIES = 16, 5000
@@ -106,6 +107,7 @@ class Supervisor:
         if run.stop is None:
             logging.info("%s: stopping it: %s", job_of(run.key), order.cause.reason)
             run.stop, run.paused = order, False
+            run.give_up_at = boot_clock() + _SPAWN_SECONDS
             if run.family is not None:
                 run.family.ask_to_stop(order.signal)
             elif run.keeper is not None:
@@ -158,6 +160,9 @@ class Supervisor:
                 run.family.kill()
             if run.keeper is not None and now >= run.kill_at + _KEEPER_SECONDS:
                 run.keeper.kill()
+            if run.is_spawning and run.stop is not None and now >= run.give_up_at:
+                run.is_spawning = False
+                self._end(run, Ended(run.key, now, run.stop.cause, usage=run.meter.usage()))
         self._monitor.tick(self._running.values(), now)
         if self._journal.has_gap:
             self._journal.rewrite(records(self._runs.values()))
@@ -179,10 +184,14 @@ class Supervisor:
                 return Cause(Who.SETUP, reason, Blame.JOB, HoldCode.FailedToCreateProcess)
 
         self._spawning += 1
+        run.is_spawning = True
         self._loop.in_background(self._spawners, attempt, lambda result: self._spawned(run, result))
 
     def _spawned(self, run: Run, result: Family | Keeper | Cause) -> None:
-        if isinstance(result, Family):
+        is_wanted, run.is_spawning = run.is_spawning, False
+        if not is_wanted:
+            self._discard(result)
+        elif isinstance(result, Family):
             self._started(run, result)
         elif isinstance(result, Cause):
             self._failed(run, result)
@@ -191,6 +200,19 @@ class Supervisor:
         self._spawning -= 1
         if not self._spawning:
             self._early_exits.clear()
+
+    def _discard(self, late: Family | Keeper | Cause) -> None:
+        """A mount has come back to life, after the job's end was told."""
+
+        def close(family: Family) -> None:
+            if family.group is not None:
+                family.group.close()
+
+        if isinstance(late, Family):
+            late.kill()
+            self._loop.in_background(self._spawners, late.end_survivors, lambda _: close(late))
+        elif isinstance(late, Keeper):
+            late.discard()
 
     def _follow(self, run: Run, keeper: Keeper) -> None:
         def failed(cause: Cause) -> None:

@@ -196,6 +196,9 @@ def _server_uids(config: Config) -> frozenset[int]:
 
 def _slot_account(config: Config, knob: str, barred: frozenset[int]) -> Account | None:
     if (name := config.text(knob)) is None:
+        written = (each.value for each in config.settings() if each.name.upper().endswith(knob))
+        if any("STARTER_SLOT_NAME" in value.upper() for value in written):
+            logging.warning("%s cannot use STARTER_SLOT_NAME; each user gets a guest uid", knob)
         return None
     account = account_named(name)
     if account is None:

@@ -64,13 +64,20 @@ def _reachable(execute: Path, home: Path, *, may_move: bool) -> Path:
                 f"to {folder}",
                 remedy=f"Run `chmod +t {folder}`, or set EXECUTE to a folder elsewhere.",
             )
-    if execute.exists() and execute.stat().st_mode & stat.S_ISVTX and any(execute.iterdir()):
-        raise ConfigError(
-            f"EXECUTE is {execute}, which others use too, but must be the worker's alone",
-            remedy=f"Set EXECUTE to a new folder, such as {execute}/kuntur.",
-        )
+    if _is_everyones(execute):
+        execute /= "kuntur-execute"  # /tmp must not be closed to the others
+    with contextlib.suppress(FileNotFoundError):
+        if _is_everyones(execute.parent) and execute.lstat().st_uid != 0:
+            raise ConfigError(
+                f"the folder for sandboxes, {execute}, was made by an account other than root",
+                remedy="Remove it, or set EXECUTE to a folder elsewhere.",
+            )
     _make_passage(execute)
     return execute
+
+
+def _is_everyones(folder: Path) -> bool:
+    return folder.exists() and bool(folder.stat().st_mode & stat.S_ISVTX)
 
 
 def _moved(home: Path, closed: Path) -> Path:

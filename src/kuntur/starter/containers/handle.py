@@ -107,6 +107,12 @@ class Keeper:
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
 
+    def discard(self) -> None:
+        """Instead of `follow`."""
+        self._socket.close()
+        self._give_up_group()
+        _clear(self._own_group)
+
     def kill(self) -> None:
         """For one that does not heed `cancel`, as when the image is on a hung mount."""
         processes.send_signal(self._pid, signal.SIGKILL)
