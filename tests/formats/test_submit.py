@@ -193,7 +193,7 @@ def test_oversized_job_is_refused(submitter):
         ("machine_count = 2", "only in the parallel universe"),
         ("gpus_minimum_memory = 2G", "only with `request_gpus`"),
         ("ec2_ami_id = x", "only in the grid universe"),
-        ("notification = always", "sends no email"),
+        ("notify_user = ana@example.org", "no mail is sent"),
         ("x509userproxy = proxy", "no credentials"),
         ("want_job_networking = false", "no effect"),
         ("transfer_executable = no", "taken as true"),

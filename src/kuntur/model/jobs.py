@@ -23,6 +23,16 @@ class Universe(IntEnum):
     LOCAL = 12
 
 
+class Notification(IntEnum):
+    """The values of `JobNotification`."""
+
+    NEVER = 0
+    ALWAYS = 1
+    COMPLETE = 2
+    ERROR = 3
+    START = 4
+
+
 class HoldCode(IntEnum):
     """The values of `HoldReasonCode`, under the names that `NumHoldsByReason` gives them."""
 

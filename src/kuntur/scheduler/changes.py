@@ -13,6 +13,7 @@ from kuntur.model.tickets import Ticket
 from kuntur.model.transfers import Rename
 from kuntur.protocol.link import ToWorker
 from kuntur.scheduler.jobs import Cluster, Job
+from kuntur.scheduler.notification import Letter
 from kuntur.scheduler.roster import Worker
 
 
@@ -43,6 +44,7 @@ class Changes:
     tickets: dict[AttemptId, Ticket] = field(default_factory=dict)
     late_reports: dict[AttemptId, Ticket] = field(default_factory=dict)
     events: list[tuple[JobEvent, tuple[EventLog, ...]]] = field(default_factory=list)
+    letters: list[Letter] = field(default_factory=list)  # each comes with an event
     records: dict[tuple[str, str], bytes | None] = field(default_factory=dict)  # None: dropped
     # Effects
     messages: list[tuple[Worker, ToWorker]] = field(default_factory=list)

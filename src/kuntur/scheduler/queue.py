@@ -14,6 +14,7 @@ from kuntur.scheduler import policy
 from kuntur.scheduler.changes import Changes, EventLog
 from kuntur.scheduler.classes import IdleJobs
 from kuntur.scheduler.jobs import Cluster, Job, Phase
+from kuntur.scheduler.notification import letter_for
 from kuntur.scheduler.records import Records, StoredRecords
 from kuntur.scheduler.site_policy import SitePolicy
 
@@ -124,9 +125,11 @@ class Queue:
         self.changed(job)
 
     def record(self, job: Job, event: JobEvent) -> None:
-        """Store the event, and have it written to the job's event logs."""
+        """Store the event, and have it written to the job's event logs, and mailed if it asks."""
         logs = self.logs(job)
         self.changes.events.append((event, logs))
+        if job.ad.get("JobNotification") and (letter := letter_for(job, event, self.now)):
+            self.changes.letters.append(letter)
         if logs and (wanted := job.text("JobAdInformationAttrs", self.now)):
             values = {name: job.value(name, self.now) for name in wanted.replace(",", " ").split()}
             known = {name: value for name, value in values.items() if value is not UNDEFINED}

@@ -8,7 +8,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Generator
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from sqlalchemy.exc import DBAPIError
@@ -16,9 +15,12 @@ from sqlalchemy.exc import DBAPIError
 from kuntur.errors import PoolError
 from kuntur.files import outputs
 from kuntur.files.checkpoints import Checkpoints
+from kuntur.files.lanes import Lane
+from kuntur.formats.words import byte_size
 from kuntur.host import logs
 from kuntur.host.reloading import LiveConfig
 from kuntur.host.tasks import Background
+from kuntur.model.accounts import FileOwner
 from kuntur.model.ids import AttemptId, JobId
 from kuntur.model.transfers import Rename
 from kuntur.protocol.link import ToWorker
@@ -27,13 +29,21 @@ from kuntur.scheduler.roster import Worker
 from kuntur.scheduler.scheduler import Scheduler
 from kuntur.server.event_logs import EventLogs
 from kuntur.server.job_log import log_changes
+from kuntur.server.lifelines import take_lifelines
+from kuntur.server.revival import blame
 from kuntur.server.store import Store
 from kuntur.server.user_files import UserFiles
 
 T = TypeVar("T")
 
 SLICE_SECONDS = 0.02  # the longest that one piece of work keeps the others waiting
-_FILE_THREADS = 16
+_RETRY_PATIENCE = 10  # commits that fail may take one part in this many of the server's time
+_LEAST_ROOM = 2**18
+_UNDONE = "Nothing was changed."
+_PENDING = (
+    "The request was taken, and is carried out as soon as it can be stored, unless the server "
+    "stops before then. So check with `kuntur q` before you repeat it."
+)
 
 
 class Coordinator:
@@ -51,6 +61,7 @@ class Coordinator:
         self.config = config
         self.files = files
         self.observers: list[Callable[[Changes], None]] = []  # told of each commit
+        self.home_files: dict[str, bytes] = {}  # what a backup needs from outside the spool
         self.store = store
         self.checkpoints = checkpoints
         self.logs = EventLogs(store, files.of, self._cannot_log)
@@ -58,11 +69,12 @@ class Coordinator:
         self.crashed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.background = Background(self.crash)
         self._scheduler = scheduler
-        self._file_threads = ThreadPoolExecutor(_FILE_THREADS)
+        self._spool_thread = Lane(1)
         self._started = time.monotonic()
         self._turn_is_due = False
         self._turned = asyncio.Event()
-        self._commit_failure: str | None = None
+        self._failure: PoolError | None = None  # of the last commit
+        self._retry_at = 0.0
         self._is_first_turn = True
 
     @property
@@ -84,26 +96,58 @@ class Coordinator:
     async def next_turn(self) -> None:
         await self._turned.wait()
 
+    @property
+    def is_behind(self) -> bool:
+        """Does the scheduler hold changes that the database has failed to take?"""
+        return self._failure is not None
+
+    def check_database(self) -> None:
+        """Call this before changing anything, so that a refusal is the whole truth."""
+        self._check_running()
+        if self._failure is not None:
+            self._guarded_turn()
+        if self._failure is not None:
+            raise PoolError(self._failure.cause, remedy=f"{_UNDONE} {self._failure.remedy}")
+
+    def check_room(self, size: int = 0) -> None:
+        """The same, before new jobs that need `size` bytes. They must leave the reserve alone."""
+        self.check_database()
+        reserve = self.store.database.reserve
+        is_whole, free = reserve.fill(), reserve.free_bytes()
+        # All is written twice, first to the journal.
+        if not is_whole or (free is not None and free < 2 * size + _LEAST_ROOM):
+            raise PoolError(
+                f"the disk of the server's database is {'too full' if is_whole else 'full'}: "
+                f"{byte_size(free or 0)} is free in {self.store.database.path.parent}",
+                remedy="No jobs were queued. Free some space there, and submit again.",
+            )
+
     async def committed(self) -> None:
         """Call this before answering: what the scheduler holds now is then durable and logged."""
         self.commit_now()
         await self.logs.written()
 
     def commit_now(self) -> None:
+        """The same, without the wait for event logs."""
+        self.try_commit()
+        self.check_stored()
+
+    def check_stored(self) -> None:
+        """For a request that has changed the scheduler already."""
+        self._check_running()
+        if self._failure is not None:
+            raise PoolError(self._failure.cause, remedy=f"{self._failure.remedy} {_PENDING}")
+
+    async def caught_up(self) -> None:
+        """In place of `committed` for a request that only reads, and so outlives a full disk."""
+        self.try_commit()
+        await self.logs.written()
+
+    def try_commit(self) -> None:
         """For reading the database and the scheduler as one state."""
         if self._scheduler.queue.changes:
             self._guarded_turn()
-            self.check_database()
-
-    def check_database(self) -> None:
-        if self.crashed.done():
-            raise PoolError("the server met a fault and is stopping", remedy="Try again.")
-        if self._commit_failure is not None:
-            raise PoolError(
-                f"the server cannot write to its database: {self._commit_failure}",
-                remedy="Free some space on the disk of the pool's home. The server keeps trying, "
-                "so check with `kuntur q` before you repeat a request.",
-            )
+            self._check_running()
 
     async def drive(self, steps: Generator[None, None, T]) -> T:
         """Run a long piece of the scheduler's work to its end, a slice at a time."""
@@ -134,55 +178,78 @@ class Coordinator:
         except Exception as error:
             self.crash(error)
 
+    def _check_running(self) -> None:
+        if self.crashed.done():
+            raise PoolError("the server met a fault and is stopping", remedy="Try again.")
+
     def _turn(self) -> None:
         scheduler = self.scheduler
         deadline = time.perf_counter() + SLICE_SECONDS
-        while (
-            self._commit_failure is None and scheduler.has_work() and time.perf_counter() < deadline
-        ):
+        while self._failure is None and scheduler.has_work() and time.perf_counter() < deadline:
             scheduler.work()
-        if self._commit(scheduler.queue.changes):
+        changes = scheduler.queue.changes
+        if self._commit(changes):
             self._carry_out(scheduler.take_changes())
             if scheduler.has_work():
                 self.wake()
+        else:
+            self._send(take_lifelines(changes, self.senders))
+            logs.pass_on(changes.notices)
+            changes.notices.clear()
         self._turned.set()
         self._turned = asyncio.Event()
 
     def _commit(self, changes: Changes) -> bool:
-        """After a failure the changes stay with the scheduler, and each turn tries them again."""
-        try:
-            if changes.has_records():
-                self.logs.add(self.store.commit(changes))
-        except DBAPIError as error:
-            if self._commit_failure is None:
-                logging.error("cannot write to the database, and will keep trying: %s", error.orig)
-            self._commit_failure = str(error.orig)
+        """After a failure the changes stay with the scheduler, and later turns try them again."""
+        if not changes.has_records():
+            return True
+        began = time.monotonic()
+        if self._failure is not None and began < self._retry_at:
             return False
-        self._commit_failure = None
+        try:
+            self.logs.add(self.store.commit(changes))
+        except DBAPIError as error:
+            cause = f"the server cannot write to its database: {error.orig}"
+            remedy = self.store.database.remedy(error)
+            if self._failure is None:
+                logging.error("%s. %s Jobs go on running, and it keeps trying.", cause, remedy)
+            self._failure = PoolError(cause, remedy=remedy)
+            self._retry_at = began + _RETRY_PATIENCE * (time.monotonic() - began)
+            return False
+        if self._failure is not None:
+            logging.info("the database can be written to again")
+            self._failure = None
         return True
 
-    def _carry_out(self, changes: Changes) -> None:
+    def _send(self, messages: list[tuple[Worker, ToWorker]]) -> None:
         by_worker: dict[Worker, list[ToWorker]] = {}
-        for worker, message in changes.messages:
+        for worker, message in messages:
             by_worker.setdefault(worker, []).append(message)
-        for worker, messages in by_worker.items():
+        for worker, frame in by_worker.items():
             if send := self.senders.get(worker):
-                send(messages)
-                logs.trace("to the worker", messages)
+                send(frame)
+                logs.trace("to the worker", frame)
+
+    def _carry_out(self, changes: Changes) -> None:
+        self._send(changes.messages)
         log_changes(changes)
         for observe in self.observers:
             observe(changes)
         for attempt, renames in changes.publish:
             self.background.start(self._publish(attempt, renames, replay=self._is_first_turn))
-        if changes.discard:
-            self._file_threads.submit(outputs.discard, changes.discard, self.files.of)
+        by_owner: dict[FileOwner, list[Rename]] = {}
+        for rename in changes.discard:
+            by_owner.setdefault(rename.owner, []).append(rename)
+        for owner, renames in by_owner.items():
+            self.files.threads(owner).submit(outputs.discard, renames, self.files.of)
         if changes.stale_checkpoints:
-            self._file_threads.submit(self.checkpoints.delete, changes.stale_checkpoints)
+            self._spool_thread.submit(self.checkpoints.delete, changes.stale_checkpoints)
         self._is_first_turn = False
 
     async def _publish(self, attempt: AttemptId, renames: list[Rename], *, replay: bool) -> None:
-        failure = await asyncio.get_running_loop().run_in_executor(
-            self._file_threads, lambda: outputs.publish(renames, self.files.of, replay=replay)
+        failure = await self.files.run(
+            renames[0].owner if renames else "",
+            lambda: outputs.publish(renames, self.files.of, replay=replay),
         )
         self.scheduler.attempts.published(attempt, failure)
         self.wake()
@@ -194,4 +261,5 @@ class Coordinator:
     def crash(self, error: BaseException) -> None:
         """The state may be half changed. The store's is whole, and the next server starts there."""
         if not self.crashed.done():
+            blame(self.store, error)
             self.crashed.set_exception(error)

@@ -9,6 +9,7 @@ from kuntur.formats.submit.topics import (
     containers,
     growth,
     inactive,
+    mail,
     policy,
     program,
     requirements,
@@ -28,6 +29,7 @@ TOPICS = (
     scheduling.TOPIC,
     containers.TOPIC,
     growth.TOPIC,
+    mail.TOPIC,
     inactive.TOPIC,
 )
 COMMANDS: dict[str, Command] = {
@@ -71,6 +73,7 @@ def steps_for(names: list[str]) -> list[Step]:
         policy.set_retries,
         policy.set_policy_defaults,
         scheduling.set_deferral,
+        mail.set_notification,
         inactive.set_inactive,
         inactive.set_credentials,
         program.set_executable_size,

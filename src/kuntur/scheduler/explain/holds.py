@@ -10,6 +10,7 @@ from kuntur.formats.transfer_lists import split_file_list
 from kuntur.model.jobs import OUT_OF_DISK, HoldCode
 from kuntur.model.tickets import Cause, Exit, Ticket, Who
 from kuntur.protocol.why import Finding
+from kuntur.scheduler.damage import UNREADABLE, is_set_aside
 from kuntur.scheduler.explain import tickets as told
 from kuntur.scheduler.explain.diagnosis import (
     GIVE_UP,
@@ -27,6 +28,7 @@ from kuntur.scheduler.explain.diagnosis import (
     shortened,
 )
 from kuntur.scheduler.explain.endings import failure_remedies, last_cause
+from kuntur.scheduler.explain.site import held_by_site
 from kuntur.scheduler.jobs import Job, Phase
 from kuntur.scheduler.roster import Slot
 
@@ -50,6 +52,8 @@ REMEDIES: dict[int, str] = {
     HoldCode.SubmittedOnHold: "To let it run:",
     HoldCode.StartdHeldJob: "That is the machine's policy. Once the job keeps to it:",
     HoldCode.UnableToInitUserLog: _OUTPUT_FOLDER,
+    HoldCode.SystemPolicy: "That is the pool's policy. Once the job keeps to it:",
+    HoldCode.SystemPolicyUndefined: "Mend the job's attributes with condor_qedit, then:",
     HoldCode.MaxTransferInputSizeExceeded: "Make the inputs fit `max_transfer_input_mb`, then:",
     HoldCode.MaxTransferOutputSizeExceeded: "Make the outputs fit `max_transfer_output_mb`, then:",
     HoldCode.JobOutOfResources: "Raise `request_memory` or `request_disk` with condor_qedit, then:",
@@ -71,7 +75,11 @@ def held(job: Job, tickets: Sequence[Ticket], slots: Iterable[Slot], now: float)
     cause = last_cause(job, "held") or Cause(Who.USER, reason, hold_code=code)
     released_at = max((m.when for m in job.moments if m.what == "released"), default=0.0)
     ticket = next((t for t in tickets[-1:] if t.offered_at >= released_at), None)
-    if ticket and told.exhausted(cause):
+    if is_set_aside(reason):
+        found = _set_aside(job, reason)
+    elif cause.evidence and cause.evidence.knob:
+        found = held_by_site(cause, told.run_findings(job, ticket) if ticket else ())
+    elif ticket and told.exhausted(cause):
         found = _out_of_resources(job, cause, ticket, slots, now)
     elif ticket and ticket.exit and told.is_missing_output(cause):
         found = _missing_output(job, cause, ticket, ticket.exit, now)
@@ -81,8 +89,17 @@ def held(job: Job, tickets: Sequence[Ticket], slots: Iterable[Slot], now: float)
     text = f"Its hold code is {code}" + f", subcode {subcode}" * bool(subcode)
     evidence = [*found.evidence, Finding(f"{text}.", values=codes)]
     if job.phase is Phase.HELD_BRIEFLY:
-        evidence.append(Finding("Its own policy is about to release or remove it."))
+        evidence.append(Finding("Its own policy, or the pool's, is about to release or remove it."))
     return Diagnosis(found.cause, evidence, [*found.remedies, GIVE_UP])
+
+
+def _set_aside(job: Job, reason: str) -> Diagnosis:
+    kept = Finding("The damaged bytes are kept in the server's database; see docs/upkeep.md.")
+    if UNREADABLE in job.ad:
+        remedy = Remedy("It cannot run as it is. Submit it again, or have the record mended.")
+    else:
+        remedy = Remedy("What it should do is known, so it can run from the start:", [RELEASE])
+    return Diagnosis(sentence(reason), [kept], [remedy])
 
 
 def _other(job: Job, cause: Cause, ticket: Ticket | None, now: float) -> Diagnosis:

@@ -12,7 +12,6 @@ from kuntur.formats.transfer_lists import split_file_list
 
 TOPIC = Topic("Accepted, but not acted on")
 
-_NO_MAIL = "has no effect, because Kuntur sends no email"
 _NO_CREDENTIALS = "has no effect, because Kuntur gives jobs no credentials"
 _NO_ENCRYPTION = "is not offered by Kuntur's machines, so the job may wait for ever"
 _NO_CRON = "is not supported: the job waits until its DeferralTime is set"
@@ -33,12 +32,6 @@ def _add(
         name, help_line, attribute, kind, aliases=aliases, limitation=limitation, harmless=harmless
     )
 
-
-NOTIFICATION = _add(
-    "notification", "When to send email.", "JobNotification", None, _NO_MAIL, harmless="never"
-)
-_add("notify_user", "Whom to send it to.", "NotifyUser", Kind.TEXT, _NO_MAIL)
-_add("email_attributes", "Attributes to put in it.", "EmailAttributes", Kind.LIST, _NO_MAIL)
 
 for _field in ("minute", "hour", "day_of_month", "month", "day_of_week"):
     _attribute = "Cron" + _field.title().replace("_", "")
@@ -145,11 +138,8 @@ OTHER_UNIVERSES = {
 }  # fmt: skip
 """How the commands of each universe that Kuntur refuses begin."""
 
-_NOTIFICATIONS = {"NEVER": 0, "ALWAYS": 1, "COMPLETE": 2, "ERROR": 3, "START": 4}
-
 
 def set_inactive(job: JobDraft) -> None:
-    job.set("JobNotification", job.choice(NOTIFICATION, _NOTIFICATIONS) or 0)
     if files := job.text(PUBLIC_FILES):
         job.set("PublicInputFiles", ",".join(split_file_list(files)))
     if job.has("JobStarterLog") and not job.has("JobStarterDebug"):
