@@ -12,7 +12,7 @@ import pytest
         ("condor_q --better", "-better-analyze (given as --better) is not supported"),
         ("condor_history -since 3", "-since is not supported"),
         ("condor_rm -forcex 3", "-forcex is not supported"),
-        ("condor_submit -spool job.sub", "-spool is not supported"),
+        ("condor_submit -remote x job.sub", "-remote is not supported"),
         ("condor_q -nobacth", "unrecognized argument -nobacth; did you mean -nobatch?"),
         ("condor_q --", "unrecognized argument --"),
         ("condor_q -constraint", "-constraint requires another argument"),

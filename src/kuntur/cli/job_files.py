@@ -9,7 +9,7 @@ _NAMES = ("Iwd", "Out", "Err", "TransferOutput", "TransferOutputRemaps")
 ATTRIBUTES = (
     *_NAMES,
     *(f"MATCH_EXP_{name}" for name in _NAMES),
-    *("PreserveRelativePaths", "TransferOutFinished", "StreamOut", "StreamErr"),
+    *("PreserveRelativePaths", "TransferOutFinished", "StreamOut", "StreamErr", "IsSpooled"),
 )
 
 

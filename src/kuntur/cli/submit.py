@@ -20,11 +20,18 @@ from kuntur.host.home import Home
 
 _MACRO_NAME = re.compile(r"\+?[A-Za-z_][\w.]*", re.ASCII)
 
+spool_option = click.option(
+    "--spool",
+    is_flag=True,
+    help="Send the inputs now, and keep the outputs on the server. A token implies it.",
+)
+
 
 @click.command("submit")
 @options.submit_arguments
+@spool_option
 @options.as_json
-def command(file: str, definitions: tuple[str, ...], as_json: bool) -> None:
+def command(file: str, definitions: tuple[str, ...], spool: bool, as_json: bool) -> None:
     """Queue the jobs of a submit file, and return at once.
 
     FILE is an HTCondor submit file, or - for standard input. Each NAME=VALUE is defined before
@@ -36,12 +43,15 @@ def command(file: str, definitions: tuple[str, ...], as_json: bool) -> None:
       kuntur submit sweep.sub trials=500       set $(trials)
       kuntur submit --json sweep.sub | jq '.clusters[0].id'
     """
-    with submitted(connect(), file, definitions) as submission:
+    with submitted(connect(), file, definitions, spool=spool) as submission:
         if as_json:
             clusters = [{"id": key, "jobs": size} for key, size in submission.clusters.items()]
-            print(json.dumps({"clusters": clusters, "warnings": submission.warnings}))
-        else:
-            output.say(describe(submission))
+            answer = {"clusters": clusters, "warnings": submission.warnings}
+            print(json.dumps(answer | ({"spooled": True} if submission.spooled else {})))
+            return
+        output.say(describe(submission))
+        if submission.spooled:
+            output.say(watching.way_to_fetch(list(map(str, submission.clusters))))
 
 
 def describe(submission: Submission) -> str:
@@ -53,7 +63,9 @@ def describe(submission: Submission) -> str:
 
 
 @contextlib.contextmanager
-def submitted(pool: Pool, file: str, definitions: Sequence[str]) -> Iterator[Submission]:
+def submitted(
+    pool: Pool, file: str, definitions: Sequence[str], *, spool: bool
+) -> Iterator[Submission]:
     """Submit a file and print its warnings. An interrupt always says whether jobs were queued."""
     submission = None
     sending = False
@@ -67,7 +79,9 @@ def submitted(pool: Pool, file: str, definitions: Sequence[str]) -> Iterator[Sub
                 sending = True
 
             description = _read(file, definitions)
-            submission = submit_description(pool, description, before_sending=before_sending)
+            submission = submit_description(
+                pool, description, before_sending=before_sending, spool=spool
+            )
             output.warn(submission.warnings)
         yield submission
     except KeyboardInterrupt as interrupt:
@@ -85,7 +99,7 @@ def _fate(submission: Submission | None, sending: bool) -> str:
         return "The pool has not said whether it queued the jobs: check with `kuntur q`."
     if submission is None or not submission.clusters:
         return "No jobs were submitted."
-    ways_on = watching.ways_on(list(map(str, submission.clusters)))
+    ways_on = watching.ways_on(list(map(str, submission.clusters)), spooled=submission.spooled)
     return f"{describe(submission)} The jobs stay in the queue and keep running.\n{ways_on}"
 
 

@@ -2,6 +2,7 @@
 
 import click
 
+from kuntur.classad import unparse
 from kuntur.cli import interrupts, jobs, options, watching
 from kuntur.client.pool import Pool, connect
 from kuntur.errors import KunturError
@@ -20,7 +21,7 @@ def command(ids: list[str], timeout: float | None, as_json: bool) -> int:
     """Wait for jobs to end, and say how they went.
 
     An ID is a cluster (12) or one job (12.3), and may have ended already. Without any, it waits
-    for the clusters that are in the queue now.
+    for your clusters that are in the queue now.
 
     The status is 0 if every job succeeded, and 1 if any failed, was removed, is held or fits no
     machine. Ctrl-C stops the waiting, not the jobs.
@@ -46,5 +47,11 @@ def _check_that_they_exist(pool: Pool, ids: list[str]) -> None:
 
 
 def _queued_clusters(pool: Pool) -> list[str]:
-    ads = pool.query(attributes=jobs.ID)
+    transport = pool._transport
+    mine = None
+    if not transport.is_personal:
+        from kuntur.client.tokens import identity
+
+        mine = f"User =?= {unparse(identity(transport).user)}"
+    ads = pool.query(constraint=mine, attributes=jobs.ID)
     return list(map(str, dict.fromkeys(jobs.job_id(ad).cluster for ad in ads)))

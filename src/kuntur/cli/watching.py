@@ -13,6 +13,7 @@ from msgspec import Struct, structs
 
 from kuntur.classad import ClassAd
 from kuntur.cli import interrupts, job_files, jobs, output, problems, progress, words
+from kuntur.cli.vigil import Vigil
 from kuntur.client.pool import Pool
 from kuntur.errors import PoolError
 from kuntur.model.jobs import Status
@@ -32,39 +33,54 @@ class Summary(Struct, frozen=True):
     seconds: float
     problems: list[Explanation]
     completed: list[ClassAd]  # a sample, to tell where output went
+    is_unfetched: bool  # the server keeps files of theirs
+    unwritten: list[str]  # why each file that was to be fetched is not in its place
 
     @property
     def status(self) -> int:
         if not self.progress.settled:
             return TIMEOUT_STATUS
-        return 0 if self.progress.succeeded == self.progress.total else 1
+        return 0 if self.progress.succeeded == self.progress.total and not self.unwritten else 1
 
 
-def watch(pool: Pool, ids: Sequence[str], *, timeout: float | None, as_json: bool) -> int:
+def watch(
+    pool: Pool, ids: Sequence[str], *, timeout: float | None, as_json: bool, fetch: bool = False
+) -> int:
     """Wait, print what happened, and return the command's exit status."""
     try:
-        summary = _wait(pool, ids, math.inf if timeout is None else timeout)
+        summary = _wait(pool, ids, math.inf if timeout is None else timeout, fetch)
     except KeyboardInterrupt as interrupt:
-        interrupt.add_note(_fate(pool, ids))
+        interrupt.add_note(_fate(pool, ids) + f"\n{way_to_fetch(ids)}" * fetch)
         raise
     except PoolError as error:
-        error.remedy = f"{error.remedy or ''}\nThe jobs were not removed.\n{ways_on(ids)}".strip()
+        ways = ways_on(ids, spooled=fetch)
+        error.remedy = f"{error.remedy or ''}\nThe jobs were not removed.\n{ways}".strip()
         raise
     if as_json:
         print(json.dumps(_as_data(summary)))
     else:
         _show(summary, ids)
+    if summary.unwritten:
+        from kuntur.cli.fetch import show_problems
+
+        show_problems(summary.unwritten)
     return summary.status
 
 
-def ways_on(ids: Sequence[str]) -> str:
+def ways_on(ids: Sequence[str], *, spooled: bool = False) -> str:
     chosen = " ".join(ids)
-    return f"  To wait for them:  kuntur wait {chosen}\n  To remove them:    kuntur rm {chosen}"
+    ways = f"  To wait for them:  kuntur wait {chosen}\n  To remove them:    kuntur rm {chosen}"
+    return ways + f"\n{way_to_fetch(ids)}" * spooled
 
 
-def _wait(pool: Pool, ids: Sequence[str], timeout: float) -> Summary:
+def way_to_fetch(ids: Sequence[str]) -> str:
+    return f"Their files stay on the server until you fetch them:  kuntur fetch {' '.join(ids)}"
+
+
+def _wait(pool: Pool, ids: Sequence[str], timeout: float, fetch: bool) -> Summary:
     start = time.monotonic()
-    state = pool.wait(ids, timeout=0)
+    vigil = Vigil(pool, ids, start + timeout, fetch=fetch)
+    state = vigil.look(0)
     told: set[str] = set()
     while not state.settled and time.monotonic() - start < timeout:
         for gist, delay in _delays(state).items():
@@ -76,10 +92,21 @@ def _wait(pool: Pool, ids: Sequence[str], timeout: float) -> Summary:
                 if (waited := time.monotonic() - start) >= timeout:
                     break
                 show(state, waited)
-                state = pool.wait(ids, timeout=min(_REFRESH_SECONDS, timeout - waited))
+                state = vigil.look(min(_REFRESH_SECONDS, timeout - waited))
+    unwritten = vigil.finish()
     seconds = time.monotonic() - start
     completed = _completed(pool, ids) if state.succeeded or state.failed else []
-    return Summary(state, seconds, problems.find(pool, ids, state), completed)
+    is_unfetched = not fetch and _is_unfetched(pool, ids, completed)
+    found = problems.find(pool, ids, state)
+    return Summary(state, seconds, found, completed, is_unfetched, unwritten)
+
+
+def _is_unfetched(pool: Pool, ids: Sequence[str], completed: list[ClassAd]) -> bool:
+    if not any(ad.get("IsSpooled") is True for ad in completed):
+        return False
+    from kuntur.client.fetching import has_unfetched
+
+    return has_unfetched(pool._transport, ids)
 
 
 def _delays(state: Progress) -> dict[str, str]:
@@ -126,11 +153,13 @@ def _show(summary: Summary, ids: Sequence[str]) -> None:
         output.say("There are no jobs to wait for.")
     elif not state.settled:
         output.say(f"Timed out after {took}. {_still_queued(state, ids)}")
-    elif summary.status == 0:
+    elif state.succeeded == state.total:
         output.say(f"{words.count(state.total)} succeeded{timing}.", "green")
     else:
         output.say(f"{words.count(state.total)}: {progress.counts(state)}{timing}.", "bold")
-    if summary.completed:
+    if summary.is_unfetched:
+        output.say(way_to_fetch(ids))
+    elif summary.completed and not summary.unwritten:
         output.say(_where_output_went(summary.completed))
     problems.show(summary.problems, sys.stderr)
     if not (state.settled or summary.problems):

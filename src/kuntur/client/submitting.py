@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, Protocol
 
 from kuntur.classad import ClassAd
@@ -32,15 +33,11 @@ class JobSource(Protocol):
     def clusters(self, new_cluster: Callable[[], int]) -> Iterator[ClusterPlan]: ...
 
 
-class Sent(dict[int, int]):
-    """The number of jobs in each new cluster."""
-
-    spooled = False
-    warnings: list[str]
-
-    @property
-    def sizes(self) -> dict[int, int]:
-        return dict(self)
+@dataclass
+class Sent:
+    sizes: dict[int, int] = field(default_factory=dict)  # the number of jobs in each new cluster
+    warnings: list[str] = field(default_factory=list)
+    spooled: bool = False
 
 
 def send_jobs(
@@ -68,18 +65,18 @@ def send_jobs(
                 from kuntur.client.spooling import Cargo
 
                 cargo = cargo or Cargo()
-                sent[plan.id] = _write_spooled(body, plan, cargo)
+                sent.sizes[plan.id] = _write_spooled(body, plan, cargo)
             else:
                 body.write(encode(api.ClusterLine(plan.id, plan.ad.to_wire())) + b"\n")
-                sent[plan.id] = _write_all(body, plan.procs)
+                sent.sizes[plan.id] = _write_all(body, plan.procs)
         sent.warnings = description.warnings
-        if sent:
+        if sent.sizes:
             body.write(encode(api.EndLine()) + b"\n")
             submission = os.urandom(16).hex()
             if cargo is not None:
                 sent.warnings = _spooled_warnings(sent.warnings) + _keep_receipts(transport, cargo)
                 _send_spooled(transport, submission, body, cargo, before_sending)
-                sent.warnings += _begin_logs(transport, list(sent)) if cargo.has_logs else []
+                sent.warnings += _begin_logs(transport, list(sent.sizes)) if cargo.has_logs else []
             else:
                 if before_sending:
                     before_sending()

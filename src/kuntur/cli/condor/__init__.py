@@ -13,5 +13,6 @@ COMMANDS = {
     "condor_release": "act:release",
     "condor_rm": "act:remove",
     "condor_submit": "submit:main",
+    "condor_transfer_data": "transfer_data:main",
     "condor_wait": "wait:main",
 }

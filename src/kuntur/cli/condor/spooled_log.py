@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterable
+from collections.abc import Callable
 
 from kuntur.cli.condor.launch import Failure
 from kuntur.client.fetching import clusters_logging_to, fetch
@@ -23,11 +23,11 @@ class SpooledLog:
         self._spooled: set[int] = set()
         self._due = 0.0
 
-    def refresh(self, clusters: Iterable[int], *, at_once: bool = False) -> None:
+    def refresh(self, clusters: Callable[[], set[int]], *, at_once: bool = False) -> None:
         """Outputs come with the events, unless they wait for `condor_transfer_data`."""
-        began, unfinished = time.monotonic(), set(clusters)
-        if began < self._due and not at_once:
+        if (began := time.monotonic()) < self._due and not at_once:
             return
+        unfinished = clusters()
         with contextlib.suppress(Unreachable):  # as with any log, wait for the server's return
             self._look_up(unfinished - self._asked)
             if ids := list(map(str, unfinished & self._spooled)):

@@ -12,7 +12,7 @@ from pathlib import Path
 from kuntur.classad import ClassAd, unparse
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Given, Syntax, whole_number
 from kuntur.cli.condor.launch import Failure, complain
-from kuntur.errors import KunturError, SubmitError
+from kuntur.errors import KunturError, PoolError, SubmitError
 from kuntur.formats.config import load_config
 from kuntur.formats.submit import ClusterPlan, Description, SubmitText, read_submit, write_dry_run
 from kuntur.formats.text import read_stream
@@ -30,17 +30,24 @@ SYNTAX = Syntax(
         Flag("batch-name", 1, "NAME", "set JobBatchName"),
         Flag("batch-id", 1, "ID", "set JobBatchId"),
         Flag("file", 2, "FILE", "a submit file, whatever its name looks like"),
+        Flag("spool", 1, "", "send the inputs now; outputs wait for condor_transfer_data"),
         Flag("maxjobs", 3, "N", "refuse to queue more than N jobs"),
         Flag("single-cluster", 3, "", "refuse to make more than one cluster"),
         Flag("dry-run", 3, "FILE", "write the ads to FILE (or -); needs no pool", "full,cluster=N"),
     ],
-    missing="""name pool remote spool address interactive factory disable debug digest dump unused
+    missing="""name pool remote address interactive factory disable debug digest dump unused
         capabilities allow-crlf-script generator iterate table force-mpi-universe""",
     examples=["sweep.sub", "-terse trials=500 sweep.sub", "-dry-run - job.sub -queue 3"],
 )
 
 _DEFINITION = re.compile(r"\s*(\+?[A-Za-z_][\w.]*)\s*=(.*)", re.ASCII | re.DOTALL)
 _STANDARD_STREAM = "-"
+_TOO_MANY = "Number of submitted jobs would exceed"
+# HTCondor's, by which a completed job waits up to ten days for `condor_transfer_data`.
+_UNTIL_TRANSFERRED = (
+    "JobStatus == 4 && (time() - (CompletionDate ?: time())) < 864000"
+    " && (StageOutFinish ?: 0) < EnteredCurrentStatus"
+)
 
 
 def main(words: list[str]) -> int:
@@ -58,7 +65,7 @@ def main(words: list[str]) -> int:
             _rehearse(jobs, dry_run, terse=terse)
             warnings = jobs.warnings
         else:
-            sizes, warnings = _submit(jobs)
+            sizes, warnings = _submit(jobs, spool="spool" in arguments)
             if verbose:
                 _print_ads(jobs.ads, "" if _STANDARD_STREAM in files else "Submitting job(s)")
             elif terse:
@@ -134,6 +141,8 @@ def _read(files: list[str], macros: dict[str, str], arguments: Arguments) -> lis
     sources: list[Path | SubmitText] = list(map(_source, files))
     if not sources:
         sources = [SubmitText("", "command line") if queues and macros else _standard_input()]
+    if "spool" in arguments:
+        macros = {"leave_in_queue": _UNTIL_TRANSFERRED} | macros
     return [
         read_submit(
             source,
@@ -180,10 +189,15 @@ def _given_environment() -> dict[str, str]:
     return environ
 
 
-def _submit(jobs: _Jobs) -> tuple[dict[int, int], list[str]]:
+def _submit(jobs: _Jobs, *, spool: bool) -> tuple[dict[int, int], list[str]]:
     from kuntur.client.pool import connect, submit_description
 
-    submission = submit_description(connect(), jobs)
+    try:
+        submission = submit_description(connect(), jobs, spool=spool)
+    except PoolError as error:
+        if not error.cause.startswith(_TOO_MANY):
+            raise
+        raise Failure(f"\nERROR: Failed to create proc\n{error}") from None
     return submission.clusters, submission.warnings
 
 

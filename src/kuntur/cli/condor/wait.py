@@ -1,5 +1,7 @@
 """`condor_wait`. It reads only the event log, so it needs no pool and works on HTCondor's logs.
 
+The log of spooled jobs does not grow by itself, so if one stays quiet, its events are fetched.
+
 It differs from HTCondor's in one way. That one may say "All jobs done." in a pause between the jobs
 of a cluster that makes them as they are needed; this one waits for the cluster's own last event.
 That event can be long in coming, as with `leave_in_queue`, so a quiet log also ends the wait.
@@ -40,6 +42,7 @@ _NEWS = {_SUBMITTED: "submitted", _TERMINATED: "completed", _ABORTED: "aborted"}
 _ANY = -1
 _JOB = re.compile(r"\s*(-?\d{1,18})(?:\.(-?\d{1,18})(?:\.(-?\d{1,18}))?)?", re.ASCII)
 _QUIET_CLUSTER_SECONDS = 3.0
+_QUIET_LOG_SECONDS = 0.5
 _READ_BYTES = 1 << 20
 # Polling, as inotify misses what another host writes to a shared file system. A pause is a small
 # share of the time since the last event, so a busy log is followed closely and a quiet one cheaply.
@@ -83,6 +86,9 @@ class _Tally:
             return True
         return quiet_seconds >= _QUIET_CLUSTER_SECONDS and not self._unfinished_siblings
 
+    def open_clusters(self) -> set[int]:
+        return self._factories | {key[0] for key in self._unfinished}
+
     def _report(self, entry: LogEntry, key: tuple[int, ...]) -> None:
         if self._echo:
             sys.stdout.write(entry.text)
@@ -116,7 +122,8 @@ def _wait(log: BinaryIO, tally: _Tally, enough: float | None, seconds: float | N
     last_news = time.monotonic()
     deadline = math.inf if seconds is None else last_news + seconds
     # Until the end is first reached, a later line may still hold another submission.
-    caught_up = False
+    caught_up = has_fetched_last = False
+    spooled = None
     while True:
         for entry in _new_entries(log, reader):
             tally.add(entry)
@@ -133,6 +140,15 @@ def _wait(log: BinaryIO, tally: _Tally, enough: float | None, seconds: float | N
             return 0
         if seconds == 0:
             return 0
+        is_last_look = now >= deadline and not has_fetched_last
+        if is_last_look or now - last_news >= _QUIET_LOG_SECONDS:
+            from kuntur.cli.condor.spooled_log import SpooledLog
+
+            spooled = spooled or SpooledLog(log.name)
+            spooled.refresh(tally.open_clusters, at_once=is_last_look)
+        if is_last_look:
+            has_fetched_last = True
+            continue
         if now >= deadline:
             return _give_up(tally)
         _check_not_lost(log)
