@@ -53,6 +53,10 @@ class Archive:
             return str(rows[0].submission)
         return _EXPIRED_SUBMISSION if self._is_long_gone(cluster) else None
 
+    def user_of(self, cluster: int) -> str | None:
+        user = (self._cluster_ad(cluster) or {}).get("User")
+        return user if isinstance(user, str) and user else None
+
     def count_ended(self, target: Target) -> Counter[Phase]:
         query = select(jobs.c.phase, func.count()).where(*_departed(target)).group_by(jobs.c.phase)
         counts = Counter(phase_of(job.phase) for job in self._just_ended([target]))

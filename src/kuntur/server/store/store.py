@@ -46,7 +46,6 @@ class Store:
         self.database = database = Database(path)
         self._connection = database.connection
         self.archive = Archive(database)
-        self.outbox = Outbox(database.connection)
         self.letters = Letters(database)
         self.damage: list[Damage] = []  # that `load` found, until the next commit has kept it
         with database.explained("open"):
@@ -56,6 +55,7 @@ class Store:
         self.last_seq: int = pool["last_seq"]
         self.departures: int = pool["departures"]
         self.logged_through: int = pool["logged_through"]
+        self.outbox = Outbox(database, pool["logged_through"])
         self._next_cluster: int = pool["next_cluster"]
         # Compiled once and run on plain tuples, which halves the cost of a commit.
         self._put_job = self._compile(_upsert(schema.jobs, _CHANGING))
