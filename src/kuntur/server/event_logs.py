@@ -1,50 +1,34 @@
 """Carry committed events to their users' logs, each exactly once.
 
-Events are appended at once, on a thread, since a log may be on a mount that hangs. About once a
-second the logs are synced, and only then does the store's mark move on. After a crash, events past
-the mark are looked for in their logs before they are written.
+Events are appended at once, by a writer for each owner, since a log may be on a mount that hangs.
+About once a second the logs are synced, and only then does the store's mark move on. A log that
+keeps the mark waiting for too long gets copies of its events in the store instead. After a crash,
+those and the events past the mark are looked for in their logs before they are written.
 """
 
 import asyncio
-import errno
-import logging
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+import contextlib
+import itertools
+from collections import deque
+from collections.abc import Callable
 
 from sqlalchemy.exc import DBAPIError
 
 from kuntur.files.access import AccessOf
-from kuntur.files.appending import append, still_missing
-from kuntur.files.outputs import sync
-from kuntur.formats.eventlog import Style, format_event
-from kuntur.model.events import JobEvent
+from kuntur.files.lanes import Lanes
+from kuntur.host.tasks import Background
+from kuntur.model.accounts import FileOwner
 from kuntur.model.ids import JobId
+from kuntur.server.asker import ASKER
+from kuntur.server.log_backlog import Backlog, format_entries
+from kuntur.server.log_writer import BRIEF_SECONDS, PATIENCE_SECONDS, LogWriter
+from kuntur.server.store.outbox import Entry, LogKey
 from kuntur.server.store.store import Logged, Store
 
 _SYNC_SECONDS = 1.0
-_PATIENCE_SECONDS = 5.0
-_WORTH_RETRYING = {
-    errno.ENOSPC,
-    errno.EDQUOT,
-    errno.EIO,
-    errno.ESTALE,
-    errno.EMFILE,
-    errno.ENFILE,
-    errno.EAGAIN,
-}
-
-_Entries = list[tuple[JobEvent, int]]  # with the style of each
-
-
-@dataclass(slots=True)
-class _Backlog:
-    """What one log is still owed."""
-
-    first_seq: int
-    entries: _Entries = field(default_factory=list)
-    data: bytearray = field(default_factory=bytearray)  # formatted, and left over from a failure
-    preceded_by: _Entries | None = None  # set if the log may hold some of the entries already
+_SYNCS_OF_GRACE = 10  # for which a log may hold the mark back
+_THREADS_EACH = 4
+_MOST_TROUBLES = 3
 
 
 class EventLogs:
@@ -52,133 +36,134 @@ class EventLogs:
         self, store: Store, files: AccessOf, on_unwritable: Callable[[JobId, str], None]
     ) -> None:
         self._files = files
-        self._store = store
+        self._outbox = store.outbox
         self._on_unwritable = on_unwritable
-        self._writer, self._syncer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-        self._waiting: list[Logged] = []
-        self._stuck: dict[str, _Backlog] = {}
-        self._unsynced: set[str] = set()
-        self._news = asyncio.Event()
-        self._progress = asyncio.Event()
-        self._is_hung = False
-        written, doubtful = store.unlogged()
-        self._seen = store.last_seq
-        self._tried = self._marked = doubtful[0].seq - 1 if doubtful else store.last_seq
-        _sort_into(self._stuck, doubtful)
-        before: dict[str, _Backlog] = {}
-        _sort_into(before, written)
-        for path, backlog in self._stuck.items():
-            backlog.preceded_by = before[path].entries if path in before else []
-        self._news.set()
+        self._lanes = Lanes(_THREADS_EACH)
+        self._writers: dict[FileOwner, LogWriter] = {}
+        self._fault: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._background = Background(self._fail)
+        self._seen, self._marked = store.last_seq, self._outbox.mark
+        self._seen_lately = deque([self._marked], maxlen=_SYNCS_OF_GRACE)
+        self._recover()
 
     def add(self, events: list[Logged]) -> None:
-        if not events:
-            return
-        was_idle = self._tried == self._seen
-        self._seen = events[-1].seq
-        self._waiting += (entry for entry in events if entry.logs)
-        if was_idle and not self._waiting:
-            self._tried = self._seen
-        else:
-            self._news.set()
+        for seq, event, logs in events:
+            for path, style, owner in logs:
+                writer, log = self._find((owner, path))
+                log.add(Entry(seq, event, style))
+                writer.seen = seq
+                writer.write_soon(log)
+        if events:
+            self._seen = events[-1].seq
 
     async def written(self) -> None:
-        """Wait until the logs show all that is committed, so that no answer is ahead of them."""
-        wanted = self._seen
-        while self._tried < wanted and not self._is_hung:
-            try:
-                await asyncio.wait_for(self._progress.wait(), _PATIENCE_SECONDS)
-            except TimeoutError:
-                self._is_hung = True
+        """Wait until the asker's logs show all that is committed, so that no answer is ahead."""
+        asker, waits = ASKER.get(), []
+        for owner, writer in self._writers.items():
+            if writer.tried == writer.seen:
+                continue
+            if asker is None or isinstance(owner, int) or (asker.is_local and asker.name == owner):
+                waits.append((writer, writer.seen, PATIENCE_SECONDS))
+            elif asker.may_manage(f"{owner}@{asker.domain}") and not writer.is_slow():
+                waits.append((writer, writer.seen, BRIEF_SECONDS))
+        for writer, seq, patience in waits:
+            await writer.reach(seq, patience)
+
+    def troubles(self, clusters: set[int]) -> list[str]:
+        """Why these clusters' logs are behind, in sentences for their user."""
+        sentences = (
+            f"The event log {log.path} is behind: "
+            f"{log.problem.strerror if log.problem else 'a file system does not answer'}. "
+            "Its events are kept, and will be written when that has passed."
+            for writer in self._writers.values()
+            for log in (writer.logs.values() if writer.is_hung() else writer.failing)
+            if not clusters.isdisjoint(log.clusters) and not log.is_written()
+        )
+        return list(itertools.islice(sentences, _MOST_TROUBLES))
 
     async def keep_writing(self) -> None:
-        while True:
-            await self._news.wait()
-            self._news.clear()
-            seen, waiting, self._waiting = self._seen, self._waiting, []
-            backlogs = dict(self._stuck)
-            _sort_into(backlogs, waiting)
-            failures = await asyncio.get_running_loop().run_in_executor(
-                self._writer, _write, backlogs
-            )
-            self._unsynced.update(backlogs)
-            self._stuck = {
-                path: backlogs[path]
-                for path, error in failures.items()
-                if self._will_retry(path, error, waiting)
-            }
-            self._tried, self._is_hung = seen, False
-            self._progress.set()
-            self._progress = asyncio.Event()
+        """Raises what any writer raises."""
+        await self._fault
 
     async def keep_syncing(self) -> None:
         while True:
             await asyncio.sleep(_SYNC_SECONDS)
-            await self.sync()
-            if self._stuck:
-                self._news.set()
+            await self.tick()
 
-    async def sync(self) -> None:
-        mark = min([self._tried, *(backlog.first_seq - 1 for backlog in self._stuck.values())])
-        if mark <= self._marked:
+    async def tick(self) -> None:
+        self._seen_lately.append(self._seen)
+        await self.sync(BRIEF_SECONDS)
+        for writer in self._writers.values():
+            writer.retry()
+
+    async def sync(self, patience: float = 2.0) -> None:
+        """Syncs that take longer go on, and count at a later call."""
+        if syncs := [task for writer in self._writers.values() if (task := writer.sync_soon())]:
+            await asyncio.wait(syncs, timeout=patience)
+        with contextlib.suppress(DBAPIError):  # commits fail too, and say so
+            self._move_mark()
+        for owner, writer in list(self._writers.items()):
+            writer.logs = {path: log for path, log in writer.logs.items() if not log.is_settled()}
+            if writer.is_idle():
+                del self._writers[owner]
+
+    def _move_mark(self) -> None:
+        logs = [log for writer in self._writers.values() for log in writer.logs.values()]
+        firsts = {log: first for log in logs if (first := log.first_after(self._marked))}
+        mark = min(firsts.values(), default=self._seen + 1) - 1
+        mark = max(mark, self._seen_lately[0], self._marked)
+        owed = {log: log.between(self._marked, mark) for log, seq in firsts.items() if seq <= mark}
+        paid = [log for log in logs if log.owed_through and log.synced_through > log.paid_through]
+        if mark == self._marked and not paid:
             return
-        paths, self._unsynced = self._unsynced, set()
-        await asyncio.get_running_loop().run_in_executor(self._syncer, _sync_all, paths)
-        try:
-            self._store.mark_logged(mark)
-        except DBAPIError:
-            return  # commits fail too, and say so
+        self._outbox.move_mark(
+            mark,
+            {log.key: entries for log, entries in owed.items()},
+            {log.key: log.synced_through for log in paid},
+        )
         self._marked = mark
+        for log in paid:
+            log.paid_through = log.synced_through
+            if log.paid_through >= log.owed_through:
+                log.owed_through = 0
+        for log, entries in owed.items():
+            log.stored(entries[-1].seq)
 
-    def _will_retry(self, path: str, error: Exception, events: list[Logged]) -> bool:
-        why = error.strerror if isinstance(error, OSError) else str(error)
-        if isinstance(error, OSError) and error.errno in _WORTH_RETRYING:
-            if path not in self._stuck:
-                logging.warning("cannot write the event log %r: %s; will keep trying", path, why)
-            return True
-        jobs = dict.fromkeys(e.event.job for e in events if any(log.path == path for log in e.logs))
-        if jobs:
-            logging.info([f"job {job}: cannot write the event log {path}: {why}" for job in jobs])
-        for job in jobs:
-            self._on_unwritable(job, f"Failed to initialize user log to {path}: {why}")
-        return False
+    def _recover(self) -> None:
+        debts, past = self._outbox.debts(), self._outbox.past_mark()
+        by_second: dict[int, list[Backlog]] = {}
+        for key in {**debts, **past}:
+            writer, log = self._find(key)
+            if key in debts:
+                log.owed_through, log.later = debts[key], []
+            for entry in past.get(key, ()):
+                log.add(entry)
+            log.refill(self._outbox)
+            log.told_through = self._marked
+            if log.pending:
+                by_second.setdefault(int(log.pending[0].event.time), []).append(log)
+            writer.seen = self._seen
+            writer.write_soon(log)
+        for logs in by_second.values():
+            earlier = self._outbox.just_before(
+                max((log.pending[0] for log in logs), key=lambda entry: entry.seq)
+            )
+            for log in logs:
+                written = [
+                    each for each in earlier.get(log.key, ()) if each.seq < log.pending[0].seq
+                ]
+                log.file.doubt(format_entries(written))
 
+    def _find(self, key: LogKey) -> tuple[LogWriter, Backlog]:
+        owner, path = key
+        if (writer := self._writers.get(owner)) is None:
+            threads = self._lanes[None if isinstance(owner, int) else owner]
+            writer = LogWriter(threads, self._outbox, self._background, self._on_unwritable)
+            self._writers[owner] = writer
+        if (log := writer.logs.get(path)) is None:
+            log = writer.logs[path] = Backlog(key, self._files(owner))
+        return writer, log
 
-def _sort_into(backlogs: dict[str, _Backlog], events: list[Logged]) -> None:
-    for seq, event, logs in events:
-        for path, style, _ in logs:
-            if path not in backlogs:
-                backlogs[path] = _Backlog(seq)
-            backlogs[path].entries.append((event, style))
-
-
-def _write(backlogs: dict[str, _Backlog]) -> dict[str, Exception]:
-    failures: dict[str, Exception] = {}
-    for path, backlog in backlogs.items():
-        entries, backlog.entries = _format(backlog.entries), []
-        if backlog.preceded_by is None:
-            backlog.data += b"".join(entries)
-        else:
-            backlog.data += still_missing(path, _format(backlog.preceded_by), entries)
-            backlog.preceded_by = None
-        try:
-            append(path, backlog.data)
-        except (OSError, ValueError) as error:
-            failures[path] = error
-    return failures
-
-
-def _format(entries: _Entries) -> list[bytes]:
-    texts = []
-    for event, style in entries:
-        try:
-            texts.append(format_event(event, Style(style)).encode(errors="backslashreplace"))
-        except Exception:
-            # It is stored, so raising would stop this server and each one after it.
-            logging.exception("job %s: cannot write event %03d", event.job, event.number)
-    return texts
-
-
-def _sync_all(paths: Iterable[str]) -> None:
-    for path in paths:
-        sync(path)
+    def _fail(self, error: BaseException) -> None:
+        if not self._fault.done():
+            self._fault.set_exception(error)

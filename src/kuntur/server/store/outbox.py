@@ -4,19 +4,22 @@ Those are the events past the pool's mark, and the copies in `owed`. A log that 
 its events copied there, so that it holds back neither the mark nor the history's retention.
 """
 
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, TypeVar
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, Executable, delete, func, select, update
+from sqlalchemy.dialects import sqlite
 
 from kuntur.model.accounts import FileOwner
 from kuntur.model.events import JobEvent
-from kuntur.protocol.codec import Decoder, MalformedMessage, encode
+from kuntur.protocol.codec import Decoder, encode
 from kuntur.scheduler.changes import EventLog
 from kuntur.server.store import schema
-from kuntur.server.store.archive import read_event
+from kuntur.server.store.archive import read_event, warn_once
+from kuntur.server.store.database import Database
+from kuntur.server.store.salvage import Unreadable, decoded, is_count
 
-T = TypeVar("T")
 LogKey = tuple[FileOwner, str]
 
 _decode_logs = Decoder[tuple[EventLog, ...]](tuple[EventLog, ...])
@@ -30,18 +33,17 @@ class Entry(NamedTuple):
 
 
 class Outbox:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    """Reading raises a PoolError if the database fails."""
 
-    def mark(self) -> int:
-        with self._connection.begin():
-            return int(self._connection.scalar(select(schema.pool.c.logged_through)) or 0)
+    def __init__(self, database: Database, mark: int) -> None:
+        self.mark = mark
+        self._database = database
 
     def move_mark(
         self, mark: int, owed: Mapping[LogKey, Iterable[Entry]], paid: Mapping[LogKey, int]
     ) -> None:
         """`owed` is what logs lack of the events that it passes. `paid`: how far some have come."""
-        execute, table = self._connection.execute, schema.owed
+        table = schema.owed
         rows = [
             {
                 "log": name,
@@ -53,17 +55,24 @@ class Outbox:
             for name, entries in ((encode(key), entries) for key, entries in owed.items())
             for seq, event, style in entries
         ]
-        with self._connection.begin():
-            execute(update(schema.pool).values(logged_through=mark))
-            if rows:
-                execute(insert(table), rows)
-            for key, seq in paid.items():
-                execute(delete(table).where(table.c.log == encode(key), table.c.seq <= seq))
 
-    def past(self, mark: int) -> dict[LogKey, list[Entry]]:
+        def work(connection: Connection) -> None:
+            connection.execute(update(schema.pool).values(logged_through=mark))
+            if rows:
+                # A mark that was damaged, and so set back, passes some events a second time.
+                connection.execute(sqlite.insert(table).on_conflict_do_nothing(), rows)
+            for key, seq in paid.items():
+                connection.execute(
+                    delete(table).where(table.c.log == encode(key), table.c.seq <= seq)
+                )
+
+        self._database.write(work)
+        self.mark = mark
+
+    def past_mark(self) -> dict[LogKey, list[Entry]]:
         events = schema.events
-        query = select(events).where(events.c.seq > mark).order_by(events.c.seq)
-        with self._connection.begin(), self._connection.execute(query) as rows:
+        query = select(events).where(events.c.seq > self.mark).order_by(events.c.seq)
+        with self._rows(query) as rows:
             return _by_log(rows)
 
     def just_before(self, entry: Entry) -> dict[LogKey, list[Entry]]:
@@ -71,7 +80,7 @@ class Outbox:
         events = schema.events
         query = select(events).where(events.c.seq < entry.seq).order_by(events.c.seq.desc())
         earlier = []
-        with self._connection.begin(), self._connection.execute(query) as rows:
+        with self._rows(query) as rows:
             for row in rows:
                 if (event := read_event(row)) and int(event.time) < int(entry.event.time):
                     break
@@ -80,40 +89,48 @@ class Outbox:
 
     def debts(self) -> dict[LogKey, int]:
         """The logs that have fallen behind, each with the last event that is kept for it."""
-        table = schema.owed
-        query = select(table.c.log, func.max(table.c.seq)).group_by(table.c.log)
-        with self._connection.begin():
-            rows = self._connection.execute(query).all()
-        return {key: seq for name, seq in rows if (key := _or_none(_decode_key, name))}
+        table, debts = schema.owed, {}
+        query = select(table.c.log, func.max(table.c.seq)).where(table.c.seq <= self.mark)
+        for name, seq in self._database.rows(query.group_by(table.c.log)):
+            try:
+                debts[decoded(_decode_key, name)] = seq
+            except Unreadable as error:
+                warn_once(f"skipping the events owed to a log whose name cannot be read: {error}")
+        return debts
 
     def owed(self, key: LogKey, after: int, limit: int) -> list[Entry]:
         table = schema.owed
-        query = select(table).where(table.c.log == encode(key), table.c.seq > after)
+        query = select(table).where(
+            table.c.log == encode(key), table.c.seq.between(after + 1, self.mark)
+        )
         entries: list[Entry] = []
-        with (
-            self._connection.begin(),
-            self._connection.execute(query.order_by(table.c.seq)) as rows,
-        ):
+        with self._rows(query.order_by(table.c.seq)) as rows:
             for row in rows:
-                if event := read_event(row):
+                if is_count(row.seq) and (event := read_event(row)):
                     entries.append(Entry(row.seq, event, row.style))
                 if len(entries) == limit:
                     break
         return entries
+
+    @contextlib.contextmanager
+    def _rows(self, query: Executable) -> Iterator[Iterable[Any]]:
+        """Fetched only as far as they are read."""
+        connection = self._database.connection
+        with (
+            self._database.explained("read"),
+            connection.begin(),
+            connection.execute(query) as rows,
+        ):
+            yield rows
 
 
 def _by_log(rows: Iterable[Any]) -> dict[LogKey, list[Entry]]:
     found: dict[LogKey, list[Entry]] = {}
     for row in rows:
         if row.logs and (event := read_event(row)):
-            for path, style, owner in _or_none(_decode_logs, row.logs) or ():
-                found.setdefault((owner, path), []).append(Entry(row.seq, event, style))
+            try:
+                for path, style, owner in decoded(_decode_logs, row.logs):
+                    found.setdefault((owner, path), []).append(Entry(row.seq, event, style))
+            except Unreadable as error:
+                warn_once(f"job {event.job}: cannot tell which log event {row.seq} is for: {error}")
     return found
-
-
-def _or_none(decode: Decoder[T], data: bytes) -> T | None:
-    """One damaged row must not keep the server from starting."""
-    try:
-        return decode(data)
-    except MalformedMessage:
-        return None
