@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from kuntur.classad import ClassAd, EvaluationLimit, Expr
 from kuntur.model.slots import Resources, SlotKind
+from kuntur.scheduler.charges import Charge
 from kuntur.scheduler.classes import IdleJobs, JobClass, Ranks, Verdict
 from kuntur.scheduler.explain.culprits import narrowed
 from kuntur.scheduler.fit import (
@@ -34,6 +35,7 @@ class Match(NamedTuple):
     slot: Slot
     requested: Resources
     granted: Resources
+    charge: Charge | None = None
 
 
 class Unusable(NamedTuple):
@@ -52,13 +54,17 @@ class Crowded(NamedTuple):
 class Matchmaker:
     def __init__(self, idle: IdleJobs, roster: Roster, shares: Shares) -> None:
         self.shares = shares
+        self.wants: dict[Slot, Resources] = {}
         self._idle = idle
         self._roster = roster
         self._waiting_for_room: dict[JobClass, None] = {}
         self._waiting_for_time: dict[JobClass, None] = {}
         self._backing_off: dict[JobClass, float] = {}
 
-    def room_was_freed(self) -> None:
+    def want_for(self, slot: Slot, now: float) -> Resources | None:
+        return self.wants.get(slot)
+
+    def room_was_freed(self, worker: object = None) -> None:
         self._idle.has_news = True
         waiting, self._waiting_for_room = self._waiting_for_room, {}
         for job_class in waiting:

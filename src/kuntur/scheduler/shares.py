@@ -7,6 +7,8 @@ from kuntur.scheduler.roster import Roster
 
 class Shares:
     def __init__(self, queue: Queue, roster: Roster) -> None:
+        self.steady = 0.0
+        self.is_shared = False
         self._queue = queue
         self._roster = roster
 
