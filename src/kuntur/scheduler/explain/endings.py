@@ -14,6 +14,7 @@ from kuntur.scheduler.explain.diagnosis import (
     in_sentence,
     sentence,
 )
+from kuntur.scheduler.explain.site import removed_by_site
 from kuntur.scheduler.jobs import Job
 
 _OUT_OF_MEMORY = "That often means that the machine ran out of memory. Set `request_memory`."
@@ -85,6 +86,8 @@ def removed(job: Job, tickets: Sequence[Ticket], now: float) -> Diagnosis:
         evidence.append(Finding(f"It is still being stopped on {job.attempt.worker}."))
     elif not job.integer("NumJobStarts", 0, now):
         evidence.append(Finding("Its program never started."))
+    if cause.evidence and cause.evidence.knob:
+        return removed_by_site(cause, evidence)
     if by_policy:
         remedy = "If that was too strict, change `periodic_remove` and submit again."
         return Diagnosis(

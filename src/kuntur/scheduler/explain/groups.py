@@ -71,12 +71,14 @@ def explain(
     records: Records,
     targets: Sequence[Target],
     states: Collection[JobState] | None = None,
+    *,
+    user: str | None = None,
 ) -> Sliced[list[Explanation]]:
-    """Trouble first, and the commonest cause first. With no targets, for all queued jobs."""
+    """Trouble first, and the commonest cause first. With no targets, for `user`'s jobs or all."""
     sorter = _Sorter(scheduler, records, _STATES if states is None else states)
     whole = {target.cluster for target in targets if target.proc is None}
     if not targets:
-        whole = set(scheduler.queue.clusters)
+        whole = {c.id for c in scheduler.queue.clusters.values() if user in (None, c.user)}
     single = {target for target in targets if target.cluster not in whole}
     for target in sorted([*single, *(Target(cluster, None) for cluster in whole)]):
         if not (yield from sorter.take(target, with_history=bool(targets))) and targets:
@@ -241,6 +243,8 @@ class _Sorter:
             found = yield from self._diagnose(job, state, tickets)
         except EvaluationLimit as limit:
             found = Diagnosis(f"Its expressions cannot be evaluated: {limit.cause}.")
+        if job.ad.get("IsSpooled") is True and state in ("failed", "succeeded", "held"):
+            found = found._replace(remedies=[*found.remedies, *self._fetching(job)])
         group = _Group(state, job.id, found, lines, particulars, test)
         _note_stderrs(group, found.evidence)
         return group
@@ -267,10 +271,17 @@ class _Sorter:
         is_heard = attempt.worker in self._scheduler.roster.workers
         return found if is_heard else active.out_of_contact(found, attempt)
 
+    def _fetching(self, job: Job) -> list[Remedy]:
+        if not job.attempts or job.integer("StageOutFinish", 0, self._queue.now):
+            return []
+        text = "Its files wait on the server until they are fetched:"
+        return [Remedy(text, [f"kuntur fetch {job.id.cluster}"])]
+
     def _tickets(self, job: Job) -> list[Ticket]:
         """With those that the next commit will store."""
         stored = self._records.tickets_of(job.id) if job.attempts else []
-        later = (AttemptId(*job.id, number) for number in range(len(stored) + 1, job.attempts + 1))
+        first = stored[-1].attempt + 1 if stored else 1
+        later = (AttemptId(*job.id, number) for number in range(first, job.attempts + 1))
         return [*stored, *filter(None, map(self._queue.changes.tickets.get, later))]
 
 

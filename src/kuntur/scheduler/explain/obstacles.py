@@ -69,8 +69,8 @@ class Wording:
         """For what no change of a number mends."""
         remedies = []
         if any(map(_is_about_containers, obstacles)):
-            text = "Install a runtime for this kind of image, then have the pool look again:"
-            remedies.append(Remedy(text, ["kuntur up"]))
+            text = "Install a runtime for this kind of image, then have its machine look again:"
+            remedies.append(Remedy(text, ["kuntur reconfig"]))
         if any(_URL_SCHEME.search(each.text) for each in obstacles):
             remedies.append(
                 Remedy("Name a local copy instead of the URL, or let the program move the file.")
