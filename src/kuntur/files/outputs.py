@@ -4,11 +4,12 @@ import contextlib
 import errno
 import os
 import stat
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from pathlib import Path
 
 from kuntur.files.access import OWN, Access, AccessOf
 from kuntur.files.stream import File, Folder, failure
+from kuntur.formats.transfer_lists import url_scheme
 from kuntur.model.accounts import FileOwner
 from kuntur.model.transfers import Rename, TransferFailure
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
@@ -29,7 +30,11 @@ class Staging:
         manifests: Path,
         owner: FileOwner = "",
         files: AccessOf = lambda _: OWN,
+        *,
+        spared: Callable[[str], Sequence[str]] = lambda _: (),
     ) -> None:
+        """`spared` gives the event logs that a file of this name must not replace."""
+        self._spared = spared
         self.path_of = targets
         self._owner, self._files, self._access = owner, files, files(owner)
         self.whole: list[Rename] = []
@@ -39,15 +44,17 @@ class Staging:
         self._current: Rename | None = None
 
     def create(self, entry: File) -> int:
-        self._current = None
-        target = self.path_of(entry.name)
+        self._drop_torn()
+        target, status = self._path(entry.name), None
         with contextlib.suppress(FileNotFoundError):
-            mode = self._access.stat(target, follow=False).st_mode
-            if stat.S_ISLNK(mode):
-                target = self._access.realpath(target)
-                mode = self._access.stat(target).st_mode
-            if not stat.S_ISREG(mode):
-                return _open_in_place(target, self._access)
+            status = self._access.stat(target, follow=False)
+            if stat.S_ISLNK(status.st_mode):
+                target, status = self._access.realpath(target), None
+                status = self._access.stat(target)
+        if status is not None and not stat.S_ISREG(status.st_mode):
+            return _open_in_place(target, self._access)
+        if any(self._is_same(log, target, status) for log in self._spared(entry.name)):
+            raise OSError(errno.EPERM, "it is the job's event log, and not one of its outputs")
         if target.endswith("/"):
             raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
         name = f".kuntur-{self._label}-{len(self._begun)}"
@@ -58,20 +65,21 @@ class Staging:
         return self._access.create(self._current.staged, entry.mode & 0o777)
 
     def make_folder(self, entry: Folder) -> None:
-        if (path := self.path_of(entry.name)) != os.devnull:
+        if (path := self._path(entry.name)) != os.devnull:
             self._access.makedirs(path, entry.mode & 0o777 | 0o700)
 
     def keep(self, descriptor: int, entry: File) -> None:
         if self._current is not None:
             os.fsync(descriptor)
             self.whole.append(self._current)
+            self._current = None
 
     def begin_checkpoint(self) -> None:
         """Nothing restored comes this way."""
 
     def finish(self) -> None:
         """Make the staged names durable, since the worker's copies are about to go."""
-        discard(set(self._begun) - set(self.whole), self._files)
+        self._drop_torn()
         _sync_folders(self.whole, self._files)
 
     def abandon(self) -> None:
@@ -80,7 +88,25 @@ class Staging:
 
     def forget(self) -> None:
         """The store knows the staged files now, or they are gone."""
-        self._manifest.unlink(missing_ok=True)
+        if self._begun:
+            self._manifest.unlink(missing_ok=True)
+
+    def _drop_torn(self) -> None:
+        """At once, since it may have filled the disk that the next file needs."""
+        if self._current is not None:
+            discard([self._current], self._files)
+            self._current = None
+
+    def _path(self, name: str) -> str:
+        if url_scheme(path := self.path_of(name)):
+            raise OSError(errno.EPERM, "it belongs at a URL, and not on the server")
+        return path
+
+    def _is_same(self, log: str, target: str, status: os.stat_result | None) -> bool:
+        if status is not None:
+            with contextlib.suppress(OSError, ValueError):
+                return os.path.samestat(self._access.stat(log), status)
+        return os.path.normpath(log) == os.path.normpath(target)
 
 
 def discard_abandoned(

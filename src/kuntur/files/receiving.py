@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable
 from typing import Protocol
 
+from kuntur.files import kernel
 from kuntur.files.stream import File, Folder, Item, Restored, failure
 from kuntur.model.transfers import TransferFailure, TransferResult
 
@@ -88,6 +89,7 @@ def receive(items: Iterable[Item], destination: Destination, *, go_on: bool) -> 
 
 def write_all(descriptor: int, data: bytes) -> int:
     view = memoryview(data)
-    while view:
-        view = view[os.write(descriptor, view) :]
+    with kernel.writing_for_owner(descriptor):
+        while view:
+            view = view[os.write(descriptor, view) :]
     return len(data)

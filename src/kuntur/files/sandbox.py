@@ -1,13 +1,19 @@
 """The worker's side of file transfer: fill a sandbox, and choose what to send back from it."""
 
+import contextlib
+import errno
 import os
 import stat
 import time
+from collections.abc import Callable
 
+from kuntur.files import kernel
 from kuntur.files.access import OWN, Access
-from kuntur.files.stream import File, Folder
+from kuntur.files.stream import File, Folder, Link, Offer
 from kuntur.formats.transfer_plan import sandbox_name
 from kuntur.model.transfers import Catalog, OutputRules, Source
+
+_COPY_BYTES = 2**26
 
 
 class Sandbox:
@@ -34,12 +40,60 @@ class Sandbox:
         elif "/" not in entry.name:
             # File times are coarse, and a quick job could change a file within the same tick.
             earlier = time.time() - 2
-            os.utime(descriptor, (earlier, earlier))
+            with contextlib.suppress(PermissionError):  # as to root, on a file server
+                os.utime(descriptor, (earlier, earlier))
             status = os.fstat(descriptor)
             self.catalog[entry.name] = status.st_size, status.st_mtime_ns
 
     def begin_checkpoint(self) -> None:
         self._restoring = True
+
+    def end_checkpoint(self) -> None:
+        self._restoring = False
+
+    def link(self, entry: Link) -> None:
+        path = self.path_of(entry.name)
+        try:
+            self._access.symlink(entry.target, path)
+        except FileExistsError:  # of a transfer that broke off
+            self._access.unlink(path)
+            self._access.symlink(entry.target, path)
+
+    def copy(self, source: int, offer: Offer, between: Callable[[], None]) -> None:
+        """The job gets a file of its own, which shares blocks where the file system can."""
+        entry = File(offer.name, offer.mode)
+        descriptor, copied = self.create(entry), 0
+        try:
+            while copied < offer.size:
+                between()
+                with kernel.writing_for_owner(descriptor):
+                    copied += _copy_some(source, descriptor)
+            self.keep(descriptor, entry)
+        finally:
+            os.close(descriptor)
+
+    def adopt(self, name: str) -> int:
+        """Count what a plugin made as an input. Returns its size.
+
+        Its times stay as they are, since the worker did not make it and it may be anybody's.
+        """
+        status = self._access.stat(self.path_of(name))
+        if not stat.S_ISREG(status.st_mode):
+            return 0
+        self.catalog[name] = status.st_size, status.st_mtime_ns
+        return status.st_size
+
+
+def _copy_some(source: int, target: int) -> int:
+    try:
+        copied = os.copy_file_range(source, target, _COPY_BYTES)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        copied = os.sendfile(target, source, None, _COPY_BYTES)  # between file systems
+    if not copied:
+        raise OSError(errno.EIO, "its copy in the cache is cut short")
+    return copied
 
 
 def collect(

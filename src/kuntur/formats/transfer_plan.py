@@ -17,7 +17,7 @@ STDOUT, STDERR = "_condor_stdout", "_condor_stderr"
 JOB_AD, MACHINE_AD = ".job.ad", ".machine.ad"
 
 _STREAMS = {"Out": STDOUT, "Err": STDERR}
-_MAY_HOLD_URLS = ("TransferInput", "In", "Out", "Err", "OutputDestination", "TransferOutputRemaps")
+MAY_HOLD_URLS = ("TransferInput", "In", "Out", "Err", "OutputDestination", "TransferOutputRemaps")
 
 
 def uses_transfer(job: ClassAd, slot: ClassAd) -> bool:
@@ -33,7 +33,7 @@ def uses_transfer(job: ClassAd, slot: ClassAd) -> bool:
 
 
 def has_urls(job: ClassAd) -> bool:
-    return any("://" in job.string(name, "") for name in _MAY_HOLD_URLS)
+    return any("://" in job.string(name, "") for name in MAY_HOLD_URLS)
 
 
 def submit_path(job: ClassAd, attribute: str) -> str:
@@ -171,6 +171,10 @@ class OutputTargets:
 
     def __call__(self, name: str) -> str:
         return "".join(self.url_of(name) or posixpath.join(self._folder, "".join(self._of(name))))
+
+    def urls(self) -> list[str]:
+        places = self._destination, *self._streams.values(), *self._remaps.values()
+        return [place for place in places if url_scheme(place)]
 
     def url_of(self, name: str) -> tuple[str, str] | None:
         """The URL as the user wrote it, and what the file's name adds, which has no escapes."""

@@ -18,7 +18,7 @@ _URL_REMEDIES = {
 
 def transfer_cause(cargo: Cargo, failure: TransferFailure, slot: str, access_point: str) -> Cause:
     if failure.operation in _URL_REMEDIES:
-        return _url_cause(cargo, failure, slot)
+        return _url_cause(failure, slot)
     inputs = cargo is Cargo.INPUTS
     on_machine = failure.sending is not inputs
     here, there = f"execution point {slot}", f"access point {access_point}"
@@ -43,8 +43,9 @@ def transfer_cause(cargo: Cargo, failure: TransferFailure, slot: str, access_poi
     )
 
 
-def _url_cause(cargo: Cargo, failure: TransferFailure, slot: str) -> Cause:
-    doing = "downloading" if failure.operation == "download" else "uploading to"
+def _url_cause(failure: TransferFailure, slot: str) -> Cause:
+    is_input = failure.operation == "download"
+    cargo, doing = (Cargo.INPUTS, "downloading") if is_input else (Cargo.OUTPUTS, "uploading to")
     reason = (
         f"Transfer {cargo.removesuffix('s')} files failure at execution point {slot} using "
         f"protocol {url_method(failure.path)}. Details: {doing} {failure.path}: {failure.message}"
@@ -53,10 +54,10 @@ def _url_cause(cargo: Cargo, failure: TransferFailure, slot: str) -> Cause:
         Who.TRANSFER,
         reason,
         Blame.UNCLEAR if failure.may_work_elsewhere else Blame.JOB,
-        hold_code(cargo),
+        hold_code(cargo, failure.over_limit),
         failure.errno,
         Evidence(operation=failure.operation, path=failure.path),
-        _URL_REMEDIES[failure.operation],
+        "" if failure.over_limit else _URL_REMEDIES[failure.operation],
     )
 
 

@@ -1,26 +1,35 @@
-"""Move an attempt's files over HTTP. Each transfer blocks a thread of its own."""
+"""Move an attempt's files, from and to its server and URLs. Each transfer blocks a thread."""
 
 import contextlib
+import errno
 import http.client
-import socket
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from kuntur.errors import KunturError
 from kuntur.files import stream
 from kuntur.files.access import Access
-from kuntur.files.receiving import receive
+from kuntur.files.cache import Cache
 from kuntur.files.sandbox import Sandbox, collect
+from kuntur.formats.config import Config, knobs
 from kuntur.host.endpoints import Endpoint
 from kuntur.host.sandboxes import make_sandbox
 from kuntur.machine.claims import Fetch, Send
-from kuntur.model.transfers import Catalog, TransferFailure, TransferResult
+from kuntur.model.transfers import Catalog, Source, TransferFailure, TransferResult
 from kuntur.protocol import link
 from kuntur.protocol.codec import Decoder, MalformedMessage
+from kuntur.protocol.transfers import RECEIPT
+from kuntur.worker.fetching import ServerInputs
+from kuntur.worker.filling import Failed, Filler, Tally
+from kuntur.worker.lines import Cancellation, Line
+from kuntur.worker.lines import TransferBroke as TransferBroke
+from kuntur.worker.urls import UrlJob, Urls
+
+_LINK_FAULTS = (OSError, http.client.HTTPException, stream.BrokenStream, MalformedMessage)
 
 _decode_result = Decoder[TransferResult](TransferResult)
-
-
-class TransferBroke(Exception):
-    """The link or the server failed, so the same transfer may work later."""
 
 
 class Door(NamedTuple):
@@ -30,64 +39,118 @@ class Door(NamedTuple):
     headers: dict[str, str]
 
 
-class Transfer:
-    def __init__(self, door: Door, order: Fetch | Send, access: Access) -> None:
-        self._access = access
-        self._connection = door.server.connection()
-        self._headers = door.headers
-        self._order = order
-        self._cancelled = False
+@dataclass
+class Progress:
+    """What an order has achieved, so that after a broken link only the rest is done again."""
 
-    def run(self) -> tuple[TransferFailure | None, Catalog]:
+    order: Fetch | Send
+    tally: Tally = field(default_factory=Tally)
+    catalog: Catalog | None = None  # once all inputs are in
+    has_uploaded: bool = False  # to URLs
+    upload_failure: TransferFailure | None = None
+
+
+class Transfer:
+    def __init__(
+        self, door: Door, progress: Progress, urls: UrlJob | None, access: Access, config: Config
+    ) -> None:
+        self._progress, self._url_job, self._access, self._config = progress, urls, access, config
+        self._terms = progress.order.terms
+        self._server_key = door.server.key
+        self._cancellation = Cancellation()
+        route = f"{link.FILES_ROUTE}/{self._terms.attempt}"
+        self._line = Line(*door, route, config[knobs.TRANSFER_STALL_TIMEOUT], self._cancellation)
+
+    def run(self, cache: Cache | None) -> tuple[TransferFailure | None, Catalog]:
         try:
-            with contextlib.closing(self._connection):
-                self._connection.connect()
-                if self._cancelled:
-                    raise TransferBroke("it was cancelled")
-                return (
-                    self._fetch()
-                    if isinstance(self._order, Fetch)
-                    else (self._send(self._order), {})
-                )
-        except (OSError, http.client.HTTPException, stream.BrokenStream, MalformedMessage) as error:
-            raise TransferBroke(str(error)) from None
+            with contextlib.closing(self._line):
+                if isinstance(order := self._progress.order, Send):
+                    return self._send(order), {}
+                return None, self._fetch(cache)
+        except Failed as error:
+            return error.failure, {}
+        except KunturError as error:
+            raise TransferBroke(error.cause) from None
+        except _LINK_FAULTS as error:
+            raise TransferBroke(str(error) or type(error).__name__) from None
 
     def cancel(self) -> None:
-        """From another thread: make `run` fail, even if it is waiting for the server."""
-        self._cancelled = True
-        if connection := self._connection.sock:
-            with contextlib.suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
+        """From another thread: make `run` fail, whatever it is waiting for."""
+        self._cancellation.cancel()
 
-    def _fetch(self) -> tuple[TransferFailure | None, Catalog]:
-        sandbox = Sandbox(self._order.terms.sandbox, self._access)
+    def _fetch(self, cache: Cache | None) -> Catalog:
+        progress, needs_receipt = self._progress, True
+        if progress.catalog is None:
+            try:
+                progress.catalog, needs_receipt = self._fill(cache)
+            except Failed as error:
+                is_full = error.failure.errno == errno.ENOSPC and not error.failure.sending
+                if not (is_full and cache and cache.clear()):
+                    raise
+                self._line.close()
+                progress.catalog, needs_receipt = self._fill(None)
+        if needs_receipt:
+            self._line.tell(RECEIPT, progress.tally.receipt())
+        return progress.catalog
+
+    def _fill(self, cache: Cache | None) -> tuple[Catalog, bool]:
+        terms = self._terms
         try:
-            make_sandbox(sandbox.path, self._order.terms.account)
+            make_sandbox(terms.sandbox, terms.account)
         except OSError as error:
-            return stream.failure("create", sandbox.path, error, sending=False), {}
-        self._connection.request("GET", self._route(link.Cargo.INPUTS), headers=self._headers)
-        with self._connection.getresponse() as response:
-            _check(response)
-            result = receive(stream.from_stream(response.read), sandbox, go_on=False)
-        return result.failure, sandbox.catalog
+            raise Failed(stream.failure("create", terms.sandbox, error, sending=False)) from None
+        if self._url_job is not None:
+            self._urls(self._url_job).check_outputs()
+        sandbox = Sandbox(terms.sandbox, self._access)
+        filler = Filler(sandbox, cache, self._progress.tally, self._cancellation)
+        inputs = ServerInputs(self._line, filler, self._server_key, str(terms.attempt))
+        needs_receipt = inputs.fetch()
+        if self._url_job is not None and self._url_job.inputs:
+            self._line.close()  # a download may outlast it
+            self._urls(self._url_job).download(filler, self._server_key)
+            needs_receipt = True
+        return sandbox.catalog, needs_receipt
 
     def _send(self, order: Send) -> TransferFailure | None:
-        terms, access = order.terms, self._access
+        terms, access, progress = order.terms, self._access, self._progress
         sources = collect(terms.sandbox, order.listed, order.rules, terms.catalog, access)
-        chunks = stream.to_chunks(stream.read_sources(sources, order.rules.max_bytes, access))
-        with contextlib.suppress(BrokenPipeError):  # an early refusal can still be read
-            self._connection.request("PUT", self._route(order.cargo), chunks, self._headers)
-        with self._connection.getresponse() as response:
-            if response.status == http.client.GONE:
-                return None  # the attempt has its ticket already
-            _check(response)
-            return _decode_result(response.read()).failure
+        if self._url_job is None or order.cargo is not link.Cargo.OUTPUTS:
+            items: Iterator[stream.Item] = stream.read_sources(
+                sources, order.rules.max_bytes, access
+            )
+        else:
+            if not progress.has_uploaded:
+                progress.upload_failure = self._upload(self._url_job, order, sources)
+                progress.has_uploaded = True
+            items = self._not_for_urls(self._url_job, order, sources)
+        answer = self._line.upload(order.cargo, stream.to_chunks(items))
+        if answer is None:
+            return None
+        return _decode_result(answer).failure or progress.upload_failure
 
-    def _route(self, cargo: link.Cargo) -> str:
-        return f"{link.FILES_ROUTE}/{self._order.terms.attempt}/{cargo}"
+    def _upload(self, job: UrlJob, order: Send, sources: list[Source]) -> TransferFailure | None:
+        def measure(source: Source, _: int, status: os.stat_result) -> list[stream.Item]:
+            return [stream.Offer(source.path, source.name, 0, "", status.st_size)]
 
+        found = list(
+            stream.read_sources(sources, order.rules.max_bytes, self._access, reader=measure)
+        )
+        try:
+            self._urls(job).upload(item for item in found if isinstance(item, stream.Offer))
+        except Failed as error:
+            return error.failure
+        return next((item for item in found if isinstance(item, TransferFailure)), None)
 
-def _check(response: http.client.HTTPResponse) -> None:
-    if response.status != http.client.OK:
-        said = response.read(1000).decode(errors="replace")
-        raise TransferBroke(f"the server answered {response.status}: {said}")
+    def _not_for_urls(
+        self, job: UrlJob, order: Send, sources: list[Source]
+    ) -> Iterator[stream.Item]:
+        def read(source: Source, descriptor: int, status: os.stat_result) -> Iterator[stream.Item]:
+            if not job.targets.url_of(source.name):
+                yield from stream.read_file(source, descriptor, status)
+
+        for item in stream.read_sources(sources, order.rules.max_bytes, self._access, reader=read):
+            if not (isinstance(item, stream.Folder) and job.targets.url_of(item.name)):
+                yield item
+
+    def _urls(self, job: UrlJob) -> Urls:
+        return Urls(job, self._terms.sandbox, self._access, self._config, self._cancellation)

@@ -81,6 +81,7 @@ def steps_for(names: list[str]) -> list[Step]:
         transfer.set_transfer_mode,
         transfer.set_input_files,
         transfer.set_output_files,
+        transfer.check_urls,
         transfer.warn_of_needless_transfer,
         transfer.set_disk_usage,
         streams.check_stdin,

@@ -143,7 +143,7 @@ class _Reading:
         limit = self._setting.config[knobs.MAX_JOBS_PER_SUBMISSION]
         if self._jobs > limit:
             raise SubmitError(
-                f"the description makes more jobs than the limit of {limit:,}",
+                f"Number of submitted jobs would exceed MAX_JOBS_PER_SUBMISSION ({limit:,})",
                 where=where,
                 remedy="Submit them in parts, or raise MAX_JOBS_PER_SUBMISSION.",
             )

@@ -15,7 +15,7 @@ add = TOPIC.add
 _NEEDS = "in the vanilla, local, container and docker universes"
 CONTAINER_IMAGE = add(
     "container_image",
-    "A `.sif` file, a folder, or a `docker://` or `oras://` URL.",
+    "A `.sif` file or its URL, a folder, or a `docker://` or `oras://` name.",
     "ContainerImage",
     needs=_NEEDS,
 )
@@ -46,10 +46,9 @@ add(
 )
 add(
     "container_is_common",
-    "Send the image once for all of a machine's jobs.",
+    "Send the image once for all of a machine's jobs, as Kuntur always does.",
     "ContainerIsCommon",
     Kind.BOOLEAN,
-    limitation=NO_EFFECT,
 )
 
 _NEVER_TRANSFERRED = ("docker://", "oras://")

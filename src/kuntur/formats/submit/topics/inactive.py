@@ -86,10 +86,8 @@ _add(
     _NO_CREDENTIALS,
 )
 
-_add("output_destination", "A URL for all outputs.", "OutputDestination")
 _add("output_directory", "A folder for all outputs.", "OutputDirectory", Kind.PATH)
 _add("checkpoint_destination", "A URL for checkpoints.", "CheckpointDestination")
-_add("transfer_plugins", "The job's own programs for URLs.", "TransferPlugins")
 PUBLIC_FILES = _add("public_input_files", "Inputs served over HTTP.", "PublicInputFiles", None)
 _add("skip_if_dataflow", "Skip a job whose outputs are current.", "SkipIfDataflow", Kind.BOOLEAN)
 _add(
@@ -110,7 +108,6 @@ _add(
     harmless="true",
 )
 _add("primary_unix_group", "The group that the job runs in.", "PrimaryUnixGroup")
-_add("run_as_owner", "Run under your own account.", "RunAsOwner", Kind.BOOLEAN, harmless="true")
 _add("load_profile", "Load your Windows profile.", "LoadProfile", Kind.BOOLEAN)
 _add("core_size", "The largest core file, in bytes.", "CoreSize", Kind.INTEGER)
 _add("stack_size", "The largest stack, in bytes.", "StackSize", Kind.EXPRESSION)

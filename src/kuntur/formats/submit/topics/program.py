@@ -49,6 +49,7 @@ MACHINE_COUNT = add(
     needs="in the parallel universe (for cores, use `request_cpus`)",
 )
 WANT_PARALLEL = add("WantParallelScheduling", "Schedule a vanilla job like a parallel one.")
+add("run_as_owner", "False to run as a guest in a shared pool.", "RunAsOwner", Kind.BOOLEAN)
 add("want_io_proxy", "Let the job use Chirp's file commands.", "WantIOProxy", Kind.BOOLEAN)
 add("noop_job", "If true, the job completes without running.", "IsNoopJob", Kind.EXPRESSION)
 add("noop_job_exit_code", "The exit code of such a job.", "NoopJobExitCode", Kind.EXPRESSION)

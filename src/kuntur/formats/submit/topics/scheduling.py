@@ -5,7 +5,7 @@ import re
 from kuntur.classad import Expr
 from kuntur.formats.config import knobs
 from kuntur.formats.submit import values
-from kuntur.formats.submit.declare import NO_EFFECT, Command, Kind, Topic
+from kuntur.formats.submit.declare import Command, Kind, Topic
 from kuntur.formats.submit.draft import JobDraft
 from kuntur.formats.submit.topics.program import Universe, universe
 
@@ -49,11 +49,8 @@ add("project_name", "The project that the job belongs to.", "ProjectName", Kind.
 LIMITS = add(
     "concurrency_limits",
     "Pool-wide tokens that the job takes: `NAME[:COUNT]`.",
-    limitation=NO_EFFECT,
 )
-LIMITS_EXPRESSION = add(
-    "concurrency_limits_expr", "An expression that gives such a list.", limitation=NO_EFFECT
-)
+LIMITS_EXPRESSION = add("concurrency_limits_expr", "An expression that gives such a list.")
 add("job_machine_attrs", "Machine attributes to record in the job.", "JobMachineAttrs", Kind.TEXT)
 add(
     "job_machine_attrs_history_length",

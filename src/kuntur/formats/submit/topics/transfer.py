@@ -5,9 +5,10 @@ from kuntur.formats.submit import values
 from kuntur.formats.submit.declare import Command, Kind, Topic
 from kuntur.formats.submit.draft import JobDraft
 from kuntur.formats.submit.topics.containers import CONTAINER_IMAGE, image_to_transfer
-from kuntur.formats.submit.topics.program import TRANSFER_EXECUTABLE
+from kuntur.formats.submit.topics.program import TRANSFER_EXECUTABLE, UNIVERSE, Universe, universe
 from kuntur.formats.submit.topics.streams import check_input
-from kuntur.formats.transfer_lists import split_file_list, url_scheme
+from kuntur.formats.transfer_lists import parse_plugins, split_file_list, url_scheme
+from kuntur.formats.transfer_plan import MAY_HOLD_URLS
 
 TOPIC = Topic("File transfer")
 add = TOPIC.add
@@ -18,7 +19,7 @@ WHEN_TO_TRANSFER = add(
 )
 INPUT_FILES = add(
     "transfer_input_files",
-    "Files and folders to send, with commas between. `folder/` sends what is in it.",
+    "Files, folders and URLs to send, with commas between. `folder/` sends what is in it.",
     aliases="TransferInputFiles",
 )
 OUTPUT_FILES = add(
@@ -28,9 +29,18 @@ OUTPUT_FILES = add(
 )
 OUTPUT_REMAPS = add(
     "transfer_output_remaps",
-    'New names for outputs: `"name = path; name = path"`.',
+    'New names or URLs for outputs: `"name = path; name = path"`.',
     "TransferOutputRemaps",
     Kind.LABEL,
+)
+OUTPUT_DESTINATION = add(
+    "output_destination", "A URL under which to put all outputs.", "OutputDestination", Kind.TEXT
+)
+PLUGINS = add(
+    "transfer_plugins",
+    "The job's own programs for URLs: `scheme, scheme = program; ...`.",
+    "TransferPlugins",
+    Kind.TEXT,
 )
 add("preserve_relative_paths", "Keep the folders in names.", "PreserveRelativePaths", Kind.BOOLEAN)
 add("transfer_checkpoint_files", "What makes up a checkpoint.", "TransferCheckpoint", Kind.TEXT)
@@ -39,6 +49,11 @@ add("max_transfer_output_mb", "Hold one with more output.", "MaxTransferOutputMB
 DISK_USAGE = add("disk_usage", "An estimate of the sandbox's size, in KiB if bare.", "DiskUsage")
 SKIP_FILECHECKS = add(
     "skip_filechecks", "True: check no inputs or outputs. False: refuse bad ones. Or `warn`."
+)
+
+SHARED_FILES_ADVICE = (
+    "on a machine that shares your files, such as this one, because nothing is transferred "
+    "there. Add `should_transfer_files = YES`."
 )
 
 
@@ -121,18 +136,39 @@ def set_output_files(job: JobDraft) -> None:
         job.set("TransferOutput", ",".join(split_file_list(values.unquoted(text))))
 
 
+def check_urls(job: JobDraft) -> None:
+    for program in dict.fromkeys(parse_plugins(job.string("TransferPlugins")).values()):
+        check_input(job, PLUGINS, program)
+    if job.string("TransferPlugins") and not parse_plugins(job.string("TransferPlugins")):
+        job.warn(PLUGINS, "`transfer_plugins` names no plugin. Write `scheme = program`.")
+    destination = job.string("OutputDestination")
+    if destination and url_scheme(destination) is None:
+        text = "`output_destination` has no effect, because it is not a URL such as file:///PATH."
+        job.warn(OUTPUT_DESTINATION, text)
+    elif destination and job.string("TransferOutputRemaps"):
+        text = "`transfer_output_remaps` has no effect on what goes to `output_destination`."
+        job.warn(OUTPUT_REMAPS, text)
+    never = job.get("ShouldTransferFiles") == "NO"
+    if (never or universe(job) in (Universe.LOCAL, Universe.SCHEDULER)) and _has_urls(job):
+        why = "`should_transfer_files` is NO" if never else "it runs beside the server"
+        command = OUTPUT_DESTINATION if destination else SHOULD_TRANSFER if never else UNIVERSE
+        job.warn(command, f"the job's URLs are not transferred, because {why}.")
+
+
+def _has_urls(job: JobDraft) -> bool:
+    return any("://" in job.string(name) for name in MAY_HOLD_URLS)
+
+
 def warn_of_needless_transfer(job: JobDraft) -> None:
     """Files written for a pool with no shared folders often leave IF_NEEDED to the default."""
     if (
         job.setting.dry_run
         or job.get("ShouldTransferFiles") != "IF_NEEDED"
         or job.text(SHOULD_TRANSFER)
+        or _has_urls(job)
     ):
         return
-    advice = (
-        "on a machine that shares your files, such as this one, because nothing is transferred "
-        "there. Add `should_transfer_files = YES`."
-    )
+    advice = SHARED_FILES_ADVICE
     if job.string("TransferOutputRemaps"):
         job.warn(OUTPUT_REMAPS, f"`transfer_output_remaps` has no effect {advice}")
     if job.get("PreserveRelativePaths") is not True:

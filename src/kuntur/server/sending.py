@@ -1,0 +1,130 @@
+"""Send an attempt's inputs to its worker."""
+
+from collections.abc import Generator
+
+from aiohttp import web
+
+from kuntur.classad import ClassAd
+from kuntur.files import stream
+from kuntur.files.offering import Offerer, SentFiles, Supplier
+from kuntur.formats import transfer_plan
+from kuntur.formats.config import knobs
+from kuntur.model.events import TransferStage
+from kuntur.protocol.transfers import CACHE_HEADER, FROM_CACHE, FROM_SERVER, Receipt, Wanted
+from kuntur.server.coordinator import Coordinator
+from kuntur.server.passage import Passage
+from kuntur.server.transfer_limits import size_limit
+
+Items = Generator[stream.Item, None, None]
+
+_FROM_URLS = "its input files are being fetched from their URLs"
+_FROM_CACHE = "its input files are being copied from the machine's cache, as they arrive there"
+
+
+class Sender:
+    def __init__(self, coordinator: Coordinator) -> None:
+        self._coordinator = coordinator
+        self._sent = SentFiles()
+
+    async def send_inputs(self, passage: Passage) -> web.StreamResponse:
+        job, ad = passage.job, passage.job.matched_ad()
+        assert job.attempt is not None
+        reader: stream.Reader = stream.read_file
+        if CACHE_HEADER in passage.request.headers:
+            scope = self._scope(passage)
+            reader = Offerer(scope, self._sent, job.attempt.worker, str(passage.attempt))
+        items = self._read(passage, ad, reader)
+        if "CheckpointNumber" in ad:
+            items = _then(items, self._coordinator.checkpoints.restore(job.id))
+        has_urls = transfer_plan.has_urls(ad) and bool(transfer_plan.input_urls(ad))
+        meter, last = await self._pump(passage, items, 0)
+        # All this comes before the last chunk, or the job's start could come first.
+        if meter.has_new_offers:  # it may yet have to queue, so it has not started
+            passage.set_step(_FROM_CACHE)
+        elif has_urls:
+            passage.note(TransferStage.INPUT_STARTED)
+            passage.set_step(_FROM_URLS)
+        elif reader is stream.read_file:
+            passage.note(TransferStage.INPUT_STARTED)
+            passage.note(TransferStage.INPUT_FINISHED, meter.size)
+        else:
+            cached = meter.offers, meter.offered_size
+            self.finish(passage, {FROM_SERVER: (meter.files, meter.size), FROM_CACHE: cached})
+        return await passage.answer(last)
+
+    async def send_wanted(self, passage: Passage, wanted: list[Wanted]) -> web.StreamResponse:
+        ad, attempt = passage.job.matched_ad(), passage.job.attempt
+        assert attempt is not None
+        supplier = Supplier(self._scope(passage), wanted)
+        items = self._read(passage, ad, supplier)
+        passage.set_step("")
+        if sum(each.size - each.offset for each in wanted) >= stream.CHUNK_BYTES:
+            await passage.take_turn()
+        passage.note(TransferStage.INPUT_STARTED)
+        _, last = await self._pump(passage, items, attempt.bytes_in)
+        passage.set_step(_FROM_URLS if transfer_plan.input_urls(ad) else _FROM_CACHE)
+        return await passage.answer(last)
+
+    def finish(self, passage: Passage, receipt: Receipt) -> None:
+        """Only what came from this server counts as received."""
+        job, size = passage.job, receipt.get(FROM_SERVER, (0, 0))[1]
+        if job.attempt is None or not self._coordinator.scheduler.attempts.current(passage.attempt):
+            return
+        if job.attempt.transfer_stage < TransferStage.INPUT_FINISHED:
+            job.ad["TransferInputStats"] = _statistics(job.ad.get("TransferInputStats"), receipt)
+        passage.set_step("")
+        passage.note(TransferStage.INPUT_STARTED)
+        passage.note(TransferStage.INPUT_FINISHED, size)
+
+    def _scope(self, passage: Passage) -> str:
+        return f"{self._coordinator.store.pool_id} {passage.job.cluster.user}"
+
+    def _read(self, passage: Passage, ad: ClassAd, reader: stream.Reader) -> Items:
+        coordinator = self._coordinator
+        limit, _ = size_limit(coordinator, ad, "MaxTransferInputMB", knobs.MAX_TRANSFER_INPUT_MB)
+        return stream.read_sources(
+            transfer_plan.input_sources(ad, with_image=coordinator.is_shared),
+            limit,
+            coordinator.files.of(passage.job.cluster.file_owner),
+            reader=reader,
+            visits=reader.visits if isinstance(reader, Supplier) else lambda _: True,
+        )
+
+    async def _pump(
+        self, passage: Passage, items: Items, before: int
+    ) -> tuple[stream.Meter, bytes]:
+        """Sends all but the last chunk."""
+        meter = stream.Meter(items)
+        chunks = stream.to_chunks(meter)
+        try:
+            while True:
+                chunk = await passage.on_thread(lambda: next(chunks))
+                if meter.is_finished:
+                    return meter, chunk
+                await passage.take_turn()
+                await passage.write(chunk)
+                attempt = passage.job.attempt
+                if attempt and attempt.transfer_stage < TransferStage.INPUT_FINISHED:
+                    attempts = self._coordinator.scheduler.attempts
+                    attempts.note_progress(passage.attempt, before + meter.size)
+        finally:
+            if not meter.is_finished:
+                passage.afterwards(items.close)
+
+
+def _then(first: Items, second: Items) -> Items:
+    yield from first
+    yield from second
+
+
+def _statistics(earlier: object, receipt: Receipt) -> ClassAd:
+    """HTCondor's attributes, for the last attempt and for all."""
+    statistics = ClassAd()
+    if isinstance(earlier, ClassAd):
+        statistics.update({name: n for name, n in earlier.items() if name.endswith("Total")})
+    for method, counts in receipt.items():
+        for what, count in zip(("FilesCount", "SizeBytes"), counts, strict=True):
+            total = statistics.get(f"{method}{what}Total")
+            statistics[f"{method}{what}LastRun"] = count
+            statistics[f"{method}{what}Total"] = count + (total if isinstance(total, int) else 0)
+    return statistics

@@ -1,0 +1,126 @@
+"""Take an attempt's outputs, or its checkpoint, from its worker."""
+
+import asyncio
+import functools
+from collections.abc import Callable
+from pathlib import Path
+
+from aiohttp import StreamReader, web
+from aiohttp.http import HttpProcessingError
+
+from kuntur.errors import PoolError
+from kuntur.files.outputs import Staging
+from kuntur.files.receiving import Receiver
+from kuntur.files.screening import Bounds, Screen
+from kuntur.files.stream import CHUNK_BYTES, BrokenStream
+from kuntur.formats import transfer_plan
+from kuntur.formats.config import knobs
+from kuntur.model.events import TransferStage
+from kuntur.model.transfers import TransferResult
+from kuntur.server.coordinator import Coordinator
+from kuntur.server.passage import Passage
+from kuntur.server.transfer_limits import size_limit
+
+
+async def take_outputs(
+    coordinator: Coordinator, passage: Passage, manifests: Path
+) -> TransferResult:
+    """They wait beside their targets, for the attempt's ticket."""
+    job, ad = passage.job, passage.job.matched_ad()
+    targets = transfer_plan.OutputTargets(ad)
+    declared = transfer_plan.DeclaredFiles(ad, checkpoint=False)
+    logs = transfer_plan.event_logs(ad)
+    staging = Staging(
+        targets,
+        manifests,
+        job.cluster.file_owner,
+        coordinator.files.of,
+        spared=lambda name: () if declared.names(name) else logs,
+    )
+    receiver = Receiver(staging)
+
+    def abandon() -> None:
+        receiver.close()
+        staging.abandon()
+
+    def finish() -> None:
+        receiver.close()
+        staging.finish()
+
+    bounds = Bounds(
+        *size_limit(coordinator, ad, "MaxTransferOutputMB", knobs.MAX_TRANSFER_OUTPUT_MB),
+        coordinator.config.current[knobs.MAX_TRANSFER_OUTPUT_FILES],
+    )
+    await _take(passage, Screen(receiver, declared, bounds, targets), finish, abandon)
+    passage.note(TransferStage.OUTPUT_FINISHED, receiver.size)
+    coordinator.scheduler.attempts.note_outputs(passage.attempt, staging.whole)
+    await _commit(coordinator, passage)
+    staging.forget()
+    return TransferResult(receiver.size, receiver.failure)
+
+
+async def take_checkpoint(coordinator: Coordinator, passage: Passage) -> TransferResult:
+    ad, config = passage.job.matched_ad(), coordinator.config.current
+    fresh = coordinator.checkpoints.begin()
+    most = config[knobs.MAX_CHECKPOINT_MB] * 2**20, knobs.MAX_CHECKPOINT_MB.name
+    own = size_limit(coordinator, ad, "MaxTransferOutputMB", knobs.MAX_TRANSFER_OUTPUT_MB)
+    limit, knob = own if own[0] is not None and own[0] < most[0] else most
+    bounds = Bounds(limit, knob, config[knobs.MAX_TRANSFER_OUTPUT_FILES])
+    declared = transfer_plan.DeclaredFiles(ad, checkpoint=True)
+    await _take(passage, Screen(fresh, declared, bounds, str), fresh.finish, fresh.abandon)
+    passage.note(TransferStage.OUTPUT_FINISHED, fresh.size)
+    attempts = coordinator.scheduler.attempts
+    if fresh.failure is None and attempts.current(passage.attempt):
+        fresh.adopt(passage.attempt.job)  # on the loop, so the attempt cannot go stale
+    if fresh.failure is None and attempts.current(passage.attempt):
+        attempts.note_checkpoint(passage.attempt)
+        await _commit(coordinator, passage)
+    else:
+        passage.afterwards(fresh.abandon)
+    return TransferResult(fresh.size, fresh.failure)
+
+
+async def _take(
+    passage: Passage, screen: Screen, finish: Callable[[], None], abandon: Callable[[], None]
+) -> None:
+    def feed(pieces: list[bytes], is_last: bool) -> None:
+        screen.feed(pieces, is_last=is_last)
+        if is_last:
+            finish()
+
+    content, is_last = passage.request.content, False
+    try:
+        while not is_last:
+            reading = _read_chunk(content)
+            pieces = await (reading if content.is_eof() else passage.wait_for(reading))
+            if is_last := content.at_eof():
+                passage.note(TransferStage.OUTPUT_STARTED)
+            else:
+                await passage.take_turn()
+            await passage.on_thread(functools.partial(feed, pieces, is_last))
+    except BaseException:
+        passage.afterwards(abandon)
+        raise
+    passage.leave_queue()
+
+
+async def _read_chunk(content: StreamReader) -> list[bytes]:
+    pieces, size = [], 0
+    try:
+        while size < CHUNK_BYTES and (piece := await content.readany()):
+            pieces.append(piece)
+            size += len(piece)
+    except (HttpProcessingError, web.RequestPayloadError) as error:
+        raise BrokenStream(str(error)) from None
+    return pieces
+
+
+async def _commit(coordinator: Coordinator, passage: Passage) -> None:
+    """While the database's disk is full, the worker keeps its files and waits."""
+    while True:
+        try:
+            coordinator.commit_now()
+            coordinator.check_database()
+            return
+        except PoolError:
+            await passage.wait_for(asyncio.sleep(1))
