@@ -2,7 +2,6 @@
 
 import click
 
-from kuntur.classad import unparse
 from kuntur.cli import interrupts, jobs, options, watching
 from kuntur.client.pool import Pool, connect
 from kuntur.errors import KunturError
@@ -47,11 +46,5 @@ def _check_that_they_exist(pool: Pool, ids: list[str]) -> None:
 
 
 def _queued_clusters(pool: Pool) -> list[str]:
-    transport = pool._transport
-    mine = None
-    if not transport.is_personal:
-        from kuntur.client.tokens import identity
-
-        mine = f"User =?= {unparse(identity(transport).user)}"
-    ads = pool.query(constraint=mine, attributes=jobs.ID)
+    ads = pool.query(attributes=jobs.ID, mine=True)
     return list(map(str, dict.fromkeys(jobs.job_id(ad).cluster for ad in ads)))

@@ -13,7 +13,6 @@ from msgspec import Struct, structs
 
 from kuntur.classad import ClassAd
 from kuntur.cli import interrupts, job_files, jobs, output, problems, progress, words
-from kuntur.cli.vigil import Vigil
 from kuntur.client.pool import Pool
 from kuntur.errors import PoolError
 from kuntur.model.jobs import Status
@@ -79,8 +78,12 @@ def way_to_fetch(ids: Sequence[str]) -> str:
 
 def _wait(pool: Pool, ids: Sequence[str], timeout: float, fetch: bool) -> Summary:
     start = time.monotonic()
-    vigil = Vigil(pool, ids, start + timeout, fetch=fetch)
-    state = vigil.look(0)
+    vigil = None
+    if fetch:
+        from kuntur.cli.vigil import Vigil
+
+        vigil = Vigil(pool, ids)
+    state = pool.wait(ids, timeout=0)
     told: set[str] = set()
     while not state.settled and time.monotonic() - start < timeout:
         for gist, delay in _delays(state).items():
@@ -92,8 +95,10 @@ def _wait(pool: Pool, ids: Sequence[str], timeout: float, fetch: bool) -> Summar
                 if (waited := time.monotonic() - start) >= timeout:
                     break
                 show(state, waited)
-                state = vigil.look(min(_REFRESH_SECONDS, timeout - waited))
-    unwritten = vigil.finish()
+                if vigil:
+                    vigil.keep_up()
+                state = pool.wait(ids, timeout=min(_REFRESH_SECONDS, timeout - waited))
+    unwritten = vigil.finish() if vigil else []
     seconds = time.monotonic() - start
     completed = _completed(pool, ids) if state.succeeded or state.failed else []
     is_unfetched = not fetch and _is_unfetched(pool, ids, completed)

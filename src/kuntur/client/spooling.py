@@ -45,7 +45,7 @@ class Cargo:
         self.digests: dict[int, set[bytes]] = {}
         self._files: dict[tuple[int, int], _Input] = {}  # by device and inode
         self._folders: dict[str, int] = {}  # their modes, by name
-        self._logs: set[str] = set()
+        self.has_logs = False
         self._cluster = 0
         self._seen: set[str] = set()
         self._common_folder = ""
@@ -68,7 +68,7 @@ class Cargo:
         _check(job)
         declared = declared_by(job)
         self.digests[self._cluster].add(receipts.digest(declared))
-        self._logs.update(map(self._name, declared.logs))
+        self.has_logs |= bool(declared.logs)
         folder = os.path.join("/", job.string("Iwd", "/"))
         if self._name(folder) not in self._folders:
             self._folders[self._name(folder)] = 0o755
@@ -78,10 +78,6 @@ class Cargo:
         for source in transfer_plan.input_sources(job):
             if source.path != transfer_plan.NO_FILE and url_scheme(source.path) is None:
                 self._walk(source.path)
-
-    @property
-    def has_logs(self) -> bool:
-        return bool(self._logs)
 
     def seek(self, offset: int, /) -> None:
         """With `read`, it is the body of the upload."""
@@ -125,14 +121,11 @@ class Cargo:
         for name, mode in self._folders.items():
             yield stream.Folder(name, mode)
         for each in self._files.values():
-            # A log of an earlier run, in a folder of inputs, must not hide the one that is to come.
-            if not (names := [name for name in each.names if name not in self._logs]):
-                continue
-            for item in stream.read_sources([Source(each.path, names[0])]):
+            for item in stream.read_sources([Source(each.path, each.names[0])]):
                 if isinstance(item, TransferFailure):
                     raise _unreadable(item)
                 yield item
-            for name in names[1:]:
+            for name in each.names[1:]:
                 yield stream.File(SAME_FILE + name, 0)
 
 

@@ -138,9 +138,7 @@ def _begin_logs(transport: Transport, clusters: list[int]) -> list[str]:
 
 
 def _spooled_warnings(warnings: list[str]) -> list[str]:
-    from kuntur.formats.submit.topics.transfer import SHARED_FILES_ADVICE
-
-    return [warning for warning in warnings if SHARED_FILES_ADVICE not in warning]
+    return [warning for warning in warnings if "nothing is transferred there" not in warning]
 
 
 def _write_spooled(body: IO[bytes], plan: ClusterPlan, cargo: "Cargo") -> int:

@@ -29,7 +29,7 @@ from kuntur.protocol.spooling import Output, mirror_parts
 
 INPUTS, _OUTPUTS, _MADE = "inputs", "outputs", "made"
 _DEEPEST = 200
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_OF_AN_OUTPUT = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 
 
 @dataclass(slots=True)
@@ -145,7 +145,7 @@ class Mirror:
     def open(self, path: str, flags: int, mode: int = 0o666) -> int:
         if path == os.devnull:
             return os.open(path, flags)
-        if not flags & _WRITING:
+        if not flags & _OF_AN_OUTPUT:
             return os.open(self._to_read(path), flags)
         place = self.output_place(path)
         if flags & os.O_CREAT and not os.path.exists(place):
@@ -196,6 +196,9 @@ class Mirror:
         self._uncharged.discard(path)
         os.unlink(place)
         self.charge(-size, -1, check=False)
+
+    def symlink(self, target: str, path: str) -> None:
+        raise OSError(errno.EPERM, "a spool holds no links", path)
 
     def realpath(self, path: str) -> str:
         return path
