@@ -73,6 +73,15 @@ def test_any_other_job_is_a_guest_whose_files_are_transferred(job, options, why)
     assert why in prepared.why_not_owner
 
 
+def test_guest_drops_the_home_that_getenv_brought_but_keeps_another():
+    def environment(text):
+        return prepare({"Owner": "ana", "Environment": text}, namesake=None).program.environment
+
+    brought = environment("HOME=/home/ana USER=ana")
+    assert (brought["HOME"], brought["USER"]) == (SANDBOX, GUEST.name)
+    assert environment("HOME=/scratch")["HOME"] == "/scratch"
+
+
 def test_slots_account_comes_before_a_guest_but_not_for_local_jobs():
     lent = {"namesake": None, "slot_accounts": {1: LENT}, "other_slots_account": ANA}
     assert prepare(**lent).account == replace(LENT, is_owner=False)
@@ -136,7 +145,7 @@ def test_guest_uid_belongs_to_one_user_of_one_pool_for_good(tmp_path):
 
 def test_guest_never_gets_the_uid_of_an_account(tmp_path):
     with pytest.raises(KunturError, match="taken"):
-        guest_account(Visitor("a", "p", "ana@site"), range(0, 1), (), tmp_path)
+        guest_account(Visitor("a", "p", "ana@site"), range(1), (), tmp_path)
 
 
 def test_look_up_that_hangs_delays_only_its_user(monkeypatch):

@@ -175,6 +175,16 @@ def _environment(
     if kind.is_vanilla:
         environment |= dict.fromkeys(settings.thread_variables, str(terms.granted["Cpus"]))
     environment |= job_environment(job)
+    if account and not account.is_owner and terms.rules is not None:
+        # `getenv` brings the owner's, and programs would fail to write there.
+        owner = job.string("Owner", "")
+        for name, own in (
+            ("HOME", terms.sandbox),
+            ("USER", account.name),
+            ("LOGNAME", account.name),
+        ):
+            if posixpath.basename(environment[name]) == owner:
+                environment[name] = own
     if kind.is_vanilla:
         # After the job's own, since `getenv` may have brought the submitter's CUDA_VISIBLE_DEVICES.
         environment |= _device_variables(terms, settings)

@@ -79,8 +79,8 @@ def _run(holder: Account | None, *command: str) -> None:
             stdout=quiet,
             stderr=quiet,
             env={"PATH": f"{os.defpath}:{os.environ.get('PATH', '')}"},
-            user=holder and holder.uid,
-            group=holder and holder.gid,
-            extra_groups=holder and [],
+            user=holder.uid if holder else None,
+            group=holder.gid if holder else None,
+            extra_groups=[] if holder else None,
         )
     process.wait()

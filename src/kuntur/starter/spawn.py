@@ -68,7 +68,7 @@ def _start(launch: Launch, groups: Groups, group: Group | None, *, again: bool) 
                 stderr = stack.enter_context(_stream(launch, program.stderr, "error", writing))
             folder = stack.enter_context(_working_folder(launch))
         streams = stdin, stdout, stderr
-        mark = processes.mark_of(launch.sandbox, launch.account and launch.account.uid)
+        mark = processes.mark_of(launch.sandbox, launch.account.uid if launch.account else None)
         if launch.container is not None:
             return _keep(launch, streams, mark, groups, group)
         try:

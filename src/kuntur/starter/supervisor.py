@@ -164,6 +164,9 @@ class Supervisor:
                 run.is_spawning = False
                 self._end(run, Ended(run.key, now, run.stop.cause, usage=run.meter.usage()))
         self._monitor.tick(self._running.values(), now)
+        self._mend_journal()
+
+    def _mend_journal(self) -> None:
         if self._journal.has_gap:
             self._journal.rewrite(records(self._runs.values()))
 
@@ -305,4 +308,5 @@ class Supervisor:
     def _end(self, run: Run, ended: Ended) -> None:
         run.ended = ended
         self._journal.append(ended)
+        self._mend_journal()
         self._tell(ended)
