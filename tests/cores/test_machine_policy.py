@@ -214,6 +214,7 @@ def test_a_retirement_that_a_restarted_worker_has_forgotten_is_not_shown_for_eve
     sim.scheduler.drain(None, Drain(DrainPace.PEACEFUL))
     sim.advance(1)
 
+    worker.drains = {}
     worker.restart()
     sim.advance(10)
 

@@ -59,7 +59,7 @@ def test_past_its_lease_a_job_is_killed_before_it_runs_elsewhere(sim):
     sim.advance(100)
 
     assert [ticket.cause.who for ticket in sim.tickets(job)] == [Who.LEASE, Who.JOB]
-    assert sim.event_numbers(job) == [0, 1, 4, 1, 5]
+    assert sim.event_numbers(job) == [0, 1, 22, 24, 4, 1, 5]
     assert far.machine.is_empty()
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from kuntur.classad import ClassAd, parse, parse_ads
 from kuntur.machine.machine import Machine
+from kuntur.machine.peers import Badge
 from kuntur.machine.settings import Settings, SlotSpec
 from kuntur.model.ids import JobId, Target
 from kuntur.model.jobs import OUT_OF_MEMORY, HoldCode
@@ -41,6 +42,10 @@ _over_the_link = {
 }
 
 
+def _job_of(ad):
+    return JobId(ad["ClusterId"], ad["ProcId"])
+
+
 @dataclass
 class Process:
     launch: starter.Launch
@@ -58,7 +63,7 @@ class SimulatedStarter:
         self.pool = pool
         self.processes = {}
         self.told = []
-        self.leases_since = pool.clock
+        self.leases_since = {}
         self.cleaning = []
         self.slow_to_clean = False
         self.fault = None  # a Blame, to fail every launch with
@@ -84,7 +89,7 @@ class SimulatedStarter:
                 (ad,) = parse_ads(message.files[".job.ad"])
                 ending = Exit(code=ad.evaluate("ExitsWith"))
                 self.processes[key] = Process(message, ad, now, now + ad["RunsFor"], ending)
-                self.pool.starts[JobId(ad["ClusterId"], ad["ProcId"])] += 1
+                self.pool.servers[message.lessor].starts[_job_of(ad)] += 1
                 self.told.append(starter.Started(key, now))
             case starter.Stop(key=key) if (
                 process := self.processes.get(key)
@@ -96,8 +101,8 @@ class SimulatedStarter:
                 process.exit = Exit(signal=9) if stubborn else Exit(code=0)
             case starter.Pause(key=key, paused=paused):
                 self.processes[key].paused = paused
-            case starter.Renew(since=since):
-                self.leases_since = since
+            case starter.Renew(since=since, lessor=lessor):
+                self.leases_since[lessor] = since
             case starter.Release(key=key):
                 self.processes.pop(key, None)
                 self.cleaning.append(key)
@@ -122,7 +127,7 @@ class SimulatedStarter:
         now = self.pool.clock
         for process in self.running():
             key = process.launch.key
-            if now > self.leases_since + process.launch.lease:
+            if now > self.leases_since[process.launch.lessor] + process.launch.lease:
                 self.handle(starter.Stop(key, Cause(Who.LEASE, "lease", Blame.UNCLEAR), 9, 0))
             if now >= process.ends_at:
                 process.ended = starter.Ended(key, now, process.cause, process.exit)
@@ -133,7 +138,7 @@ class SimulatedStarter:
 
 
 class SimulatedWorker:
-    def __init__(self, pool, name, capacity, attributes, policy, kind):
+    def __init__(self, pool, name, capacity, attributes, policy, kind, remote):
         ad = ClassAd(
             {"Name": f"slot1@{name}", "Machine": name, "Requirements": True, "SlotType": kind.value}
         )
@@ -145,28 +150,37 @@ class SimulatedWorker:
         self.pool = pool
         self.capacity = capacity
         self.starter = SimulatedStarter(pool)
-        self.link = None  # the server's `Worker`, while they are connected
+        self.badge = Badge(name, f"secret{len(pool.workers)}", "boot")
+        self.address = f"<10.0.0.{len(pool.workers) + 1}:0>" if remote else None
+        self.drains = {}
+        self.links = {}  # by server: its `Worker`, while they are connected
+        self.partitioned = set()  # the servers to and from which everything is silently lost
         self.reachable = True
         self.clock_error = 0
         self.load = 0.0
         self.restart()
 
+    @property
+    def link(self):
+        return self.links.get(self.pool.key)
+
     def restart(self):
         """As after `kill -9`: the starter and its jobs go on."""
         self.hang_up()
-        self.machine = Machine(self.settings)
+        self.machine = Machine(self.settings, self.badge, self.drains)
         self.starter.told = [self.starter.holdings()]
 
     def reboot(self):
         self.starter = SimulatedStarter(self.pool)
+        self.badge = self.badge._replace(boot=f"{self.badge.boot}+"[-50:])
         self.restart()
 
-    def hang_up(self):
-        if self.link is not None:
-            self.machine.server_lost()
-            if self.pool.scheduler is not None:
-                self.pool.scheduler.disconnect(self.link)
-        self.link = None
+    def hang_up(self, *servers):
+        for key in servers or list(self.links):
+            if (worker := self.links.pop(key, None)) is not None:
+                self.machine.server_lost(key)
+                if (scheduler := self.pool.servers[key].scheduler) is not None:
+                    scheduler.disconnect(worker)
 
     def cut_off(self):
         self.reachable = False
@@ -174,31 +188,59 @@ class SimulatedWorker:
 
     def step(self):
         """Do all that can be done now, and say whether there was anything."""
-        scheduler = self.pool.scheduler
         self.machine.set_time(EPOCH + self.pool.clock + self.clock_error, self.pool.clock)
         self.starter.step()
         told, self.starter.told = self.starter.told, []
         for message in told:
             self.machine.from_starter(message)
         outbox = self.machine.take_outbox()
+        self.drains = self.drains if outbox.drains is None else outbox.drains
         for message in outbox.to_starter:
             self.starter.handle(message)
-        if self.link is not None:
-            for message in _over_the_link["up"](encode(outbox.to_server)):
-                scheduler.receive(self.link, message)
-        elif self.reachable and scheduler is not None:
-            self.link = scheduler.connect(self.machine.hello())
+        for key in outbox.silent:
+            self.links.pop(key, None)  # the server has to notice by itself
+        for key, server in self.pool.servers.items():
+            if server.scheduler is not None and key not in self.partitioned:
+                self._talk(key, server.scheduler, outbox.to_server.get(key, []))
         return bool(told or outbox.to_starter or outbox.to_server)
+
+    def _talk(self, key, scheduler, messages):
+        if key in self.links and scheduler.roster.is_linked(self.links[key]):
+            for message in _over_the_link["up"](encode(messages)):
+                scheduler.receive(self.links[key], message)
+        elif self.reachable:
+            (hello,) = _over_the_link["up"](encode([self.machine.hello(key)]))
+            self.links[key] = scheduler.connect(hello, scheduler.accept(self.address))
 
 
 class SimulatedPool:
-    def __init__(self, folder):
+    """One server. Those made by `add_server` share its clock and its workers."""
+
+    def __init__(self, folder, first=None):
         self.folder = folder
-        self.clock = 0.0
-        self.workers = []
+        self.servers = first.servers if first else {}
+        self.workers = first.workers if first else []
+        self._time = first._time if first else [0.0]
+        self.key = f"server{len(self.servers)}"
+        self.servers[self.key] = self
         self.starts = Counter()
         self.steps = 0
         self.start_server()
+
+    @property
+    def clock(self):
+        return self._time[0]
+
+    @clock.setter
+    def clock(self, seconds):
+        self._time[0] = seconds
+
+    def add_server(self):
+        folder = self.folder / f"server{len(self.servers)}"
+        folder.mkdir(exist_ok=True)
+        server = SimulatedPool(folder, self)
+        self.settle()
+        return server
 
     def start_server(self):
         self.store = Store(self.folder / "queue.db")
@@ -211,20 +253,31 @@ class SimulatedPool:
         self.scheduler = None
         self.store.close()
         for worker in self.workers:
-            worker.hang_up()
+            worker.hang_up(self.key)
 
     def add_worker(
-        self, cpus=1, memory=4096, disk=10**6, gpus=None, policy=None, static=False, **attributes
+        self,
+        cpus=1,
+        memory=4096,
+        disk=10**6,
+        gpus=None,
+        policy=None,
+        static=False,
+        remote=False,
+        name=None,
+        **attributes,
     ):
-        """`gpus` gives each GPU's properties by its id, and `policy` each knob's text."""
+        """`gpus` gives each GPU's properties by its id, and `policy` each knob's text.
+
+        A `remote` worker is as one that joined over the network; any other is a personal pool's.
+        """
         capacity = {"Cpus": cpus, "Memory": memory, "Disk": disk}
         for device, properties in (gpus or {}).items():
             capacity |= {"GPUs": len(gpus), device_key("GPUs", device): 1}
             attributes[device_attribute("GPUs", device)] = {"Id": device} | properties
         kind = SlotKind.STATIC if static else SlotKind.PARTITIONABLE
-        worker = SimulatedWorker(
-            self, f"worker{len(self.workers)}", capacity, attributes, policy or {}, kind
-        )
+        name = name or f"worker{len(self.workers)}"
+        worker = SimulatedWorker(self, name, capacity, attributes, policy or {}, kind, remote)
         self.workers.append(worker)
         self.settle()
         return worker
@@ -262,13 +315,14 @@ class SimulatedPool:
 
     def exchange(self):
         """One round of messages. Says whether there may be more."""
-        busy = False
-        if self.scheduler is not None:
-            self.scheduler.set_time(EPOCH + self.clock, self.clock - self._server_started)
+        busy, servers = False, self._running_servers()
         for worker in self.workers:
             busy |= worker.step()
-        if self.scheduler is None:
-            return busy
+        for server in servers:
+            busy |= server.take_turn()
+        return busy
+
+    def take_turn(self):
         while self.scheduler.has_work():
             self.scheduler.work()
             self.steps += 1
@@ -277,9 +331,16 @@ class SimulatedPool:
             self.store.commit(changes)
         for target, message in changes.messages:
             for worker in self.workers:
-                if worker.link is target:
-                    worker.machine.from_server(*_over_the_link["down"](encode([message])))
-        return busy or bool(changes)
+                if worker.links.get(self.key) is target and self.key not in worker.partitioned:
+                    worker.machine.from_server(self.key, *_over_the_link["down"](encode([message])))
+        return bool(changes)
+
+    def _running_servers(self):
+        """With their clocks set."""
+        servers = [server for server in self.servers.values() if server.scheduler is not None]
+        for server in servers:
+            server.scheduler.set_time(EPOCH + self.clock, self.clock - server._server_started)
+        return servers
 
     def settle(self):
         for _ in range(2000):
@@ -295,9 +356,8 @@ class SimulatedPool:
 
     def tick(self):
         self.clock += 1
-        if self.scheduler is not None:
-            self.scheduler.set_time(EPOCH + self.clock, self.clock - self._server_started)
-            self.scheduler.tick()
+        for server in self._running_servers():
+            server.scheduler.tick()
         for worker in self.workers:
             worker.machine.set_time(EPOCH + self.clock + worker.clock_error, self.clock)
             worker.starter.tick()
@@ -309,7 +369,7 @@ class SimulatedPool:
         running = Counter()
         for worker in self.workers:
             ads = [process.ad for process in worker.starter.running()]
-            running.update(JobId(ad["ClusterId"], ad["ProcId"]) for ad in ads)
+            running.update((p.launch.lessor, _job_of(p.ad)) for p in worker.starter.running())
             for name, amount in amounts(worker.capacity).items():
                 assert sum(ad.get(f"{name}Provisioned", 0) for ad in ads) <= amount, (
                     f"{name} overbooked"
@@ -318,12 +378,12 @@ class SimulatedPool:
                 gpu for ad in ads if "AssignedGPUs" in ad for gpu in ad["AssignedGPUs"].split(",")
             ]
             assert len(gpus) == len(set(gpus)), f"a GPU is shared: {gpus}"
-        for job, copies in running.items():
-            assert copies == 1, f"{job} runs twice:\n{self.story(job)}"
+        for (server, job), copies in running.items():
+            assert copies == 1, f"{job} runs twice:\n{self.servers[server].story(job)}"
 
     def running(self):
-        ads = [process.ad for worker in self.workers for process in worker.starter.running()]
-        return sorted(JobId(ad["ClusterId"], ad["ProcId"]) for ad in ads)
+        processes = [process for worker in self.workers for process in worker.starter.running()]
+        return sorted(_job_of(p.ad) for p in processes if p.launch.lessor == self.key)
 
     def ad(self, job):
         if queued := self.scheduler.queue.find(job):

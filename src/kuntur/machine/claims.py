@@ -6,6 +6,7 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from kuntur.classad import ClassAd
+from kuntur.machine.peers import Peer
 from kuntur.model.accounts import Account
 from kuntur.model.ids import AttemptId
 from kuntur.model.slots import Activity, Resources, State
@@ -48,6 +49,7 @@ class Terms(Struct, omit_defaults=True):
     save_on_eviction: bool = False
     success_code: int | None = None  # if outputs come back only on success
     server: str = ""  # the key of the server that gave it
+    lease: float = 0.0
     account: Account | None = None  # that it runs as; None: the worker's own
 
 
@@ -79,6 +81,9 @@ class Claim:
     key: str
     terms: Terms
     stage: Stage
+    peer: Peer
+    is_tentative: bool = False  # it may not begin until the server confirms it
+    is_disowned: bool = False  # its server no longer wants it, and may use its id again
     launch: starter.Launch | None = None  # until it is sent
     window: tuple[int, int] | None = None  # the first and last second of a deferred start
     transfers: list[Fetch | Send] = field(default_factory=list)  # the first is next, or under way
@@ -110,12 +115,16 @@ class Claim:
         """Is its program yet to end for good?"""
         return self.stage not in (Stage.RETURNING, Stage.REPORTED, Stage.CLEANING)
 
+    def is_heard(self) -> bool:
+        """Is the server there to take its reports and files?"""
+        return self.peer.pool == self.terms.pool and not self.is_disowned
+
     def is_returning_results(self) -> bool:
         return (
             self.stage is Stage.RETURNING and self.cause is not None and self.cause.who is Who.JOB
         )
 
 
-def claim_key(pool: str, attempt: AttemptId) -> str:
-    """Unique across pools, and the name of the sandbox."""
-    return f"job-{attempt}-{pool}"
+def claim_key(tag: str, attempt: AttemptId) -> str:
+    """The name of the sandbox. The tag stands for the worker, the server and the pool."""
+    return f"job-{attempt}-{tag}"

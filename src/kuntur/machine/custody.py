@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from kuntur.machine.claims import Cancel, Claim, Fetch, Send, Stage, Terms
 from kuntur.machine.ledger import Ledger
 from kuntur.machine.outbox import Outbox
+from kuntur.machine.peers import Peer
 from kuntur.model.jobs import HoldCode
 from kuntur.model.slots import Activity, State
 from kuntur.model.tickets import Blame, Cause, Ticket, Usage, Who
@@ -32,6 +33,7 @@ _MISSED = Cause(
     Who.SETUP, "Job missed deferred execution time", Blame.JOB, HoldCode.MissedDeferredExecutionTime
 )
 _LEASE_EXPIRED = Cause(Who.LEASE, "The job's lease ran out before it could start", Blame.UNCLEAR)
+_ABANDONED = Cause(Who.LEASE, "The server did not come back")
 
 
 class Custody:
@@ -40,11 +42,12 @@ class Custody:
         self.boot = 0.0  # the clock that the starter shares
         self.outbox = Outbox()
         self.claims: dict[str, Claim] = {}
-        self.pool: str | None = None  # while a server is connected
-        self.access_point = ""
-        self.renewed_at = 0.0
+        self.has_starter = False  # and so knows what an earlier worker left
         self.max_vacate_seconds = 0.0
         self._ledger = ledger
+
+    def date(self, peer: Peer) -> float:
+        return peer.date(self.now, self.boot)
 
     def begin(self, claim: Claim) -> None:
         """The claim has its disk."""
@@ -67,22 +70,51 @@ class Custody:
 
     def repeat_reports(self, claim: Claim) -> None:
         """Say on a new link all that the last may have lost."""
-        claim.announced = False
+        claim.announced, claim.broken_transfers = False, 0
         self.announce(claim)
         if claim.started_at is not None:
             self._tell(claim, link.Started(claim.terms.attempt, self.boot - claim.started_at))
         for change in claim.changes:
             self._tell(claim, replace(change, ago=self.boot - change.stamp))
         if claim.stage is Stage.REPORTED:
-            self._tell_ticket(claim)
+            self._report(claim)
         self.tick(claim)
 
     def tick(self, claim: Claim) -> None:
-        if claim.stage is Stage.DEFERRED and claim.window and self.now >= claim.window[0]:
-            self._launch(claim)
-        elif claim.transfers and not claim.transferring and self.pool == claim.terms.pool:
-            claim.transferring = True
-            self.outbox.transfers.append(claim.transfers[0])
+        if claim.stage is Stage.DEFERRED:
+            if claim.window and self.date(claim.peer) >= claim.window[0]:
+                self._launch(claim)
+        elif claim.transfers:
+            if not claim.transferring and claim.is_heard():
+                claim.transferring = True
+                self.outbox.transfers.append(claim.transfers[0])
+        elif claim.stage is Stage.CHECKPOINTING:
+            self._after_transfers(claim)
+
+    def wait_for_server(self, claim: Claim, keep_seconds: float) -> None:
+        """The claim's server is away. The starter watches the leases of programs that run.
+
+        A result is kept far longer than its lease, as a server that was down still wants it.
+        """
+        silence = claim.peer.silence(self.boot)
+        is_over = silence > claim.terms.lease
+        if claim.stage in (Stage.RETURNING, Stage.REPORTED):
+            if is_over and (silence > keep_seconds or not claim.peer.is_served):
+                if not claim.is_disowned:
+                    notice = f"job {claim.terms.attempt.job}: {_ABANDONED.reason} for its result"
+                    self.outbox.notices.append((False, notice))
+                self.disown(claim, _ABANDONED)
+            else:
+                self._ledger.park(claim)
+        elif is_over and claim.stage not in (Stage.LAUNCHED, Stage.CLEANING) and not claim.dropping:
+            self.abort(claim, _LEASE_EXPIRED, SIGKILL, 0)
+
+    def cancel_transfers(self, peer: Peer) -> None:
+        """They would hang as the link did. Each is tried again on the next link."""
+        claims = self.claims.values()
+        self.outbox.transfers += (
+            Cancel(c.key) for c in claims if c.peer is peer and c.transferring
+        )
 
     def stop(self, claim: Claim, cause: Cause, signal: int, grace: float) -> None:
         """End the program, or keep it from starting. One that has ended keeps its result."""
@@ -105,7 +137,12 @@ class Custody:
     def disown(self, claim: Claim, cause: Cause) -> None:
         """No server wants this attempt, or any of its files."""
         claim.terms.rules = claim.terms.checkpoint_exit = None
-        self.abort(claim, cause, SIGKILL, 0)
+        claim.is_disowned = True
+        self._ledger.disown(claim)
+        if claim.stage is Stage.REPORTED:
+            self._report(claim)
+        else:
+            self.abort(claim, cause, SIGKILL, 0)
 
     def started(self, claim: Claim, at: float) -> None:
         if claim.started_at is None:
@@ -133,7 +170,7 @@ class Custody:
         if state is not claim.state:
             claim.entered_state = self.boot
         claim.state, claim.activity, claim.entered_activity = state, activity, self.boot
-        stamp = max(self.boot, claim.changes[-1].stamp + 1e-6 if claim.changes else 1e-6)
+        stamp = max(self.boot, claim.changes[-1].stamp + 1e-6 if claim.changes else self.boot)
         change = link.Changed(claim.terms.attempt, state, activity, cause, 0, stamp)
         claim.changes = [*claim.changes[-_CHANGES_KEPT:], change]
         self.announce(claim)
@@ -147,7 +184,7 @@ class Custody:
         if ended.cause is None and ended.exit and _is_checkpoint(terms, ended):
             claim.stage = Stage.CHECKPOINTING
             if terms.rules is None:
-                self._tell(claim, link.Checkpointed(terms.attempt))
+                self._tell(claim, link.Checkpointed(terms.attempt, ended.at))
             self._transfer(claim, self._uploads(claim, checkpoint=True))
         else:
             self._return(claim, ended.cause or Cause(Who.JOB, f"The program {ended.exit}"))
@@ -165,13 +202,13 @@ class Custody:
             self._transfer(claim, claim.transfers)
         else:
             self._transfer_failed(
-                claim, transfer_cause(cargo, failure, claim.terms.dynamic_slot, self.access_point)
+                claim, transfer_cause(cargo, failure, claim.terms.dynamic_slot, claim.peer.host)
             )
 
     def transfer_broke(self, claim: Claim, reason: str) -> None:
         """The link failed, not a file. It is tried again at the next tick or on the next link."""
         claim.transferring = False
-        claim.broken_transfers += self.pool is not None
+        claim.broken_transfers += claim.is_heard()
         if claim.dropping:
             self._drop_transfers(claim)
         elif claim.broken_transfers >= _TRANSFER_TRIES:
@@ -224,6 +261,8 @@ class Custody:
         elif claim.stop is not None:
             self._return(claim, claim.stop.cause)
         elif claim.stage is Stage.CHECKPOINTING:
+            if not self._has_lease(claim):
+                return  # it may be running elsewhere; each tick looks again
             claim.stage, claim.ended = Stage.LAUNCHED, None
             self.outbox.to_starter.append(starter.Relaunch(claim.key))
             if claim.activity is Activity.SUSPENDED:
@@ -232,9 +271,9 @@ class Custody:
             self._defer_or_launch(claim)
 
     def _defer_or_launch(self, claim: Claim) -> None:
-        if claim.window and int(self.now) > claim.window[1]:
+        if claim.window and int(self.date(claim.peer)) > claim.window[1]:
             self.end_unlaunched(claim, _MISSED)
-        elif claim.window and self.now < claim.window[0]:
+        elif claim.window and self.date(claim.peer) < claim.window[0]:
             claim.stage = Stage.DEFERRED
             self.preparing(claim, "waiting for its deferral_time")
         else:
@@ -243,11 +282,16 @@ class Custody:
     def _launch(self, claim: Claim) -> None:
         launch, claim.launch = claim.launch, None
         assert launch is not None
-        if self.boot > self.renewed_at + launch.lease:
-            self.end_unlaunched(claim, _LEASE_EXPIRED)
+        if self._has_lease(claim):
+            claim.stage, note = Stage.LAUNCHED, encode(claim.terms).decode()
+            launch = replace(launch, note=note, lease=claim.terms.lease, lessor=claim.peer.key)
+            self.outbox.to_starter.append(launch)
         else:
-            claim.stage = Stage.LAUNCHED
-            self.outbox.to_starter.append(replace(launch, note=encode(claim.terms).decode()))
+            self.end_unlaunched(claim, _LEASE_EXPIRED)
+
+    def _has_lease(self, claim: Claim) -> bool:
+        since = claim.peer.renewed_at
+        return since is not None and self.boot <= since + claim.terms.lease
 
     def _return(self, claim: Claim, cause: Cause) -> None:
         claim.stage, claim.cause, claim.launch = Stage.RETURNING, cause, None
@@ -279,23 +323,24 @@ class Custody:
         return uploads
 
     def _report(self, claim: Claim) -> None:
-        claim.stage = Stage.REPORTED
-        self._ledger.vacate(claim.terms)
-        self.announce(claim)
-        self._tell_ticket(claim)
-
-    def _tell_ticket(self, claim: Claim) -> None:
         assert claim.ended and claim.cause
-        ended = claim.ended
+        claim.stage, ended, attempt = Stage.REPORTED, claim.ended, claim.terms.attempt
         ticket = Ticket(claim.cause, ended.exit, ended.usage, ended.stderr_tail)
-        if self.pool in (None, claim.terms.pool):
-            self._tell(claim, link.Ended(claim.terms.attempt, ticket, self.boot - ended.at))
+        if claim.is_heard():
+            self._ledger.vacate(claim)
+            self.announce(claim)
+            self._tell(claim, link.Ended(attempt, ticket, self.boot - ended.at))
+        elif claim.is_disowned:
+            self._ledger.vacate(claim)
+            if claim.peer.pool == claim.terms.pool:
+                self.outbox.tell(claim.peer.key, link.Belated(attempt, ticket))
+            self.acknowledged(claim)
         else:
-            self.acknowledged(claim)  # its pool is gone, and nobody else will
+            self._ledger.park(claim)
 
     def _tell(self, claim: Claim, report: link.Report) -> None:
-        if self.pool == claim.terms.pool:
-            self.outbox.to_server.append(report)
+        if claim.is_heard():
+            self.outbox.tell(claim.peer.key, report)
 
 
 def _is_news(usage: Usage, now: float, told_at: float, told: Usage) -> bool:

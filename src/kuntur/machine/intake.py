@@ -1,5 +1,6 @@
-"""Weigh the server's offers against the machine as it is now, and claim room for those that fit."""
+"""Weigh servers' offers against the machine as it is now, and claim room for those that fit."""
 
+import dataclasses
 import signal
 
 from kuntur.classad import ClassAd, EvaluationLimit, Expr
@@ -7,98 +8,122 @@ from kuntur.errors import KunturError
 from kuntur.machine import launch
 from kuntur.machine.claims import Claim, Stage, Terms, claim_key
 from kuntur.machine.custody import Custody
+from kuntur.machine.identities import NoAccountYet
 from kuntur.machine.ledger import Ledger
+from kuntur.machine.peers import Peer
 from kuntur.machine.settings import Settings, SlotSpec
-from kuntur.machine.slots import Slots
+from kuntur.machine.turns import Turns
 from kuntur.model.jobs import HoldCode
 from kuntur.model.slots import Resources, SlotKind
 from kuntur.model.tickets import Blame, Cause, Evidence, Who
-from kuntur.protocol import link
-from kuntur.protocol.api import WireAd
+from kuntur.protocol import link, starter
 from kuntur.scheduler.explain.culprits import narrowed
-from kuntur.scheduler.fit import Misfit, fit, too_costly
-from kuntur.scheduler.slot_ads import with_room
+from kuntur.scheduler.fit import Demand, Misfit, fit, too_costly
+from kuntur.scheduler.slot_ads import slot_id, with_room
 
 
 class Intake:
-    def __init__(self, custody: Custody, ledger: Ledger, slots: Slots) -> None:
+    def __init__(self, custody: Custody, ledger: Ledger, turns: Turns) -> None:
         self._custody = custody
         self._ledger = ledger
-        self._slots = slots
+        self._turns = turns
         self._awaiting_disk: list[Claim] = []
-        self._clusters: dict[int, ClassAd] = {}
-        self._costly: dict[int, tuple[set[Expr], EvaluationLimit]] = {}
+        self._litter: dict[str, str] = {}  # sandboxes of no claim that are being deleted, by key
         self._slots_cut = 0
 
-    def learn_cluster(self, cluster: int, ad: WireAd) -> None:
-        self._clusters[cluster] = ClassAd.from_wire(ad)
-
-    def forget_cluster(self, cluster: int) -> None:
-        self._clusters.pop(cluster, None)
-        self._costly.pop(cluster, None)
-
-    def forget_clusters(self) -> None:
-        self._clusters.clear()
-        self._costly.clear()
-
-    def job_ad(self, message: link.Offer | link.Describe) -> ClassAd:
-        return ClassAd.from_wire(message.ad, base=self._clusters[message.attempt.cluster])
-
-    def adopt(self, key: str, terms: Terms) -> None:
+    def adopt(self, key: str, terms: Terms, peer: Peer) -> None:
         """Take over what an earlier worker launched."""
-        self._custody.claims[key] = Claim(key, terms, Stage.LAUNCHED)
-        self._ledger.take(terms)
-        number = terms.dynamic_slot.partition("@")[0].partition("_")[2]
+        claim = self._custody.claims[key] = Claim(key, terms, Stage.LAUNCHED, peer)
+        self._ledger.take(claim)
+        number = slot_id(terms.dynamic_slot).partition("_")[2]
         self._slots_cut = max(self._slots_cut, int(number or 0))
 
-    def consider(self, offer: link.Offer, settings: Settings) -> None:
-        custody, slot = self._custody, self._slots.get(offer.slot)
-        assert custody.pool is not None
+    def consider(self, peer: Peer, offer: link.Offer, settings: Settings) -> None:
+        custody, slot = self._custody, peer.slots.get(offer.slot)
+        assert peer.pool is not None
+        key = claim_key(peer.sandbox_tag, offer.attempt)
         if slot is None:
-            self.refuse(offer, f"it has no slot {offer.slot} any more")
+            self.refuse(peer, offer, f"it has no slot {offer.slot} any more")
             return
-        job = self.job_ad(offer)
-        granted = self._grant(job, slot)
+        if key in custody.claims:  # only a server that was restored from a backup does this
+            self.refuse(peer, offer, "it still has an earlier attempt with the same number")
+            return
+        job = job_ad(peer, offer)
+        granted = self._grant(peer, job, slot)
+        if granted is None:
+            custody.outbox.tell(peer.key, link.Outbid(offer.attempt, offer.serial))
+            return
         if isinstance(granted, Misfit):
-            self.refuse(offer, granted.reason, granted.evidence)
+            self.refuse(peer, offer, granted.reason, granted.evidence)
             return
-        key = claim_key(custody.pool, offer.attempt)
         terms = Terms(
-            pool=custody.pool,
+            pool=peer.pool,
             attempt=offer.attempt,
             slot=slot.name,
             dynamic_slot=self._cut(slot),
             granted=granted,
             sandbox=f"{settings.execute}/{key}",
             kill_signal=signal.SIGTERM.value,
+            server=peer.key,
+            lease=offer.lease,
         )
-        claim = custody.claims[key] = Claim(key, terms, Stage.AWAITING_DISK, job=job)
-        self._ledger.take(terms)
-        if (problem := self._prepare(claim, job, slot, settings)) is None:
-            self._begin(claim)
-        else:
+        claim = Claim(key, terms, Stage.AWAITING_DISK, peer, job=job, is_tentative=offer.tentative)
+        problem = self._prepare(claim, job, slot, settings)
+        if isinstance(problem, NoAccountYet):
+            self.refuse(peer, offer, problem.cause)
+            return
+        custody.claims[key] = claim
+        self._ledger.take(claim)
+        self._turns.took(peer, slot_id(slot.name))
+        if problem is not None:
             reason = f"The job cannot be started as it is: {problem.cause}"
             code, remedy = HoldCode.FailedToCreateProcess, problem.remedy or ""
             custody.end_unlaunched(claim, Cause(Who.SETUP, reason, Blame.JOB, code, remedy=remedy))
+        elif claim.is_tentative:
+            custody.announce(claim)
+        else:
+            self._begin(claim)
 
-    def refuse(self, offer: link.Offer, why: str, evidence: Evidence | None = None) -> None:
+    def confirm(self, claim: Claim) -> None:
+        if claim.is_tentative:
+            claim.is_tentative = False
+            self._begin(claim)
+
+    def refuse(
+        self, peer: Peer, offer: link.Offer, why: str, evidence: Evidence | None = None
+    ) -> None:
         cause = Cause(Who.REFUSAL, f"The worker refused the job: {why}", evidence=evidence)
-        self._custody.outbox.to_server.append(link.Refused(offer.attempt, cause))
+        self._custody.outbox.tell(peer.key, link.Refused(offer.attempt, offer.serial, cause))
 
-    def sandbox_deleted(self, claim: Claim) -> None:
-        self._ledger.deleted(claim.terms)
+    def sweep(self, sandboxes: dict[str, str]) -> None:
+        """Delete these, and any that an earlier starter did not get to."""
+        self._litter |= sandboxes
+        for key, path in self._litter.items():
+            self._custody.outbox.to_starter.append(starter.Release(key, path))
+
+    def forget(self, key: str) -> None:
+        """Its sandbox is gone, or was never made."""
+        if self._litter.pop(key, None) is None:
+            self._ledger.forget(self._custody.claims.pop(key))
         waiting, self._awaiting_disk = self._awaiting_disk, []
         for waiter in waiting:
             self._begin(waiter)
 
-    def _grant(self, job: ClassAd, slot: SlotSpec) -> Resources | Misfit:
-        if closed := self._slots.closed(slot.name):
+    def is_litter(self, key: str) -> bool:
+        return key in self._litter
+
+    def _grant(self, peer: Peer, job: ClassAd, slot: SlotSpec) -> Resources | Misfit | None:
+        """None if only another server is in the way."""
+        if closed := peer.slots.closed(slot.name):
             return Misfit(closed.reason, closed.evidence or Evidence())
-        free = self._ledger.free(slot)
+        free, now = self._turns.room_for(peer, slot_id(slot.name)), self._custody.date(peer)
         try:
-            answer = fit(job, slot.ad, slot.kind, free, self._custody.now)
+            answer = fit(job, slot.ad, slot.kind, free, now)
             if isinstance(answer, Misfit):
-                return narrowed(answer, job, with_room(slot.ad, free), self._custody.now)
+                alone = self._ledger.free_of_others(slot_id(slot.name), peer.key)
+                if alone != free and isinstance(fit(job, slot.ad, slot.kind, alone, now), Demand):
+                    return None
+                return narrowed(answer, job, with_room(slot.ad, free), now)
         except EvaluationLimit as limit:
             return too_costly(limit)
         granted = answer.grant(free)
@@ -109,14 +134,17 @@ class Intake:
         self, claim: Claim, job: ClassAd, slot: SlotSpec, settings: Settings
     ) -> KunturError | None:
         """A cluster pays for runaway expressions only once."""
-        now, cluster = self._custody.now, claim.terms.attempt.cluster
-        if (known := self._costly.get(cluster)) and known[0] == _expressions(job):
+        peer, cluster = claim.peer, claim.terms.attempt.cluster
+        if (known := peer.costly.get(cluster)) and known[0] == _expressions(job):
             return known[1]
+        now = self._custody.date(peer)
+        if settings.address != peer.slots.address:
+            settings = dataclasses.replace(settings, address=peer.slots.address)
         try:
             claim.window = launch.deferral_window(job, now)
             claim.launch = launch.prepare(claim.key, claim.terms, job.copy(), slot, settings, now)
         except EvaluationLimit as limit:
-            self._costly[cluster] = _expressions(job), limit
+            peer.costly[cluster] = _expressions(job), limit
             return limit
         except KunturError as error:
             return error
@@ -125,8 +153,9 @@ class Intake:
     def _begin(self, claim: Claim) -> None:
         if claim.stage is not Stage.AWAITING_DISK:
             return
-        slot = self._slots.get(claim.terms.slot)
-        if slot is not None and self._ledger.is_waiting_for_trash(slot):
+        slot = slot_id(claim.terms.slot)
+        is_short = self._ledger.has_slot(slot) and self._ledger.is_waiting_for_trash(slot)
+        if is_short or claim.key in self._litter:
             self._awaiting_disk.append(claim)
             self._custody.preparing(
                 claim, "waiting for the disk of a sandbox that is being deleted"
@@ -139,6 +168,12 @@ class Intake:
             return slot.name
         self._slots_cut += 1
         return slot.name.replace("@", f"_{self._slots_cut}@", 1)
+
+
+def job_ad(peer: Peer, message: link.Offer | link.Describe) -> ClassAd:
+    if (cluster := peer.clusters.get(message.attempt.cluster)) is None:
+        raise link.Breach(f"it spoke of job {message.attempt.job} without its cluster's ad")
+    return ClassAd.from_wire(message.ad, base=cluster)
 
 
 def _expressions(job: ClassAd) -> set[Expr]:

@@ -11,7 +11,6 @@ suspended does not count towards retirement, and vacating begins early enough to
 
 import contextlib
 import math
-from collections.abc import Callable
 from signal import SIGKILL
 
 from msgspec.structs import replace
@@ -20,11 +19,11 @@ from kuntur.classad import ClassAd, EvaluationLimit
 from kuntur.machine.claims import Claim, Stage
 from kuntur.machine.custody import Custody
 from kuntur.machine.expressions import Expressions
-from kuntur.machine.settings import SlotSpec
 from kuntur.model.jobs import HoldCode, VacateCode
 from kuntur.model.slots import Activity, State
 from kuntur.model.tickets import Blame, Cause, Evidence, Who
 from kuntur.protocol import starter
+from kuntur.protocol.link import DrainPace
 from kuntur.scheduler import accounting
 from kuntur.scheduler.slot_ads import claimed_slot_ad
 
@@ -32,14 +31,12 @@ _PREEMPTED = VacateCode.StartdPreemptExpression
 
 
 class Policy:
-    def __init__(self, custody: Custody, slot_of: Callable[[str], SlotSpec | None]) -> None:
-        self.is_peaceful_drain = False
+    def __init__(self, custody: Custody) -> None:
         self._custody = custody
-        self._slot_of = slot_of
 
     def review(self, claim: Claim) -> None:
         """To be called each POLLING_INTERVAL."""
-        slot = self._slot_of(claim.terms.slot)
+        slot = claim.peer.slots.get(claim.terms.slot)
         if claim.stage is not Stage.LAUNCHED or claim.started_at is None or claim.job is None:
             return
         if not (claim.retiring or claim.activity is Activity.SUSPENDED or (slot and slot.policy)):
@@ -152,7 +149,8 @@ class Policy:
         self._custody.enter(claim, State.CLAIMED, activity, cause)
 
     def _end_retirement_if_due(self, claim: Claim) -> bool:
-        patient = VacateCode.StartdDraining if self.is_peaceful_drain else None
+        is_peaceful = claim.peer.drain and claim.peer.drain.pace is DrainPace.PEACEFUL
+        patient = VacateCode.StartdDraining if is_peaceful else None
         urgent = [cause for code, cause in claim.retiring.items() if code != patient]
         if not urgent:
             return False
@@ -160,8 +158,8 @@ class Policy:
         allowed = policy.number("MaxJobRetirementTime", 0)
         if claim.job is not None:
             with contextlib.suppress(EvaluationLimit):
-                own = claim.job.real("MaxJobRetirementTime", allowed, now=self._custody.now)
-                allowed = min(allowed, own)
+                now = self._custody.date(claim.peer)
+                allowed = min(allowed, claim.job.real("MaxJobRetirementTime", allowed, now=now))
         remaining = allowed - self._run_seconds(claim)
         is_due = claim.started_at is None or remaining <= self._time_to_vacate(claim, policy)
         if is_due:
@@ -187,8 +185,8 @@ class Policy:
         return self._custody.boot - claim.started_at - self._suspended_seconds(claim)
 
     def _expressions(self, claim: Claim) -> Expressions:
-        now, job, terms = self._custody.now, claim.job, claim.terms
-        slot = self._slot_of(terms.slot)
+        now, job, terms = self._custody.date(claim.peer), claim.job, claim.terms
+        slot = claim.peer.slots.get(terms.slot)
         if slot is None:  # it was configured away
             return Expressions(ClassAd(), ClassAd(), None, now)
         if job is None or not slot.policy:

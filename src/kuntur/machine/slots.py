@@ -1,7 +1,8 @@
-"""The slots as the server sees them: Unclaimed, Owner or Drained, and with the present load."""
+"""The slots as one server sees them: Unclaimed, Owner or Drained, and with the present load."""
 
 import dataclasses
 import math
+from collections.abc import Iterator
 
 from kuntur.classad import ClassAd
 from kuntur.machine.expressions import Expressions
@@ -9,41 +10,17 @@ from kuntur.machine.settings import SlotSpec
 from kuntur.model.slots import Activity, State
 from kuntur.model.tickets import Cause
 from kuntur.protocol.link import SlotAdvert
+from kuntur.scheduler.slot_ads import christen, shift_dates, slot_id
 
 _LOAD_SECONDS = 60.0  # the span of the kernel's load average
 
 
-class Slots:
+class Load:
+    """What changes all the time, on the machine as a whole."""
+
     def __init__(self) -> None:
         self.vitals: dict[str, int | float] = {}
-        self.limits = ""
-        self.drain: Cause | None = None
-        self._slots: dict[str, SlotSpec] = {}
-        self._states: dict[str, tuple[State, Activity, Cause | None]] = {}
         self._jobs_load = 0.0
-
-    def get(self, name: str) -> SlotSpec | None:
-        return self._slots.get(name)
-
-    def closed(self, name: str) -> Cause | None:
-        return self._states[name][2] if name in self._states else None
-
-    def adverts(self) -> list[SlotAdvert]:
-        extra = {"LimitsEnforcedBy": self.limits} if self.limits else {}
-        return [
-            SlotAdvert(name, slot.kind, slot.ad.to_wire() | extra, slot.capacity, self.closed(name))
-            for name, slot in self._slots.items()
-        ]
-
-    def configure(self, specs: tuple[SlotSpec, ...]) -> None:
-        """Each gets a layer of its own for what changes, and keeps that when configured again."""
-        earlier, self._slots = self._slots, {}
-        for spec in specs:
-            live = ClassAd(self.vitals, base=spec.ad)
-            if spec.name in earlier:
-                live.update(earlier[spec.name].ad.own_items())
-            self._slots[spec.name] = dataclasses.replace(spec, ad=live)
-        self._states = {name: state for name, state in self._states.items() if name in self._slots}
 
     def observe(
         self, measured: dict[str, int | float], cores_in_use: float, seconds: float
@@ -55,30 +32,84 @@ class Slots:
         ours = round(min(self._jobs_load, total), 2)
         idle_slot = {"LoadAvg": round(total - ours, 2), "CondorLoadAvg": 0.0}
         self.vitals = measured | idle_slot | {"TotalCondorLoadAvg": ours}
-        for slot in self._slots.values():
-            slot.ad.update(self.vitals)
+
+
+class Slots:
+    def __init__(self) -> None:
+        self.name = ""  # the worker's, and its address, as the server has them
+        self.address = ""
+        self.drain: Cause | None = None
+        # By id, as are the states: the server may change the rest of a slot's name.
+        self._slots: dict[str, SlotSpec] = {}
+        self._states: dict[str, tuple[State, Activity, Cause | None]] = {}
+        self._skew = 0  # by how much the dates in the ads are ahead of the machine's clock
+
+    def __iter__(self) -> Iterator[SlotSpec]:
+        return iter(self._slots.values())
+
+    def get(self, name: str) -> SlotSpec | None:
+        return self._slots.get(slot_id(name))
+
+    def closed(self, name: str) -> Cause | None:
+        state = self._states.get(slot_id(name))
+        return state[2] if state else None
+
+    def adverts(self, limits: str) -> list[SlotAdvert]:
+        extra = {"LimitsEnforcedBy": limits} if limits else {}
+        return [
+            SlotAdvert(s.name, s.kind, s.ad.to_wire() | extra, s.capacity, self.closed(s.name))
+            for s in self
+        ]
+
+    def configure(self, specs: tuple[SlotSpec, ...], vitals: dict[str, int | float]) -> None:
+        """Each gets a layer of its own for what changes, and keeps that when configured again."""
+        earlier, self._slots = self._slots, {}
+        for spec in specs:
+            live, key = ClassAd(vitals, base=spec.ad), slot_id(spec.name)
+            shift_dates(live, self._skew)
+            if key in earlier:
+                live.update(earlier[key].ad.own_items())
+            self._slots[key] = dataclasses.replace(spec, ad=live)
+        self._states = {key: state for key, state in self._states.items() if key in self._slots}
+        self.rename(self.name, self.address)
+
+    def rename(self, name: str, address: str) -> None:
+        self.name, self.address = name, address
+        for key, slot in self._slots.items():
+            self._slots[key] = dataclasses.replace(slot, name=christen(slot.ad, key, name, address))
+
+    def set_skew(self, seconds: float) -> None:
+        if abs(seconds - self._skew) > 1:
+            for slot in self:
+                shift_dates(slot.ad, round(seconds) - self._skew)
+            self._skew = round(seconds)
+
+    def observe(self, vitals: dict[str, int | float], now: float) -> None:
+        for slot in self:
+            slot.ad.update(vitals, MyCurrentTime=int(now))
 
     def review(self, now: float, *, has_jobs: bool) -> list[str]:
         """Put each slot in the state that it should be in, and describe what changed."""
         changes = []
-        for name, slot in self._slots.items():
+        for key, slot in self._slots.items():
             if not slot.kind.is_vanilla:
                 continue
             state, cause = self._due_state(slot, now)
             activity = Activity.RETIRING if state is State.DRAINED and has_jobs else Activity.IDLE
             reason = cause.reason if cause else ""
-            before = self._states.get(name)
+            before = self._states.get(key)
             if before and before[:2] == (state, activity) and slot.ad["StateReason"] == reason:
                 continue
-            self._states[name] = state, activity, cause
+            self._states[key] = state, activity, cause
             if before is None or before[0] is not state:
                 slot.ad["EnteredCurrentState"] = int(now)
             slot.ad.update(State=state.value, Activity=activity.value, StateReason=reason)
             slot.ad.update(EnteredCurrentActivity=int(now), Draining=state is State.DRAINED)
             slot.ad["IsOwner"] = state is State.OWNER
             values = cause.evidence.values if cause and cause.evidence else {}
-            details = "".join(f"; {key} is {value}" for key, value in values.items())
-            changes.append(f"{name} is {state}/{activity}" + (reason and f": {reason}{details}"))
+            details = "".join(f"; {name} is {value}" for name, value in values.items())
+            why = reason and f": {reason}{details}"
+            changes.append(f"{slot.name} is {state}/{activity}{why}")
         return changes
 
     def _due_state(self, slot: SlotSpec, now: float) -> tuple[State, Cause | None]:

@@ -71,6 +71,7 @@ class VacateCode(IntEnum):
     JobPolicyVacate = 1000
     SystemPolicyVacate = 1001
     UserVacateJob = 1004
+    ReconnectFailed = 1008
     StartdPreemptExpression = 1011
     StartdShutdown = 1013
     StartdDraining = 1014

@@ -2,29 +2,56 @@
 
 Each WebSocket frame is a list of them. A link begins with `Hello` and `Welcome`, which settle
 what each side holds, so no other message has to survive a broken link. The link itself stands for
-the pool's id and the server's epoch; a file transfer names them in a header.
+the pool's id and the server's epoch; a file transfer names it by the pass in its `Welcome`.
 
-Workers give times as "seconds ago", so that all times are on the server's clock.
+Workers give times as "seconds ago", so that all times are on the server's clock. A message that
+would do harm if it came again has a `serial`, which rises. Neither side trusts the other: the
+bounds here are checked as a frame is decoded.
 """
 
 from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
+from kuntur.errors import PoolError
 from kuntur.model.ids import AttemptId
-from kuntur.model.slots import Activity, Resources, SlotKind, State
+from kuntur.model.slots import Activity, SlotKind, State
 from kuntur.model.tickets import Cause, Ticket, Usage
 from kuntur.protocol.api import WireAd
 
 VERSION = 1
 ROUTE = "/worker/link"
 FILES_ROUTE = "/worker/files"  # then /ATTEMPT/CARGO
-EPOCH_HEADER = "Kuntur-Epoch"  # POOL:EPOCH
+PASS_HEADER = "Kuntur-Pass"
 MAX_FRAME_BYTES = 256 * 2**20
-RENEWAL_SECONDS = 5.0
+MAX_WORKER_FRAME_BYTES = 16 * 2**20
+MAX_SLOTS = 2048
+COMPANION_PREFIX = "server@"  # of the name of the worker that runs a shared pool's local jobs
+FASTEST_RENEWAL, SLOWEST_RENEWAL = 1.0, 3.0
 # Event logs and ads need an address of this form, though a personal pool opens no port.
 LOCAL_ADDRESS = "<127.0.0.1:0>"
+
+Seconds = Annotated[float, Meta(ge=-1e12, le=1e12)]
+Serial = Annotated[int, Meta(ge=0, le=2**62)]
+Name = Annotated[str, Meta(pattern=r"\A[^\s\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,300}\Z")]
+Room = Annotated[dict[str, Annotated[int, Meta(ge=0, le=2**53)]], Meta(max_length=4096)]
+RoomBySlot = Annotated[dict[str, Room], Meta(max_length=MAX_SLOTS)]  # by the part before the `@`
+
+
+class Breach(PoolError):
+    """The other end has said what no sound one would, so the link is dropped."""
+
+
+def renewal_seconds(shortest_lease: float | None) -> float:
+    if shortest_lease is None:
+        return SLOWEST_RENEWAL
+    return min(max(shortest_lease // 20, FASTEST_RENEWAL), SLOWEST_RENEWAL)
+
+
+def patience(renewal: float, *, is_local: bool) -> float:
+    """The seconds of silence that end a link. A Unix socket breaks only by closing."""
+    return 60 if is_local else 3 * renewal + 3
 
 
 class DrainPace(StrEnum):
@@ -49,22 +76,44 @@ class SlotAdvert(Struct, frozen=True):
     name: str
     kind: SlotKind
     ad: WireAd
-    capacity: Resources
+    capacity: Room
     closed: Cause | None = None
 
 
+Adverts = Annotated[list[SlotAdvert], Meta(max_length=MAX_SLOTS)]
+
+
+class Occupied(Struct, frozen=True, tag="occupied"):
+    """What other servers' jobs hold, and the free room that is kept for one whose turn it is."""
+
+    serial: Serial
+    held: RoomBySlot
+    kept: RoomBySlot
+
+
 class Hello(Struct, frozen=True, tag="hello"):
-    """`attempts` lists what the worker holds, by the id of the pool that gave it."""
+    """`attempts` lists what the worker holds, by the id of the pool that gave it.
+
+    Every version's has `version` and `name`.
+    """
 
     version: int
-    name: str
-    address: str
-    slots: list[SlotAdvert]
+    name: Name  # that it asks for
+    address: Name
+    slots: Adverts
     attempts: dict[str, list[AttemptId]]
+    lapsed: list[AttemptId]  # those of them that it ended because their leases ran out
+    key: Name  # a secret, by which the server knows it again
+    boot: Annotated[str, Meta(max_length=100)]
+    sent_at: Seconds  # as in `Renew`
+    now: Seconds  # on the clock of the dates in `slots`
+    occupied: Occupied | None = None
 
 
 class Advertise(Struct, frozen=True, tag="advertise"):
-    slots: list[SlotAdvert]
+    serial: Serial
+    slots: Adverts
+    now: Seconds
 
 
 class Vitals(Struct, frozen=True, tag="vitals"):
@@ -75,13 +124,21 @@ class Vitals(Struct, frozen=True, tag="vitals"):
 
 class Refused(Struct, frozen=True, tag="refused"):
     attempt: AttemptId
+    serial: Serial  # the offer's
     cause: Cause
+
+
+class Outbid(Struct, frozen=True, tag="outbid"):
+    """The job would have fitted, but the room is another server's."""
+
+    attempt: AttemptId
+    serial: Serial
 
 
 class Accepted(Struct, frozen=True, tag="accepted"):
     attempt: AttemptId
-    slot: str
-    granted: Resources
+    slot: Name
+    granted: Room
     sandbox: str
 
 
@@ -99,15 +156,15 @@ class Changed(Struct, frozen=True, tag="changed"):
     state: State
     activity: Activity
     cause: Cause
-    ago: float
-    stamp: float  # rises with each change, so that a repeat can be told
+    ago: Seconds
+    stamp: Seconds  # rises with each change, so that a repeat can be told
 
 
 class Started(Struct, frozen=True, tag="started"):
     """`exec` succeeded."""
 
     attempt: AttemptId
-    ago: float
+    ago: Seconds
 
 
 class Measured(Struct, frozen=True, tag="measured"):
@@ -119,6 +176,7 @@ class Checkpointed(Struct, frozen=True, tag="checkpointed"):
     """A job that transfers no files has made a checkpoint. For others, the upload says so."""
 
     attempt: AttemptId
+    stamp: Seconds
 
 
 class Ended(Struct, frozen=True, tag="ended"):
@@ -126,17 +184,27 @@ class Ended(Struct, frozen=True, tag="ended"):
 
     attempt: AttemptId
     ticket: Ticket
-    ago: float
+    ago: Seconds
+
+
+class Belated(Struct, frozen=True, tag="belated"):
+    """How an attempt ended that the server had given up on. It is only evidence."""
+
+    attempt: AttemptId
+    ticket: Ticket
 
 
 class Renew(Struct, frozen=True, tag="renew"):
-    sent_at: float  # on the worker's own clock; it comes back unread
+    sent_at: Seconds  # on the worker's own clock; it comes back unread
+    next_in: Annotated[float, Meta(ge=FASTEST_RENEWAL, le=SLOWEST_RENEWAL)]
 
 
 class Reconfigured(Struct, frozen=True, tag="reconfigured"):
     applied: list[str]
     need_restart: list[str]
     problem: str | None = None
+    request: int = 0
+    worker: str = ""  # the server fills it in
 
 
 class Peeked(Struct, frozen=True, tag="peeked"):
@@ -149,17 +217,41 @@ class Peeked(Struct, frozen=True, tag="peeked"):
     problem: str | None = None
 
 
-Report = Refused | Accepted | Preparing | Started | Changed | Measured | Checkpointed | Ended
-FromWorker = Hello | Advertise | Vitals | Renew | Reconfigured | Peeked | Report
+Report = (
+    Refused
+    | Outbid
+    | Accepted
+    | Preparing
+    | Started
+    | Changed
+    | Measured
+    | Checkpointed
+    | Ended
+    | Belated
+)
+FromWorker = Hello | Advertise | Occupied | Vitals | Renew | Reconfigured | Peeked | Report
 
 
 class Welcome(Struct, frozen=True, tag="welcome"):
     """The worker must stop this pool's attempts that are not in `wanted`."""
 
-    pool: str
+    pool: Name
     epoch: int
     host: str
     wanted: list[AttemptId]
+    name: Name  # the worker's, in this pool
+    address: Name
+    is_local: bool
+    transfer_pass: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{0,100}\Z")]
+    sent_at: Seconds  # the hello's
+    now: Seconds
+    serial: Serial  # any up to this one is from an earlier link
+
+
+class Dismiss(Struct, frozen=True, tag="dismiss"):
+    """Why the server ends the link. Every version must be able to read this."""
+
+    reason: str
 
 
 class ShareCluster(Struct, frozen=True, tag="share_cluster"):
@@ -174,11 +266,29 @@ class ForgetCluster(Struct, frozen=True, tag="forget_cluster"):
 
 
 class Offer(Struct, frozen=True, tag="offer"):
-    """`ad` is what the job has beyond its cluster's ad."""
+    """`ad` is what the job has beyond its cluster's ad.
+
+    A `tentative` one does not begin before `Confirm`, and lapses with the link. So if it is never
+    answered, the server need not wait out a lease.
+    """
 
     attempt: AttemptId
     slot: str
     ad: WireAd
+    serial: Serial
+    lease: Annotated[float, Meta(ge=1, le=2**31)]
+    tentative: bool = False
+
+
+class Confirm(Struct, frozen=True, tag="confirm"):
+    attempt: AttemptId
+
+
+class Want(Struct, frozen=True, tag="want"):
+    """What the server's next job needs of each slot that it is waiting for."""
+
+    serial: Serial
+    room: RoomBySlot
 
 
 class Stop(Struct, frozen=True, tag="stop"):
@@ -186,8 +296,8 @@ class Stop(Struct, frozen=True, tag="stop"):
 
     attempt: AttemptId
     cause: Cause
-    signal: int
-    grace: float | None  # None: as long as the machine allows
+    signal: Annotated[int, Meta(ge=1, le=64)]
+    grace: Annotated[float, Meta(ge=0, le=1e19)] | None  # None: as long as the machine allows
 
 
 class Pause(Struct, frozen=True, tag="pause"):
@@ -196,6 +306,7 @@ class Pause(Struct, frozen=True, tag="pause"):
     attempt: AttemptId
     paused: bool
     cause: Cause
+    serial: Serial = 0
 
 
 class Displace(Struct, frozen=True, tag="displace"):
@@ -217,11 +328,12 @@ class Describe(Struct, frozen=True, tag="describe"):
 
 
 class Drain(Struct, frozen=True, tag="drain"):
-    """Take no more jobs and clear the machine at this pace; or, with none, go back to work."""
+    """Take no more of this server's jobs, and end those here at this pace. None: resume."""
 
     pace: DrainPace | None
     reason: str = ""
     resume: bool = False  # go back to work by itself once it is empty
+    serial: Serial = 0
 
 
 class Peek(Struct, frozen=True, tag="peek"):
@@ -230,8 +342,8 @@ class Peek(Struct, frozen=True, tag="peek"):
     request: int
     attempt: AttemptId
     stream: Literal["stdout", "stderr"]
-    offset: int
-    max_bytes: int
+    offset: Annotated[int, Meta(ge=-(2**62), le=2**62)]
+    max_bytes: Annotated[int, Meta(ge=0, le=MAX_WORKER_FRAME_BYTES // 4)]
 
 
 class Acknowledge(Struct, frozen=True, tag="acknowledge"):
@@ -241,11 +353,12 @@ class Acknowledge(Struct, frozen=True, tag="acknowledge"):
 
 
 class Renewed(Struct, frozen=True, tag="renewed"):
-    sent_at: float
+    sent_at: Seconds
+    now: Seconds
 
 
 class Reconfigure(Struct, frozen=True, tag="reconfigure"):
-    pass
+    request: int = 0
 
 
 class Retire(Struct, frozen=True, tag="retire"):
@@ -256,7 +369,10 @@ ToWorker = (
     Welcome
     | ShareCluster
     | ForgetCluster
+    | Dismiss
     | Offer
+    | Confirm
+    | Want
     | Stop
     | Pause
     | Displace

@@ -67,11 +67,16 @@ def note_claim(ad: ClassAd, slot: str, address: str, granted: Resources, now: fl
     increase(ad, "NumShadowStarts")
     increase(ad, "JobRunCount")
     if "Cpus" in granted:
-        ad["RemoteHost"] = slot
         ad["RemoteSlotID"] = 1
         ad["StartdIpAddr"] = address
-        ad["LastMatchTime"] = second
+        ad["LastMatchTime"] = ad["LastJobLeaseRenewal"] = second
         increase(ad, "NumJobMatches")
+    note_slot(ad, slot, granted)
+
+
+def note_slot(ad: ClassAd, slot: str, granted: Resources) -> None:
+    if "Cpus" in granted:
+        ad["RemoteHost"] = slot
         for name, amount in amounts(granted).items():
             ad[f"{name}Provisioned"] = amount
         for name, ids in devices(granted).items():

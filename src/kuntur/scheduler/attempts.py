@@ -3,8 +3,12 @@
     offered -> accepted -> started -> ended -> (outputs renamed) -> concluded
 
 Any step but the first may be missed or reported twice, so each handler can be repeated, and a
-report on anything but a job's present attempt changes nothing.
+report on anything but a job's present attempt changes nothing. An offer that is known
+never to have begun, as one that lost a race, is withdrawn: it leaves no ticket, and the job's next
+attempt has its number.
 """
+
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -13,26 +17,30 @@ from kuntur.errors import KunturError
 from kuntur.formats.match_macros import expand_match_macros, has_match_macros
 from kuntur.model.events import TransferStage
 from kuntur.model.ids import AttemptId
+from kuntur.model.slots import Resources
 from kuntur.model.tickets import Blame, Cause, Ticket, Who
 from kuntur.model.transfers import Rename, TransferFailure
 from kuntur.protocol import link
 from kuntur.protocol.api import WireAd
-from kuntur.scheduler import accounting
+from kuntur.scheduler import accounting, leases, match_log, vetting
 from kuntur.scheduler.health import Health
 from kuntur.scheduler.jobs import Attempt, Cluster, Job
+from kuntur.scheduler.leases import lease_seconds as lease_seconds
 from kuntur.scheduler.lifecycle import Lifecycle
 from kuntur.scheduler.matchmaker import Match, Matchmaker
 from kuntur.scheduler.milestones import Milestones
 from kuntur.scheduler.outcomes import Outcomes
 from kuntur.scheduler.queue import Queue
 from kuntur.scheduler.roster import Roster, Worker
-from kuntur.scheduler.slot_ads import with_room
+from kuntur.scheduler.slot_ads import slot_id, with_room
 from kuntur.scheduler.transfer_causes import transfer_cause
 
-_DEFAULT_LEASE_SECONDS = 2400
-_SHORTEST_LEASE_SECONDS = 20
-# The starter kills first: its clock may run slow, and killing takes a moment.
-_LEASE_MARGIN, _LEASE_GRACE_SECONDS = 1.05, 5.0
+_SURE_SECONDS = 1.0  # a worker that has been quiet for longer may have vanished
+_MOST_REPEATS = 10  # in case it is this job that brings the worker down
+
+_UNDELIVERED = Cause(Who.REFUSAL, "The offer did not reach the worker")
+_OUTBID = Cause(Who.REFUSAL, "Another server has the room")
+_FORGOTTEN = Cause(Who.MACHINE, "The worker restarted without the job", Blame.UNCLEAR)
 
 
 class Attempts:
@@ -46,7 +54,8 @@ class Attempts:
         host: str,
     ) -> None:
         self._host = host
-        self.steady = 0.0  # a clock that never jumps, and reads 0 when the server starts
+        self.leases = leases.Leases(queue)
+        self.match_log = match_log.new_match_log()
         self._queue = queue
         self._roster = roster
         self._matchmaker = matchmaker
@@ -55,8 +64,20 @@ class Attempts:
         self._milestones = Milestones(queue, lifecycle)
         self._health = health
         self._placed: dict[str, dict[Job, Attempt]] = {}  # by worker, until the ticket is in
-        self._heard: dict[str, float] = {}
         self._plain_clusters: dict[Cluster, bool] = {}  # has its ad no $$() macro?
+        lifecycle.on_forced = self._give_up_if_away
+
+    @property
+    def steady(self) -> float:
+        return self.leases.steady
+
+    def hosts(self) -> Iterator[str]:
+        """The workers that have attempts, whether connected or not."""
+        return (name for name, placed in self._placed.items() if placed)
+
+    def forget_worker(self, name: str) -> None:
+        self._placed.pop(name, None)
+        self.leases.forget(name)
 
     def on(self, worker_name: str) -> dict[Job, Attempt]:
         return self._placed.setdefault(worker_name, {})
@@ -74,6 +95,7 @@ class Attempts:
         if attempt.ticket is None:
             self.on(attempt.worker)[job] = attempt
             self._matchmaker.shares.charge(job, attempt)
+            self._out_of_contact(job, attempt, leases.SERVER_RESTARTED)
         else:
             self._queue.changes.publish.append((job.attempt_id(), attempt.outputs))
 
@@ -103,82 +125,107 @@ class Attempts:
             slot=slot.name,
             requested=match.requested,
             granted=match.granted,
-            lease=lease_seconds(job.ad),
+            lease=leases.lease_of(job, now),
             offered_at=now,
             expanded=expanded,
+            charge=match.charge,
+            is_tentative=not worker.is_local and self.leases.silence(worker.name) > _SURE_SECONDS,
+            boot=worker.boot,
+            is_remote=not worker.is_local,
         )
         job.cluster.attempts += 1
         self._take_slot(job, job.attempt)
-        self._share(worker, job.cluster)
-        self._send(worker, link.Offer(job.attempt_id(), slot.name, describe(job).ad))
+        self._send_offer(worker, job, job.attempt)
         if "Cpus" in match.granted:
             job.ad["RemoteHost"] = slot.name
         self._queue.changed(job)
 
-    def reconcile(self, worker: Worker, held: list[AttemptId]) -> list[AttemptId]:
-        """Settle what a worker that has just connected holds. Returns what it should keep."""
-        self.heard_from(worker)
-        held_ids = set(held)
-        for job, attempt in list(self.on(worker.name).items()):
-            if job.attempt_id() in held_ids:
-                continue
-            if attempt.dynamic_slot is None:
-                cause = Cause(Who.REFUSAL, "The offer did not reach the worker")
-            else:
-                cause = Cause(Who.MACHINE, "The worker restarted without the job", Blame.UNCLEAR)
-            self._lose(job, attempt, cause)
-        return [job.attempt_id() for job in self.on(worker.name)]
+    def reconcile(self, worker: Worker, held: list[AttemptId], lapsed: list[AttemptId]) -> set[Job]:
+        """Settle what a worker that has just connected holds. Returns what to offer it again.
 
-    def repeat_orders(self, worker: Worker) -> None:
+        Those are the attempts that it never launched: its starter's journal would have them.
+        """
+        held_ids, lapsed_ids, missing = set(held), set(lapsed), set()
+        for job, attempt in list(self.on(worker.name).items()):
+            if job.attempt_id() not in held_ids:
+                is_unbegun = attempt.started_at is None and attempt.boot == worker.boot != ""
+                if not is_unbegun or attempt.stop or attempt.times_repeated >= _MOST_REPEATS:
+                    self._lose(job, attempt, _FORGOTTEN if attempt.dynamic_slot else _UNDELIVERED)
+                    continue
+                missing.add(job)
+            attempt.address = worker.address
+            if job.attempt_id() not in lapsed_ids:
+                self.leases.regained(job, attempt)
+        for attempt_id in held:  # a queue from a backup has not counted that far
+            job = self._queue.find(attempt_id.job)
+            if job and job.attempt is None and 0 < attempt_id.number - job.attempts < 10_000:
+                job.attempts = attempt_id.number
+        return missing
+
+    def repeat_orders(self, worker: Worker, missing: set[Job]) -> None:
         """Say on a new link all that the last may have lost, or a new worker cannot know."""
         for job, attempt in self.on(worker.name).items():
+            if job in missing:
+                attempt.times_repeated += 1
+                self._send_offer(worker, job, attempt)
+                continue
             self._share(worker, job.cluster)
-            for order in (describe(job), attempt.pause, attempt.stop):
-                if order is not None:
-                    self._send(worker, order)
+            self._send(worker, describe(job))
+            if attempt.pause is not None:
+                self._send(worker, replace(attempt.pause, serial=self._roster.next_serial()))
+            if attempt.stop is not None:
+                self._send(worker, attempt.stop)
 
-    def heard_from(self, worker: Worker) -> None:
-        self._heard[worker.name] = self.steady
+    def link_lost(self, worker_name: str) -> None:
+        for job, attempt in list(self.on(worker_name).items()):
+            self._out_of_contact(job, attempt, leases.LINK_BROKE)
+
+    def has_expired(self, worker_name: str) -> bool:
+        return any(self.leases.expired(worker_name, self.on(worker_name)))
 
     def expire_leases(self) -> None:
+        self.leases.tick()
         for name, placed in self._placed.items():
-            silence = self.steady - self._heard.get(name, 0.0) - _LEASE_GRACE_SECONDS
-            if silence < _SHORTEST_LEASE_SECONDS:
-                continue
-            for job, attempt in list(placed.items()):
-                if silence > attempt.lease * _LEASE_MARGIN:
-                    reason = f"{name} was out of contact for longer than the job's lease"
-                    self._lose(job, attempt, Cause(Who.LEASE, reason, Blame.UNCLEAR))
+            for job, attempt in list(self.leases.expired(name, placed)):
+                self._lose(job, attempt, leases.expiry(attempt))
 
     def report(self, worker: Worker, message: link.Report) -> None:
+        """Raises `link.Breach`, with nothing changed, for what no sound worker says."""
         job = self.current(message.attempt)
-        if job is None or job.attempt is None or job.attempt.worker != worker.name:
-            if isinstance(message, link.Ended):
-                self._queue.changes.late_reports[message.attempt] = message.ticket
-                self._send(worker, link.Acknowledge(message.attempt))
+        attempt = job.attempt if job else None
+        is_ours = attempt is not None and attempt.worker == worker.name
+        if job is None or attempt is None or not is_ours or isinstance(message, link.Belated):
+            self._stray(worker, message)
             return
-        attempt = job.attempt
         match message:
-            case link.Refused(cause=cause):
-                self._lose(job, attempt, cause)
-                job.refusals += 1
-                self._matchmaker.back_off(job, self.steady)
-            case link.Accepted() if attempt.dynamic_slot is None:
-                self._accepted(worker, job, attempt, message)
-            case link.Preparing(step=step):
-                attempt.step = step
+            case link.Refused() | link.Outbid():
+                if message.serial == attempt.serial != 0:
+                    self._declined(worker, job, attempt, message)
+            case link.Accepted():
+                if attempt.serial or attempt.dynamic_slot is None:
+                    self._accepted(worker, job, attempt, message)
+            case _ if attempt.dynamic_slot is None:
+                raise link.Breach(f"it reported on job {job.id} before it accepted that")
+            case link.Preparing(step=step) if attempt.started_at is None:
+                attempt.step = vetting.sound_text(step)
             case link.Started(ago=ago) if attempt.started_at is None:
                 self._health.started(worker.name)
                 self._milestones.started(job, attempt, self._when(attempt, ago))
-            case link.Changed(ago=ago) if message.stamp > attempt.last_change:
-                self._milestones.changed(job, attempt, message, self._when(attempt, ago))
+            case link.Changed(ago=ago) if _is_later(message.stamp, attempt.last_change):
+                change = replace(message, cause=vetting.sound_cause(message.cause))
+                self._milestones.changed(job, attempt, change, self._when(attempt, ago))
             case link.Measured(usage=usage):
-                self._milestones.measured(job, attempt, usage)
-            case link.Checkpointed():
+                if vetting.sound_usage(usage).peak_memory_kib >= attempt.usage.peak_memory_kib:
+                    self._milestones.measured(job, attempt, usage)
+            case link.Checkpointed() if _is_later(message.stamp, attempt.last_checkpoint):
+                attempt.last_checkpoint = message.stamp
                 self.note_checkpoint(message.attempt)
             case link.Ended(ticket=ticket, ago=ago):
+                ticket = replace(vetting.sound_ticket(ticket), when=self._when(attempt, ago))
+                if ticket.cause.who is Who.LEASE:  # however it was noticed first, it reads the same
+                    ticket = replace(ticket, cause=leases.expiry(attempt))
                 self._send(worker, link.Acknowledge(message.attempt))
-                self._ended(job, attempt, replace(ticket, when=self._when(attempt, ago)))
+                self._ended(job, attempt, ticket)
 
     def note_transfer(self, attempt_id: AttemptId, stage: TransferStage, size: int = 0) -> None:
         if (job := self.current(attempt_id)) and job.attempt:
@@ -193,11 +240,13 @@ class Attempts:
         if (job := self.current(attempt_id)) and job.attempt:
             self._milestones.checkpoint(job, job.attempt)
 
-    def note_outputs(self, attempt_id: AttemptId, outputs: list[Rename]) -> None:
+    def note_outputs(
+        self, attempt_id: AttemptId, outputs: list[Rename], failure: TransferFailure | None = None
+    ) -> None:
         """These wait beside their targets, for the attempt's ticket."""
         if (job := self.current(attempt_id)) and job.attempt:
             self._queue.changes.discard += job.attempt.outputs  # of an upload whose answer was lost
-            job.attempt.outputs = outputs
+            job.attempt.outputs, job.attempt.upload_failure = outputs, failure
             self._queue.changed(job)
         else:
             self._queue.changes.discard += outputs
@@ -205,13 +254,15 @@ class Attempts:
     def published(self, attempt_id: AttemptId, failure: TransferFailure | None) -> None:
         job = self._queue.find(attempt_id.job)
         assert job and job.attempt and job.attempt.ticket
-        ticket = job.attempt.ticket
-        if failure is not None and ticket.cause.who is Who.JOB:
-            slot = job.attempt.dynamic_slot or job.attempt.slot
-            ticket = replace(
-                ticket, cause=transfer_cause(link.Cargo.OUTPUTS, failure, slot, self._host)
-            )
-        self._outcomes.conclude(job, ticket)
+        self._outcomes.conclude(job, self._unless_failed(job.attempt, job.attempt.ticket, failure))
+
+    def _unless_failed(
+        self, attempt: Attempt, ticket: Ticket, failure: TransferFailure | None
+    ) -> Ticket:
+        if failure is None or ticket.cause.who is not Who.JOB:
+            return ticket
+        slot = attempt.dynamic_slot or attempt.slot
+        return replace(ticket, cause=transfer_cause(link.Cargo.OUTPUTS, failure, slot, self._host))
 
     def _expand_macros(self, match: Match) -> WireAd:
         ad, cluster = match.job.ad, match.job.cluster
@@ -224,33 +275,112 @@ class Attempts:
         ad.update(records)
         return ClassAd(expanded).to_wire()
 
+    def _send_offer(self, worker: Worker, job: Job, attempt: Attempt) -> None:
+        self._share(worker, job.cluster)
+        attempt.serial, told = self._roster.next_serial(), describe(job)
+        terms = attempt.serial, attempt.lease, attempt.is_tentative
+        self._send(worker, link.Offer(told.attempt, attempt.slot, told.ad, *terms))
+        self._log_match("offered", job, attempt.slot, attempt.granted)
+
     def _accepted(self, worker: Worker, job: Job, attempt: Attempt, message: link.Accepted) -> None:
-        attempt.dynamic_slot, attempt.sandbox = message.slot, message.sandbox
-        if message.granted != attempt.granted:
+        vetting.check_acceptance(message, attempt.slot)
+        slot = worker.slots.get(attempt.slot)
+        # Since an offer on an earlier link, the slot may have changed past checking.
+        if message.granted != attempt.granted and slot and attempt.serial > worker.first_serial:
+            vetting.check_grant(message.granted, slot.kind, slot.capacity)
             self._free_slot(job, attempt)
             attempt.granted = message.granted
             self._take_slot(job, attempt)
+        name, is_first = f"{slot_id(message.slot)}@{worker.name}", attempt.dynamic_slot is None
+        attempt.dynamic_slot, attempt.sandbox, attempt.serial = name, message.sandbox, 0
+        if attempt.is_tentative:
+            attempt.is_tentative = False
+            self._send(worker, link.Confirm(message.attempt))
         job.refusals = 0
-        accounting.note_claim(
-            job.ad, message.slot, attempt.address, attempt.granted, attempt.offered_at
-        )
-        if "Cpus" in attempt.granted and (slot := worker.slots.get(attempt.slot)):
-            dynamic = with_room(slot.ad, attempt.granted)
-            dynamic["Name"] = message.slot
-            accounting.note_machine(job.ad, dynamic, self._queue.now)
+        if is_first:
+            accounting.note_claim(job.ad, name, worker.address, attempt.granted, attempt.offered_at)
+            if "Cpus" in attempt.granted and slot:
+                dynamic = with_room(slot.ad, attempt.granted)
+                dynamic["Name"] = name
+                accounting.note_machine(job.ad, dynamic, self._queue.now)
+        else:
+            accounting.note_slot(job.ad, name, attempt.granted)
+        self._log_match("accepted", job, name, attempt.granted)
         self._queue.changed(job)
+
+    def _declined(
+        self, worker: Worker, job: Job, attempt: Attempt, message: link.Refused | link.Outbid
+    ) -> None:
+        if isinstance(message, link.Outbid):
+            self._log_match("outbid", job, attempt.slot, _OUTBID.reason)
+            self._roster.lost_race(worker, attempt.serial)
+            self._withdraw(job, attempt, _OUTBID)
+            return
+        said = vetting.sound_cause(message.cause)
+        self._log_match("refused", job, attempt.slot, said.reason)
+        self._lose(job, attempt, Cause(Who.REFUSAL, said.reason, evidence=said.evidence))
+        job.refusals += 1
+        self._matchmaker.back_off(job, self.steady)
+
+    def _stray(self, worker: Worker, message: link.Report) -> None:
+        if isinstance(message, link.Ended | link.Belated):
+            vetting.check_attempt(message.attempt)
+            ticket = replace(vetting.sound_ticket(message.ticket), worker=worker.name)
+            self._queue.changes.late_reports[message.attempt] = ticket
+            if isinstance(message, link.Ended):
+                self._send(worker, link.Acknowledge(message.attempt))
+
+    def _out_of_contact(self, job: Job, attempt: Attempt, reason: str) -> None:
+        if attempt.is_tentative:
+            self._log_match("withdrawn", job, attempt.slot, "The worker went away first")
+            self._withdraw(job, attempt, _UNDELIVERED)
+        elif attempt.is_forced:
+            self._give_up_if_away(job)
+        else:
+            self.leases.lost(job, attempt, reason)
+
+    def _give_up_if_away(self, job: Job) -> None:
+        """The job runs nowhere else after this. Its lease, or the worker's return, ends it."""
+        attempt = job.attempt
+        is_away = attempt is not None and attempt.worker not in self._roster.workers
+        if is_away and attempt and attempt.stop and not attempt.ticket:
+            self._lose(job, attempt, attempt.stop.cause)
+
+    def _withdraw(self, job: Job, attempt: Attempt, cause: Cause) -> None:
+        if attempt.dynamic_slot or attempt.stop:
+            self._lose(job, attempt, cause)  # something is on record already
+            return
+        self._unplace(job, attempt)
+        job.attempt = None
+        job.attempts -= 1
+        job.cluster.attempts -= 1
+        job.ad.pop("RemoteHost", None)
+        self._queue.changed(job)
+
+    def _log_match(
+        self, outcome: match_log.Outcome, job: Job, slot: str, detail: Resources | str
+    ) -> None:
+        self.match_log.append(
+            match_log.Entry(
+                self._queue.now, outcome, job.attempt_id(), job.cluster.user, slot, detail
+            )
+        )
 
     def _ended(self, job: Job, attempt: Attempt, ticket: Ticket) -> None:
         self._unplace(job, attempt)
+        self.leases.ended(job, attempt, ticket)
+        moments = attempt.moments
+        if attempt.absences:
+            moments = sorted([*moments, *attempt.absences], key=lambda moment: moment.when)
         ticket = replace(
-            ticket,
+            self._unless_failed(attempt, ticket, attempt.upload_failure),
             worker=attempt.worker,
             attempt=attempt.number,
             slot=attempt.dynamic_slot or attempt.slot,
             granted=attempt.granted,
             offered_at=attempt.offered_at,
             started_at=attempt.started_at,
-            moments=attempt.moments,
+            moments=moments,
         )
         self._health.ended(job, ticket)
         self._milestones.log_growth(job, attempt, ticket.usage)
@@ -277,7 +407,7 @@ class Attempts:
     def _free_slot(self, job: Job, attempt: Attempt) -> None:
         self._matchmaker.shares.discharge(job, attempt)
         self._roster.give_back(attempt.worker, attempt.slot, attempt.granted)
-        self._matchmaker.room_was_freed()
+        self._matchmaker.room_was_freed(self._roster.workers.get(attempt.worker))
 
     def _when(self, attempt: Attempt, ago: float) -> float:
         """A worker's time on our clock, and never before what led to it."""
@@ -299,9 +429,5 @@ def describe(job: Job) -> link.Describe:
     return link.Describe(job.attempt_id(), ad, job.attempt.activity)
 
 
-def lease_seconds(ad: ClassAd) -> float:
-    """Read without evaluating, so that the server and the worker cannot disagree."""
-    stored = ad.get("JobLeaseDuration")
-    if isinstance(stored, int | float) and 0 < stored < 2**31:
-        return max(stored, _SHORTEST_LEASE_SECONDS)
-    return _DEFAULT_LEASE_SECONDS
+def _is_later(stamp: float, last: float | None) -> bool:
+    return last is None or stamp > last

@@ -14,7 +14,7 @@ from kuntur.model.ids import AttemptId, JobId
 from kuntur.model.jobs import Status
 from kuntur.model.slots import Activity, Resources, State
 from kuntur.model.tickets import Moment, Ticket, Usage
-from kuntur.model.transfers import Rename
+from kuntur.model.transfers import Rename, TransferFailure
 from kuntur.protocol.api import JobsLine, WireAd
 from kuntur.protocol.codec import Decoder
 from kuntur.protocol.link import Pause, Stop
@@ -68,18 +68,34 @@ class Attempt(Struct, omit_defaults=True):
     state: State = State.CLAIMED
     activity: Activity = Activity.IDLE
     moments: list[Moment] = []  # the changes of those two after the start
-    last_change: float = 0.0  # the worker's stamp on the latest
+    last_change: float | None = None  # the worker's stamp on the latest
+    last_checkpoint: float | None = None  # and on the latest of those
     stop: Stop | None = None
     pause: Pause | None = None  # a user's order, for as long as it must be repeated on a new link
     postponed: list[JobEvent] = []  # what must follow the attempt's end in the event log
     ticket: Ticket | None = None  # set while `outputs` are being renamed
     outputs: list[Rename] = []
+    upload_failure: TransferFailure | None = None  # as the server saw it
     charge: Charge | None = None
+    serial: int = 0  # of the offer, until that is answered
+    is_tentative: bool = False  # the worker does not begin before the server confirms
+    times_repeated: int = 0  # the offer, to a worker that came back without it
+    boot: str = ""  # the worker's, at the offer
+    is_remote: bool = False
+    is_forced: bool = False  # removed by force, so nobody waits for a worker that is away
+    lost_at: float | None = None  # since when it is out of contact
+    is_loss_logged: bool = False
+    absences: list[Moment] = []  # when contact was lost and regained
 
     @property
     def is_overruled(self) -> bool:
         """Has a hold or a removal decided the job's next status, however this ends?"""
         return self.stop is not None and not self.stop.cause.is_eviction
+
+    @property
+    def is_logged(self) -> bool:
+        """Once the log says that a policy held the job, it must not show the job going on."""
+        return not self.is_overruled or bool(self.postponed)
 
 
 class JobState(Struct, omit_defaults=True):

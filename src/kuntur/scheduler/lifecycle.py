@@ -8,12 +8,14 @@ is not matched again, and does not leave the queue, until that attempt has its t
 """
 
 import signal
+from collections.abc import Callable
 
 from kuntur.model import events
 from kuntur.model.jobs import Status
 from kuntur.model.tickets import Cause, Moment, Who
 from kuntur.protocol.link import Pause, Stop, ToWorker
 from kuntur.scheduler import accounting
+from kuntur.scheduler.damage import lasting_damage
 from kuntur.scheduler.jobs import Job, abridged
 from kuntur.scheduler.policy import Ruling, Step
 from kuntur.scheduler.queue import Queue
@@ -22,6 +24,7 @@ from kuntur.scheduler.roster import Roster
 
 class Lifecycle:
     def __init__(self, queue: Queue, roster: Roster) -> None:
+        self.on_forced: Callable[[Job], None] = lambda job: None
         self._queue = queue
         self._roster = roster
 
@@ -55,6 +58,8 @@ class Lifecycle:
         job.setbacks = 0
         self._announce(job, events.Released(job.id, self._queue.now, reason), after_attempt=False)
         self._queue.changed(job)
+        if damage := lasting_damage(job.ad):
+            self.hold(job, damage)
 
     def remove(self, job: Job, cause: Cause) -> None:
         if job.status is Status.HELD:
@@ -79,6 +84,9 @@ class Lifecycle:
             self._queue.retire(job)
         else:
             self.remove(job, cause)
+        if job.attempt is not None:
+            job.attempt.is_forced = True
+            self.on_forced(job)
 
     def vacate(self, job: Job, cause: Cause, *, fast: bool) -> None:
         """Send it back to the queue. It stays Running until its attempt has ended."""
@@ -91,7 +99,7 @@ class Lifecycle:
     def pause(self, job: Job, cause: Cause, *, paused: bool) -> None:
         """Suspend it or let it continue. Its status follows when the worker has done so."""
         assert job.attempt is not None
-        job.attempt.pause = Pause(job.attempt_id(), paused, cause)
+        job.attempt.pause = Pause(job.attempt_id(), paused, cause, self._roster.next_serial())
         self.tell_worker(job, job.attempt.pause)
         self._queue.changed(job)
 

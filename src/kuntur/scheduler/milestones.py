@@ -14,7 +14,13 @@ from kuntur.scheduler.jobs import Attempt, Job, abridged
 from kuntur.scheduler.lifecycle import Lifecycle
 from kuntur.scheduler.queue import Queue
 
+_QUEUES = {
+    TransferStage.INPUT_STARTED: TransferStage.INPUT_QUEUED,
+    TransferStage.OUTPUT_STARTED: TransferStage.OUTPUT_QUEUED,
+}
 _TRANSFER_DATES = {
+    TransferStage.INPUT_QUEUED: ("TransferInQueued",),
+    TransferStage.OUTPUT_QUEUED: ("TransferOutQueued",),
     TransferStage.INPUT_STARTED: ("TransferInStarted", "JobCurrentStartTransferInputDate"),
     TransferStage.INPUT_FINISHED: ("TransferInFinished", "JobCurrentFinishTransferInputDate"),
     TransferStage.OUTPUT_STARTED: ("TransferOutStarted", "JobCurrentStartTransferOutputDate"),
@@ -31,14 +37,19 @@ class Milestones:
         if stage <= attempt.transfer_stage:
             return  # a repeat, after a broken link
         now = self._queue.now
-        attempt.transfer_stage = stage.value
+        queue = _QUEUES.get(stage)
+        was_queued, attempt.transfer_stage = attempt.transfer_stage == queue, stage.value
         if stage is TransferStage.INPUT_FINISHED:
             attempt.bytes_in = size
         else:
             attempt.bytes_out += size
         job.ad.update(dict.fromkeys(_TRANSFER_DATES[stage], int(now)))
         host = attempt.address if stage is TransferStage.INPUT_STARTED else ""
-        self._record(job, attempt, events.FileTransfer(job.id, now, stage, host))
+        event = events.FileTransfer(job.id, now, stage, host)
+        if queue is not None and was_queued:
+            since = job.integer(_TRANSFER_DATES[queue][0], int(now), now)
+            event = replace(event, queue_seconds=int(now) - since)
+        self._record(job, attempt, event)
         self._queue.changed(job)
 
     def started(self, job: Job, attempt: Attempt, when: float) -> None:
@@ -95,6 +106,5 @@ class Milestones:
         self._queue.changed(job)
 
     def _record(self, job: Job, attempt: Attempt, event: events.JobEvent) -> None:
-        """Once the log says that a policy held the job, it must not show the job going on."""
-        if not attempt.is_overruled or attempt.postponed:
+        if attempt.is_logged:
             self._queue.record(job, event)

@@ -1,31 +1,50 @@
 """The server's view of its workers' slots. It is only a view: a worker may refuse any offer."""
 
-from collections.abc import Iterable, Iterator
+import itertools
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
+from typing import NamedTuple
 
-from kuntur.classad import ClassAd, Expr
+from kuntur.classad import ClassAd, EvaluationLimit, Expr
 from kuntur.model.jobs import VacateCode
 from kuntur.model.slots import Resources, SlotKind, amounts
 from kuntur.model.tickets import Cause
+from kuntur.protocol import link
 from kuntur.protocol.link import SlotAdvert
 from kuntur.scheduler.booking import Booking
+from kuntur.scheduler.slot_ads import christen, shift_dates, slot_id
+from kuntur.scheduler.vetting import sound_cause
 
 LANES = (SlotKind.SCHEDULER, SlotKind.LOCAL, SlotKind.PARTITIONABLE)
 """Jobs line up for one of these. Static slots serve the same line as partitionable ones."""
+
+_MOST_LOSSES = 200  # of races for one worker, in a second
+
+
+class Origin(NamedTuple):
+    """What the server itself knows of a new link."""
+
+    number: int  # rises in the order in which links were opened
+    address: str | None  # None: it came through the Unix socket
+    transfer_pass: str = ""
 
 
 class Slot:
     """Made anew for each advertisement, so whatever is cached for one stays true."""
 
-    def __init__(self, worker: "Worker", advert: SlotAdvert) -> None:
+    def __init__(self, worker: "Worker", advert: SlotAdvert, skew: int = 0) -> None:
         self.worker = worker
-        self.name = advert.name
         self.kind = advert.kind
         self.lane = SlotKind.PARTITIONABLE if self.kind.is_vanilla else self.kind
         self.ad = ClassAd.from_wire(advert.ad)
+        self.name = christen(self.ad, slot_id(advert.name), worker.name, worker.address)
+        shift_dates(self.ad, skew)
         self.capacity = advert.capacity
-        self.free = dict(advert.capacity)
+        self.free = dict(advert.capacity)  # less the next two
+        self.foreign: Resources = {}  # what other servers' jobs hold
+        self.withheld: Resources = {}  # what the worker keeps for another server
         self.kept_for: float | None = None  # the least Rank that may have what is free
-        self._closed = advert.closed
+        self._closed = advert.closed and sound_cause(advert.closed)
         self._scarce = "Cpus" if self.kind.is_vanilla else "Jobs"  # every job takes some of it
 
     @property
@@ -34,7 +53,7 @@ class Slot:
         return self._closed or self.worker.set_aside
 
     def has_room(self) -> bool:
-        return self.free[self._scarce] > 0 and not self.closed
+        return self.free[self._scarce] > 0 and not self.closed and not self.worker.is_paused
 
     def job_attributes_read(self) -> Iterator[str]:
         for name in amounts(self.capacity):
@@ -44,18 +63,39 @@ class Slot:
                 yield from stored.references.target
                 yield from (name for name in stored.references.bare if name not in self.ad)
 
+    def is_costly_for(self, job: ClassAd, now: float) -> bool:
+        """Do the slot's own expressions pass the limits, even without any of the job's?"""
+        plain = ClassAd({name: v for name, v in job.items() if not isinstance(v, Expr)})
+        try:
+            for name, stored in self.ad.items():
+                if isinstance(stored, Expr):
+                    self.ad.evaluate(name, plain, now=now)
+        except EvaluationLimit:
+            return True
+        return False
+
 
 class Worker:
     """One link to a worker. Connecting again makes a new one, so nothing stale reaches it."""
 
-    def __init__(self, name: str, address: str) -> None:
+    def __init__(self, name: str, address: str, *, is_local: bool = True, boot: str = "") -> None:
         self.name = name
         self.address = address
+        self.is_local = is_local
+        self.boot = boot
         self.slots: dict[str, Slot] = {}
         self.shared_clusters: set[int] = set()
         self.set_aside: Cause | None = None
         self.booking = Booking()
         self.is_overdrawn = False
+        self.first_serial = 0  # of what the server has said on this link
+        self.advertised = 0  # the serial of its latest advertisement
+        self.silent_ticks = 0
+        self.renews_in = link.SLOWEST_RENEWAL
+        self.occupied = link.Occupied(0, {}, {})
+        self.occupied_at = 0  # the server's serial, when that last changed
+        self.booked_for_others: list[tuple[str, Resources]] = []
+        self.is_paused = False  # it gets no offer until the next tick
 
     def is_leaving(self) -> bool:
         causes = (slot.closed for slot in self.slots.values())
@@ -63,26 +103,57 @@ class Worker:
 
 
 class Roster:
-    def __init__(self) -> None:
+    def __init__(self, epoch: int = 0) -> None:
         self.workers: dict[str, Worker] = {}
         # Dicts as ordered sets, so that a seed decides a simulation's every step.
         self.slots: dict[SlotKind, dict[Slot, None]] = {lane: {} for lane in LANES}
         self.with_room: dict[SlotKind, dict[Slot, None]] = {lane: {} for lane in LANES}
         self.ranking: dict[Slot, None] = {}  # the slots that prefer some jobs to others
+        self.shared: dict[Slot, None] = {}  # those of which another server has some
+        self.stirred: dict[Worker, None] = {}  # shared ones, of which we may want something else
+        self._losses: Counter[Worker] = Counter()
+        self._serials = itertools.count((epoch % 2**21 << 40) + 1)
 
-    def set_slots(self, worker: Worker, adverts: Iterable[SlotAdvert]) -> None:
-        slots = {advert.name: Slot(worker, advert) for advert in adverts}
+    def next_serial(self) -> int:
+        return next(self._serials)
+
+    def is_linked(self, worker: Worker) -> bool:
+        return self.workers.get(worker.name) is worker
+
+    def set_slots(self, worker: Worker, adverts: Iterable[SlotAdvert], skew: int = 0) -> None:
+        slots = {slot.name: slot for slot in (Slot(worker, advert, skew) for advert in adverts)}
         for slot in worker.slots.values():
             del self.slots[slot.lane][slot]
-            self.with_room[slot.lane].pop(slot, None)
-            self.ranking.pop(slot, None)
+            for chosen in (self.with_room[slot.lane], self.ranking, self.shared):
+                chosen.pop(slot, None)
         worker.slots = slots
         for slot in slots.values():
             self.slots[slot.lane][slot] = None
             if slot.kind.is_vanilla and isinstance(slot.ad.get("Rank"), Expr):
                 self.ranking[slot] = None
         worker.booking.configure({name: (slot.kind, slot.capacity) for name, slot in slots.items()})
-        self._recount(worker, None)
+        self._book_others(worker)
+
+    def set_occupied(self, worker: Worker, news: link.Occupied) -> None:
+        worker.occupied, worker.occupied_at = news, self.next_serial()
+        self._book_others(worker)
+        self.stirred[worker] = None
+
+    def lost_race(self, worker: Worker, offered_at: int) -> None:
+        """With no news since the offer of that serial, making it again at once would only spin."""
+        self._losses[worker] += 1
+        if worker.occupied_at < offered_at or self._losses[worker] > _MOST_LOSSES:
+            worker.is_paused = True
+            self._recount(worker, None)
+
+    def reopen(self) -> list[Worker]:
+        """To be called at each tick. Returns the workers that were paused."""
+        paused = [worker for worker in self._losses if worker.is_paused]
+        self._losses.clear()
+        for worker in paused:
+            worker.is_paused = False
+            self._recount(worker, None)
+        return paused
 
     def set_aside(self, worker: Worker, cause: Cause | None) -> None:
         worker.set_aside = cause
@@ -99,6 +170,26 @@ class Roster:
             worker.booking.give_back(slot_name, granted)
             self._recount(worker, slot_name)
 
+    def _book_others(self, worker: Worker) -> None:
+        for name, room in worker.booked_for_others:
+            worker.booking.give_back(name, room)
+        worker.booked_for_others = []
+        held, kept = worker.occupied.held, worker.occupied.kept
+        known = {name for slot in worker.slots.values() for name in slot.capacity}
+        for key, room in (*held.items(), *kept.items()):
+            name = f"{key}@{worker.name}"  # which a new layout may have done away with
+            booked = name if name in worker.slots else "", _only(room, known)
+            worker.booked_for_others.append(booked)
+            worker.booking.take(*booked)
+        for name, slot in worker.slots.items():
+            slot.foreign = _only(held.get(slot_id(name), {}), slot.capacity)
+            slot.withheld = _only(kept.get(slot_id(name), {}), slot.capacity)
+            if slot.foreign or slot.withheld:
+                self.shared[slot] = None
+            else:
+                self.shared.pop(slot, None)
+        self._recount(worker, None)
+
     def _recount(self, worker: Worker, slot_name: str | None) -> None:
         """Just the one slot, unless it is None or jobs of an earlier layout are in the way."""
         slots: Iterable[Slot]
@@ -109,9 +200,15 @@ class Roster:
         for slot in slots:
             slot.free = worker.booking.free(slot.name)
             self._note_room(slot)
+        if worker.occupied_at:
+            self.stirred[worker] = None
 
     def _note_room(self, slot: Slot) -> None:
         if slot.has_room():
             self.with_room[slot.lane][slot] = None
         else:
             self.with_room[slot.lane].pop(slot, None)
+
+
+def _only(room: Resources, names: Container[str]) -> Resources:
+    return {name: amount for name, amount in room.items() if name in names}

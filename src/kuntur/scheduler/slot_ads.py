@@ -18,6 +18,27 @@ _FROM_JOB = {
     "JobUniverse": "JobUniverse",
 }
 
+_DATES = ("EnteredCurrentState", "EnteredCurrentActivity", "MyCurrentTime")
+
+
+def slot_id(name: str) -> str:
+    """`slot1`, of `slot1@node`: the part that is the same for every server."""
+    return name.partition("@")[0]
+
+
+def christen(ad: ClassAd, slot: str, worker: str, address: str) -> str:
+    """Name the slot with this id after its worker. Returns the name."""
+    name = f"{slot}@{worker}"
+    ad.update(Name=name, Machine=worker.rpartition("@")[2], MyAddress=address)
+    return name
+
+
+def shift_dates(ad: ClassAd, seconds: int) -> None:
+    """From one clock to another that is so far ahead."""
+    for name in _DATES if seconds else ():
+        if type(date := ad.get(name)) is int and abs(date) < 2**53:
+            ad[name] = date + seconds
+
 
 def with_room(slot: ClassAd, resources: Resources) -> ClassAd:
     """The slot with just these resources. `AvailableGPUs` lists its devices' ads, and so on."""

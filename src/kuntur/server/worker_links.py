@@ -1,146 +1,294 @@
-"""The WebSocket of each worker."""
+"""The WebSocket of each worker. Whatever a worker does can cost it its own link, and no more."""
 
 import asyncio
+import contextlib
 import itertools
 import logging
+import secrets
+import time
+from collections import deque
+from typing import TypeVar
 
-from aiohttp import WSMsgType, web
+from aiohttp import WSCloseCode, WSMsgType, web
+from msgspec import Struct
+from msgspec.structs import replace
 
-from kuntur.errors import KunturError, PoolError
+from kuntur.errors import PoolError
+from kuntur.formats.config import knobs
 from kuntur.host import logs
-from kuntur.host.tasks import keep_sending
 from kuntur.model.ids import AttemptId
+from kuntur.model.rights import Right
 from kuntur.protocol import link
-from kuntur.protocol.codec import Decoder, MalformedMessage
+from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 from kuntur.protocol.tailing import ReadOutput
-from kuntur.scheduler.roster import Worker
-from kuntur.server.coordinator import Coordinator
+from kuntur.scheduler.contacts import StaleLink
+from kuntur.scheduler.roster import Origin, Worker
+from kuntur.scheduler.vetting import sound_text
+from kuntur.server.callers import caller_of, needs
+from kuntur.server.coordinator import SLICE_SECONDS, Coordinator
+from kuntur.server.match_log import MatchLog
 from kuntur.server.part import Part
 
-_SILENCE_SECONDS = 12 * link.RENEWAL_SECONDS
+Answer = TypeVar("Answer", link.Peeked, link.Reconfigured)
+
+_HELLO_SECONDS = 30
 _ANSWER_SECONDS = 30
+_MOST_UNSENT_BYTES = 64 * 2**20
+_COMPLAINT_SECONDS = 600
+
+
+class _Introduction(Struct):
+    """The part of a hello that every version has."""
+
+    version: int
+    name: str = ""
+
 
 _decode = Decoder[list[link.FromWorker]](list[link.FromWorker])
+_decode_introduction = Decoder[list[_Introduction]](list[_Introduction])
 
 
 class _Link:
-    def __init__(self, socket: web.WebSocketResponse) -> None:
+    def __init__(self, request: web.Request, socket: web.WebSocketResponse, origin: Origin) -> None:
         self.socket = socket
-        self.outgoing: asyncio.Queue[list[link.ToWorker]] = asyncio.Queue()
-        self.answers: asyncio.Queue[link.Reconfigured] = asyncio.Queue()
-        self.peeks: dict[int, asyncio.Future[link.Peeked | None]] = {}
+        self.origin = origin
+        self.who = "a worker" + (f" at {request.remote}" if origin.address else "")
+        self.worker: Worker | None = None
+        self.questions: dict[int, asyncio.Future[link.Peeked | link.Reconfigured | None]] = {}
+        self.has_overflowed = False
+        self._transport = request.transport
+        self._unsent: deque[bytes] = deque()
+        self._unsent_bytes = 0
+        self._has_unsent = asyncio.Event()
 
-    def answer_peek(self, request: int, peeked: link.Peeked | None) -> None:
-        if (waiting := self.peeks.get(request)) and not waiting.done():
-            waiting.set_result(peeked)
+    def send(self, messages: list[link.ToWorker]) -> None:
+        if self._unsent_bytes > _MOST_UNSENT_BYTES:
+            self.has_overflowed = True
+            self.cut()
+            return
+        self._unsent.append(data := encode(messages))
+        self._unsent_bytes += len(data) + 100
+        self._has_unsent.set()
+
+    async def keep_sending(self) -> None:
+        """Until the link breaks, which whoever reads from it will notice."""
+        with contextlib.suppress(OSError):
+            while await self._has_unsent.wait():
+                self._has_unsent.clear()
+                while self._unsent:
+                    data = self._unsent.popleft()
+                    self._unsent_bytes -= len(data) + 100
+                    await self.socket.send_bytes(data)
+
+    def cut(self) -> None:
+        if self._transport is not None:
+            self._transport.abort()
+
+    def answer(self, request: int, reply: link.Peeked | link.Reconfigured | None) -> None:
+        if (waiting := self.questions.get(request)) and not waiting.done():
+            waiting.set_result(reply)
+
+    async def ask(
+        self, question: link.Peek | link.Reconfigure, kind: type[Answer]
+    ) -> Answer | None:
+        """None if the worker goes away first."""
+        waiting = self.questions[question.request] = asyncio.get_running_loop().create_future()
+        self.send([question])
+        try:
+            reply = await waiting
+        finally:
+            del self.questions[question.request]
+        return reply if isinstance(reply, kind) else None
 
 
 class WorkerLinks(Part):
     def __init__(self, coordinator: Coordinator) -> None:
         super().__init__(coordinator)
         self._links: dict[Worker, _Link] = {}
-        self._requests = itertools.count()
+        self._by_pass: dict[str, Worker] = {}
+        self._requests = itertools.count(1)
+        self._complained: dict[str, float] = {}
+        self._match_log = MatchLog(coordinator.config.at_start[knobs.NEGOTIATOR_MATCH_LOG])
+        entries = coordinator.scheduler.attempts.match_log
+        coordinator.observers.append(lambda _: self._match_log.write(entries))
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get(link.ROUTE, self._serve)]
 
-    def sender_of(self, request: web.Request) -> str | None:
-        """The name of the worker that asks for a transfer. Raises 409 for an earlier epoch's."""
-        store = self._coordinator.store
-        if request.headers.get(link.EPOCH_HEADER) != f"{store.pool_id}:{store.epoch}":
+    def configure(self) -> None:
+        self._match_log.max_bytes = self._coordinator.config.current[knobs.MAX_NEGOTIATOR_MATCH_LOG]
+        self._match_log.reopen()
+
+    def tick(self) -> None:
+        roster = self._coordinator.scheduler.roster
+        for worker, connection in self._links.items():
+            if not roster.is_linked(worker):
+                connection.cut()
+
+    def sender_of(self, request: web.Request) -> str:
+        """The name of the worker that asks for a transfer. Raises 409 unless its link is alive."""
+        worker = self._by_pass.get(request.headers.get(link.PASS_HEADER, ""))
+        if worker is None or not self._coordinator.scheduler.roster.is_linked(worker):
             raise web.HTTPConflict
-        return None
+        return worker.name
 
     def retire(self) -> None:
         for connection in self._links.values():
-            connection.outgoing.put_nowait([link.Retire()])
+            connection.send([link.Retire()])
 
     async def reconfigure(self) -> list[link.Reconfigured]:
-        answers = []
-        for connection in list(self._links.values()):
-            connection.outgoing.put_nowait([link.Reconfigure()])
-            try:
-                answers.append(await asyncio.wait_for(connection.answers.get(), _ANSWER_SECONDS))
-            except TimeoutError:
-                raise PoolError(
-                    "the worker does not answer",
-                    remedy="Restart it with `kuntur down` and `kuntur up`.",
-                ) from None
-        return answers
+        """One for each worker. In a shared pool, a `problem` begins with the worker's name."""
+        roster = self._coordinator.scheduler.roster
+        linked = [(w.name, each) for w, each in self._links.items() if roster.is_linked(w)]
+        return list(await asyncio.gather(*itertools.starmap(self._reconfigure, linked)))
 
     async def peek(self, name: str, attempt: AttemptId, wanted: ReadOutput) -> link.Peeked | None:
         """None if the worker is not connected, or goes away before it answers."""
         worker = self._coordinator.scheduler.roster.workers.get(name)
         if worker is None:
             return None
-        connection, request = self._links[worker], next(self._requests)
-        connection.peeks[request] = asyncio.get_running_loop().create_future()
-        connection.outgoing.put_nowait(
-            [link.Peek(request, attempt, wanted.stream, wanted.offset, wanted.max_bytes)]
-        )
-        try:
-            return await connection.peeks[request]
-        finally:
-            del connection.peeks[request]
+        part = wanted.stream, wanted.offset, wanted.max_bytes
+        question = link.Peek(next(self._requests), attempt, *part)
+        peeked = await self._links[worker].ask(question, link.Peeked)
+        if peeked is None or peeked.problem is not None:
+            return peeked and link.Peeked(peeked.request, problem=sound_text(peeked.problem or ""))
+        fits = 0 <= peeked.offset < 2**62 and 0 <= peeked.size < 2**62
+        if not fits or len(peeked.data) > wanted.max_bytes:
+            return link.Peeked(peeked.request, problem=f"{name} gave an answer that cannot be")
+        return peeked
 
+    async def _reconfigure(self, name: str, connection: _Link) -> link.Reconfigured:
+        reply = None
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                question = link.Reconfigure(next(self._requests))
+                reply = await connection.ask(question, link.Reconfigured)
+        if not self._coordinator.is_shared:
+            if reply is None:
+                remedy = "Restart it with `kuntur down` and `kuntur up`."
+                raise PoolError("the worker does not answer", remedy=remedy)
+            return replace(reply, worker=name)
+        reply = reply or link.Reconfigured([], [], "it does not answer")
+        problem = reply.problem and f"{name}: {sound_text(reply.problem)}"
+        applied, need_restart = _knob_names(reply.applied), _knob_names(reply.need_restart)
+        return link.Reconfigured(applied, need_restart, problem, worker=name)
+
+    @needs(Right.DAEMON)
     async def _serve(self, request: web.Request) -> web.WebSocketResponse:
+        address = None if caller_of(request).is_local else _sinful(request.remote or "")
+        origin = self._coordinator.scheduler.accept(address, secrets.token_urlsafe(24))
         socket = web.WebSocketResponse(
-            max_msg_size=link.MAX_FRAME_BYTES,
-            compress=False,
-            receive_timeout=_SILENCE_SECONDS,
-            timeout=1,
+            max_msg_size=link.MAX_WORKER_FRAME_BYTES, compress=False, timeout=1
         )
         await socket.prepare(request)
-        connection = _Link(socket)
-        sender = asyncio.create_task(keep_sending(connection.outgoing, socket.send_bytes))
+        connection = _Link(request, socket, origin)
+        sender = asyncio.create_task(connection.keep_sending())
         try:
             await self._converse(connection)
-        except TimeoutError:
-            logging.info("a worker fell silent; dropping its link")
-        except (MalformedMessage, KunturError) as error:
-            logging.warning("dropping a worker's link: %s", error)
+        except (TimeoutError, StaleLink, ConnectionError):
+            connection.cut()
+        except (MalformedMessage, link.Breach) as error:
+            sender.cancel()
+            await self._dismiss(connection, str(error)[:1000])
         finally:
             sender.cancel()
         return socket
 
     async def _converse(self, connection: _Link) -> None:
-        coordinator = self._coordinator
-        worker: Worker | None = None
+        coordinator, socket = self._coordinator, connection.socket
+        busy = 0.0
         try:
-            async for frame in connection.socket:
-                messages = _decode(frame.data) if frame.type is WSMsgType.BINARY else []
-                logs.trace("from the worker", messages)
-                for message in messages:
-                    if worker is None:
-                        worker = self._greet(connection, message)
-                    elif isinstance(message, link.Reconfigured):
-                        connection.answers.put_nowait(message)
-                    elif isinstance(message, link.Peeked):
-                        connection.answer_peek(message.request, message)
-                    else:
-                        self._receive(worker, message)
+            while True:
+                frame = await socket.receive(None if connection.worker else _HELLO_SECONDS)
+                if connection.has_overflowed:
+                    raise link.Breach("it does not read what it is sent")
+                if getattr(frame.data, "code", None) == WSCloseCode.MESSAGE_TOO_BIG:
+                    raise link.Breach(f"a frame may have {link.MAX_WORKER_FRAME_BYTES:,} bytes")
+                if frame.type is WSMsgType.TEXT:
+                    raise link.Breach("it sent text, not a frame of the link")
+                if frame.type is not WSMsgType.BINARY:
+                    return
+                began = time.perf_counter()
+                self._take(connection, frame.data)
                 coordinator.wake()
+                # However much it says, it gets half of the server's time at most.
+                if (busy := busy + time.perf_counter() - began) > SLICE_SECONDS:
+                    await asyncio.sleep(0 if connection.origin.address is None else busy)
+                    busy = 0.0
         finally:
-            for request in connection.peeks:
-                connection.answer_peek(request, None)
-            if worker is not None:
+            for request in connection.questions:
+                connection.answer(request, None)
+            if (worker := connection.worker) is not None:
                 logging.info("worker %s disconnected", worker.name)
                 del coordinator.senders[worker], self._links[worker]
+                del self._by_pass[connection.origin.transfer_pass]
                 coordinator.scheduler.disconnect(worker)
+                coordinator.wake()
 
-    def _greet(self, connection: _Link, hello: link.FromWorker) -> Worker:
-        if not isinstance(hello, link.Hello) or hello.version != link.VERSION:
-            raise PoolError(
-                f"it does not speak version {link.VERSION} of the link; restart the pool"
-            )
-        worker = self._coordinator.scheduler.connect(hello)
-        self._coordinator.senders[worker] = connection.outgoing.put_nowait
-        self._links[worker] = connection
-        logging.info("worker %s connected", worker.name)
-        return worker
-
-    def _receive(self, worker: Worker, message: link.FromWorker) -> None:
+    def _take(self, connection: _Link, frame: bytes) -> None:
+        if connection.worker is None:
+            self._check_version(connection, frame)
+        messages = _decode(frame)
+        logs.trace("from the worker", messages)
         try:
-            self._coordinator.scheduler.receive(worker, message)
+            for message in messages:
+                if connection.worker is None:
+                    self._greet(connection, message)
+                elif isinstance(message, link.Reconfigured | link.Peeked):
+                    connection.answer(message.request, message)
+                else:
+                    self._coordinator.scheduler.receive(connection.worker, message)
+        except link.Breach:
+            raise
         except Exception as error:
             self._coordinator.crash(error)
+
+    def _check_version(self, connection: _Link, frame: bytes) -> None:
+        try:
+            first, *_ = _decode_introduction(frame)
+        except ValueError:
+            return  # the whole frame is looked at next
+        if first.version != link.VERSION:
+            connection.who += f" ({first.name[:100]})"
+            older = "worker" if first.version < link.VERSION else "server"
+            remedy = f"Upgrade Kuntur on the {older}'s machine, and restart the {older}"
+            if not self._coordinator.is_shared:
+                remedy = "Restart the pool, with `kuntur down` and `kuntur up`"
+            raise link.Breach(
+                f"the worker speaks version {first.version} of the link, "
+                f"and the server version {link.VERSION}. {remedy}."
+            )
+
+    def _greet(self, connection: _Link, hello: link.FromWorker) -> None:
+        if not isinstance(hello, link.Hello) or hello.version != link.VERSION:
+            raise link.Breach("it did not begin with a hello")
+        worker = connection.worker = self._coordinator.scheduler.connect(hello, connection.origin)
+        connection.who = f"worker {worker.name}"
+        self._coordinator.senders[worker] = connection.send
+        self._links[worker] = connection
+        self._by_pass[connection.origin.transfer_pass] = worker
+        logging.info("worker %s connected from %s", worker.name, worker.address)
+
+    async def _dismiss(self, connection: _Link, reason: str) -> None:
+        """It will be back every few seconds, so the administrator is told only now and then."""
+        now = time.monotonic()
+        self._complained = {w: at for w, at in self._complained.items() if at > now}
+        level = logging.INFO if connection.who in self._complained else logging.WARNING
+        self._complained.setdefault(connection.who, now + _COMPLAINT_SECONDS)
+        logging.log(level, "dropping the link of %s: %s", connection.who, reason)
+        try:
+            async with asyncio.timeout(2):
+                await connection.socket.send_bytes(encode([link.Dismiss(reason)]))
+                await connection.socket.close()
+        except OSError:
+            connection.cut()
+
+
+def _sinful(host: str) -> str:
+    """An address as HTCondor writes them. A worker has no port."""
+    host = host.removeprefix("::ffff:") if "." in host else host
+    return f"<[{host}]:0>" if ":" in host else f"<{host}:0>"
+
+
+def _knob_names(names: list[str]) -> list[str]:
+    return [name for name in names[:1000] if len(name) < 200 and name.isprintable()]

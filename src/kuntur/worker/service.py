@@ -1,4 +1,4 @@
-"""The worker process: keep its two links up, and carry out what the machine decides."""
+"""The worker process: keep its links up, and carry out what the machine decides."""
 
 import asyncio
 import contextlib
@@ -6,36 +6,40 @@ import logging
 import os
 import signal
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
-import aiohttp
 import uvloop
+from msgspec.structs import replace
 
 from kuntur.errors import KunturError, PoolError
 from kuntur.formats.config import knobs, load_config
 from kuntur.host import logs
 from kuntur.host.daemon import Daemon, boot_clock
+from kuntur.host.home import replace_file
 from kuntur.host.log_settings import apply_log_settings, log_settings
 from kuntur.host.reloading import LiveConfig
-from kuntur.host.tasks import Background, keep_sending, next_second
+from kuntur.host.tasks import Background, next_second
 from kuntur.machine.claims import Cancel, Terms
 from kuntur.machine.machine import Machine
 from kuntur.machine.settings import Settings
 from kuntur.model.transfers import Catalog, TransferFailure
 from kuntur.protocol import link, starter
 from kuntur.protocol.codec import Decoder, encode
+from kuntur.worker import memory
 from kuntur.worker.carrier import Carrier
-from kuntur.worker.dialling import dial_starter, keep_server
+from kuntur.worker.dialling import dial_starter
 from kuntur.worker.discovery import Hardware, describe_machine
+from kuntur.worker.execute import sandbox_folder
 from kuntur.worker.job_files import JobFiles
 from kuntur.worker.peeks import answer_peek
 from kuntur.worker.posts import Duty, Post, post_of
-from kuntur.worker.transfers import Door, TransferBroke
+from kuntur.worker.server_link import ReadAhead, ServerLink
+from kuntur.worker.transfers import TransferBroke
 from kuntur.worker.vitals import read_vitals
 
 _DISK_CHECK_SECONDS = 60
+_COMPANION_WAITS_SECONDS = 10
 
-_decode_from_server = Decoder[list[link.ToWorker]](list[link.ToWorker])
 _decode_from_starter = Decoder[starter.FromStarter](starter.FromStarter)
 
 
@@ -56,41 +60,49 @@ class _Worker:
         self._post = post
         self._home = daemon.home
         self._config = config
-        self._hardware = Hardware(config.at_start[knobs.EXECUTE])
-        self._state = Machine(self._describe())
+        self._hardware = Hardware(sandbox_folder(config, post))
+        settings = self._describe()
+        badge = memory.badge_of(self._home, _name(config, settings.name, post.duty))
+        self._state = Machine(settings, badge, memory.drains_of(self._home))
+        self._state.keeps_results_for = config.current[knobs.KEEP_UNREPORTED_RESULTS]
         self._done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._failure: KunturError | None = None
         self._flush_is_due = False
         self._to_starter: asyncio.StreamWriter | None = None
-        self._to_server: asyncio.Queue[list[link.FromWorker]] | None = None
-        self._epoch = ""
+        self._links: dict[str, ServerLink] = {}
+        self._keepers: dict[str, asyncio.Task[None]] = {}  # of those, while there is a starter
         self._files = JobFiles()
         self._carrier = Carrier(self._home, config, self._files)
         self._background = Background(lambda error: self._crash(error, "a task failed"))
-        self._retiring = False
+        self._takes_starter_along = False
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
-        loop.add_signal_handler(signal.SIGTERM, lambda: self._machine().shut_down(fast=False))
+        loop.add_signal_handler(signal.SIGTERM, lambda: self._shut_down(fast=False))
         for number in (signal.SIGQUIT, signal.SIGINT):
-            loop.add_signal_handler(number, lambda: self._machine().shut_down(fast=True))
+            loop.add_signal_handler(number, lambda: self._shut_down(fast=True))
+        loop.add_signal_handler(signal.SIGUSR2, self._step_aside)
+        loop.add_signal_handler(signal.SIGHUP, self._reload)
         loop.set_exception_handler(
             lambda _, context: self._crash(context.get("exception"), context["message"])
         )
-        self._machine().poll(read_vitals())
+        self._serve(self._post)
+        self.machine().poll(read_vitals())
         self._background.start(self._keep_starter())
         self._background.start(self._keep_time())
         await self._done
+        if self._state.shutting_down and self._post.duty is Duty.PERSONAL:
+            memory.keep_drains(self._home, {})
         if self._to_starter is not None:
-            if self._retiring:
+            if self._takes_starter_along and self._state.is_empty():
                 self._tell_starter([starter.Quit()])
             self._to_starter.close()
             with contextlib.suppress(OSError, TimeoutError):
                 await asyncio.wait_for(self._to_starter.wait_closed(), 1)
+        if self._failure is not None:
+            raise self._failure
 
-    def _describe(self) -> Settings:
-        return describe_machine(self._config, self._hardware, self._home, self._post)
-
-    def _machine(self) -> Machine:
+    def machine(self) -> Machine:
         """The machine, with its clocks set. What it then decides is carried out soon after."""
         self._state.set_time(time.time(), boot_clock())
         if not self._flush_is_due:
@@ -98,23 +110,95 @@ class _Worker:
             asyncio.get_running_loop().call_soon(self._flush)
         return self._state
 
+    def announce(self, news: str) -> None:
+        self._daemon.announce(news)
+
+    def read_ahead(self, server: str) -> ReadAhead:
+        return self._hardware.accounts.reader(server).read
+
+    def obey(self, source: ServerLink, order: link.ToWorker) -> None:
+        """What concerns the process. The machine has seen the order already."""
+        match order:
+            case link.Reconfigure(request=request):
+                reply = replace(self._reconfigure(), request=request)
+                self._flush()  # the new slots go first, so that they are in force by the answer
+                source.send([reply])
+            case link.Peek():
+                terms = self.machine().terms_of(source.key, order.attempt)
+                self._background.start(_peek(order, terms, self._files, source.replier()))
+            case link.Retire() if self._post.duty is not Duty.JOINED:
+                self._takes_starter_along = True
+                self.machine().shut_down(fast=False)
+
+    def turned_away(self) -> bool:
+        """Give up, and say so, if no server has ever let this worker in and it has no job."""
+        links = self._links.values()
+        if not self._state.is_empty() or any(each.has_joined or not each.refusal for each in links):
+            return False
+        self._failure = PoolError("\n".join(str(each.refusal) for each in links))
+        self._takes_starter_along = True
+        self._finish()
+        return True
+
+    def _shut_down(self, *, fast: bool) -> None:
+        self._takes_starter_along |= self._post.duty is not Duty.PERSONAL
+        self.machine().shut_down(fast=fast)
+
+    def _step_aside(self) -> None:
+        logging.info("stopping, and leaving the jobs to the next worker")
+        self._takes_starter_along = False
+        self._finish()
+
+    def _finish(self) -> None:
+        if not self._done.done():
+            self._done.set_result(None)
+
+    def _serve(self, post: Post) -> None:
+        self._post, servers = post, {server.key: server for server in post.servers}
+        if post.duty is Duty.JOINED:
+            servers = memory.name_servers(self._home, post.servers)
+        for key in [key for key in self._links if key not in servers]:
+            logging.info("no longer serving %s", self._links.pop(key).server.name)
+            if keeper := self._keepers.pop(key, None):
+                keeper.cancel()
+        for key, server in servers.items():
+            if key not in self._links:
+                self._links[key] = ServerLink(key, server, self)
+            self._links[key].server = server  # a new token is used from the next link on
+        self.machine().serve(servers.keys())
+        self._keep_links()
+
+    def _keep_links(self) -> None:
+        for key, each in self._links.items() if self._to_starter else ():
+            if key not in self._keepers:
+                self._keepers[key] = self._background.start(each.keep())
+
+    def _describe(self) -> Settings:
+        return describe_machine(self._config, self._hardware, self._home, self._post)
+
     def _flush(self) -> None:
         self._flush_is_due = False
         outbox = self._state.take_outbox()
         logs.pass_on(outbox.notices)
+        if outbox.drains is not None:
+            memory.keep_drains(self._home, outbox.drains)
         if outbox.to_starter:
             self._tell_starter(outbox.to_starter)
-        if outbox.to_server and self._to_server is not None:
-            self._to_server.put_nowait(outbox.to_server)
-            logs.trace("to the server", outbox.to_server)
+        for key in self._links.keys() & outbox.silent:
+            logging.info("the server at %s fell silent", self._links[key].server.name)
+            self._links[key].hang_up()
+        for key in self._links.keys() & outbox.to_server:
+            self._links[key].send(outbox.to_server[key])
         for order in outbox.transfers:
-            if not isinstance(order, Cancel):
-                door = Door(self._post.servers[0], {link.EPOCH_HEADER: self._epoch})
-                self._background.start(self._transfer(order.key, self._carrier.carry(order, door)))
-            else:
+            if isinstance(order, Cancel):
                 self._carrier.cancel(order.key)
-        if self._state.is_done() and not self._done.done():
-            self._done.set_result(None)
+            elif source := self._links.get(order.terms.server):
+                outcome = self._carrier.carry(order, source.door())
+                self._background.start(self._transfer(order.key, outcome))
+            else:
+                self.machine().transfer_broke(order.key, "its server is no longer served")
+        if self._state.is_done():
+            self._finish()
 
     def _tell_starter(self, messages: list[starter.ToStarter]) -> None:
         if self._to_starter is not None and not self._to_starter.is_closing():
@@ -128,20 +212,23 @@ class _Worker:
             failure, catalog = await outcome
         except TransferBroke as error:
             logging.info("%s: a transfer broke off: %s", logs.job_of(key), error)
-            self._machine().transfer_broke(key, str(error))
+            self.machine().transfer_broke(key, str(error))
         else:
-            self._machine().transferred(key, failure, catalog)
+            self.machine().transferred(key, failure, catalog)
 
     async def _keep_time(self) -> None:
         while True:
             await next_second()
-            machine = self._machine()
+            machine = self.machine()
             machine.tick()
             self._poll_if_due()
             if self._daemon.is_abandoned():
                 machine.shut_down(fast=True)
-                self._done.set_result(None)
+                self._finish()
                 return
+            if self._is_needless():
+                logging.info("stopping, as there is no job and no server")
+                self._shut_down(fast=True)
             checking = int(time.time()) % _DISK_CHECK_SECONDS == 0
             if checking and machine.is_empty() and self._hardware.disk_has_changed():
                 try:
@@ -149,15 +236,21 @@ class _Worker:
                 except KunturError as error:
                     logging.warning("the free disk has changed, but the slots cannot: %s", error)
 
+    def _is_needless(self) -> bool:
+        """The next server starts another companion when it needs one."""
+        if self._post.duty is not Duty.COMPANION or not self._state.is_empty():
+            return False
+        long_ago = time.monotonic() - _COMPANION_WAITS_SECONDS
+        return all(s.lost_at is not None and s.lost_at < long_ago for s in self._links.values())
+
     def _poll_if_due(self) -> None:
-        machine = self._machine()
+        machine = self.machine()
         if machine.is_poll_due():
             machine.poll(read_vitals())
 
     async def _keep_starter(self) -> None:
         while True:
             reader, writer = await dial_starter(self._home)
-            server_link = None
             try:
                 async for line in reader:
                     if not line.endswith(b"\n"):
@@ -165,86 +258,84 @@ class _Worker:
                     message = _decode_from_starter(line)
                     logs.trace("from the starter", (message,))
                     if isinstance(message, starter.Holdings):
-                        if message.version != starter.VERSION:
-                            raise PoolError("the starter is of another version; restart the pool")
-                        self._to_starter = writer
-                        self._tell_starter([log_settings(self._config, "starter")])
-                        server_link = self._background.start(
-                            keep_server(self._post.servers[0], self._converse)
-                        )
-                    self._machine().from_starter(message)
+                        self._meet_starter(message, writer)
+                    else:
+                        self.machine().from_starter(message)
             except ConnectionError:
                 pass
             logging.info("lost the starter")
             writer.close()
             self._to_starter = None
-            if server_link is not None:
-                server_link.cancel()  # without a starter, take no offers
-                await asyncio.wait([server_link])
+            keepers, self._keepers = self._keepers.values(), {}
+            for keeper in keepers:
+                keeper.cancel()  # without a starter, take no offers
+            await asyncio.gather(*keepers, return_exceptions=True)
 
-    async def _converse(self, socket: aiohttp.ClientWebSocketResponse) -> None:
-        self._flush()  # what was meant for an earlier link must not come before the hello
-        outgoing = self._to_server = asyncio.Queue[list[link.FromWorker]]()
-        outgoing.put_nowait([self._machine().hello()])
-        sender = self._background.start(keep_sending(outgoing, socket.send_bytes))
+    def _meet_starter(self, holdings: starter.Holdings, writer: asyncio.StreamWriter) -> None:
+        if holdings.version != starter.VERSION:
+            raise PoolError(
+                f"the starter speaks version {holdings.version}, and this worker {starter.VERSION}",
+                remedy="Let its jobs end under a worker of its own version, or stop it.",
+            )
+        self._to_starter = writer
+        self._tell_starter([log_settings(self._config, "starter")])
+        machine = self.machine()
+        machine.from_starter(holdings)
+        with contextlib.suppress(OSError):
+            machine.sweep(os.listdir(machine.settings.execute))
+        self._keep_links()
+
+    def _reload(self) -> None:
+        """SIGHUP. Whoever sent it waits for the file."""
+        outcome = self._reconfigure()
+        if outcome.problem is None:
+            try:
+                self._serve(post_of(self._home, self._post.duty))
+            except (KunturError, OSError, UnicodeError) as error:
+                outcome = replace(outcome, problem=f"{self._home.servers_file}: {error}")
+        if outcome.problem is not None:
+            logging.warning("cannot take up the new configuration: %s", outcome.problem)
+        self._flush()
         try:
-            async for frame in socket:
-                if frame.type is aiohttp.WSMsgType.BINARY:
-                    messages = _decode_from_server(frame.data)
-                    logs.trace("from the server", messages)
-                    for message in messages:
-                        self._from_server(message, outgoing)
-        finally:
-            logging.info("lost the server")
-            sender.cancel()
-            self._to_server = None
-            self._machine().server_lost()
-
-    def _from_server(
-        self, message: link.ToWorker, outgoing: asyncio.Queue[list[link.FromWorker]]
-    ) -> None:
-        machine = self._machine()
-        machine.from_server(message)
-        match message:
-            case link.Welcome(pool=pool, epoch=epoch):
-                logging.info("connected to the server of pool %s, epoch %d", pool, epoch)
-                self._epoch = f"{pool}:{epoch}"
-                with contextlib.suppress(OSError):
-                    machine.sweep(os.listdir(machine.settings.execute))
-            case link.Reconfigure():
-                reply = self._reconfigure()
-                self._flush()  # the new slots go first, so that they are in force by the answer
-                outgoing.put_nowait([reply])
-            case link.Peek():
-                self._background.start(
-                    _peek(message, machine.terms_of(message.attempt), self._files, outgoing)
-                )
-            case link.Retire():
-                self._retiring = True
-                machine.shut_down(fast=False)
+            replace_file(self._home.run / "worker.reconfigured", encode(outcome).decode(), 0o600)
+        except OSError as error:
+            logging.warning("cannot say how reconfiguring went: %s", error)
 
     def _reconfigure(self) -> link.Reconfigured:
         try:
             applied, need_restart = self._config.reload()
             apply_log_settings(self._daemon, self._config)
             self._tell_starter([log_settings(self._config, "starter")])
-            self._machine().configure(self._describe())
+            self.machine().configure(self._describe())
         except KunturError as error:
             return link.Reconfigured([], [], str(error))
+        self._state.keeps_results_for = self._config.current[knobs.KEEP_UNREPORTED_RESULTS]
         self._poll_if_due()
         return link.Reconfigured(applied, need_restart)
 
     def _crash(self, error: BaseException | None, message: str) -> None:
         """The jobs run on under the starter, and the next worker takes them over."""
-        logging.critical("stopping after a fault: %s", message, exc_info=error)
-        if not self._done.done():
-            self._done.set_result(None)
+        if isinstance(error, KunturError):
+            logging.critical("stopping: %s", error)
+            self._failure = error
+        else:
+            logging.critical("stopping after a fault: %s", message, exc_info=error)
+            self._failure = PoolError("the worker met a fault", remedy="Its log has the details.")
+        self._takes_starter_along = False
+        self._finish()
+
+
+def _name(config: LiveConfig, host: str, duty: Duty) -> str:
+    if duty is Duty.COMPANION:
+        return link.COMPANION_PREFIX + host
+    given = config.at_start[knobs.STARTD_NAME]
+    return given if "@" in given else f"{given}@{host}".removeprefix("@")
 
 
 async def _peek(
     peek: link.Peek,
     terms: Terms | None,
     files: JobFiles,
-    outgoing: asyncio.Queue[list[link.FromWorker]],
+    reply: Callable[[list[link.FromWorker]], None],
 ) -> None:
-    outgoing.put_nowait([await answer_peek(peek, terms, files)])
+    reply([await answer_peek(peek, terms, files)])

@@ -1,1 +1,43 @@
-"""Knobs of the links between workers and servers."""
+"""Knobs for the links between workers and servers."""
+
+import re
+
+from kuntur.errors import KunturError
+from kuntur.formats.config.knob import Knob, integer, path
+from kuntur.formats.config.knobs.logs import MAX_DEFAULT_LOG
+
+
+def _name(value: str) -> str:
+    if not re.fullmatch(r"([\w.-]{1,60}(@[\w.-]{1,200})?)?", value, re.ASCII):
+        raise KunturError(
+            "is not a name", remedy="Use letters, digits, dots, dashes and underscores."
+        )
+    return value
+
+
+STARTD_NAME = Knob(
+    "STARTD_NAME",
+    "",
+    "Names a worker `NAME@HOST`, to tell it from others on its host.",
+    kind="name",
+    parse=_name,
+    restart=True,
+    may_be_empty=True,
+)
+KEEP_UNREPORTED_RESULTS = integer(
+    "KEEP_UNREPORTED_RESULTS",
+    7 * 86400,
+    "Seconds for which a worker keeps an ended job's sandbox for a server that is away. "
+    "Never less than the job's lease.",
+    minimum=0,
+)
+NEGOTIATOR_MATCH_LOG = path(
+    "NEGOTIATOR_MATCH_LOG", "$(LOG)/match.log", "The server's record of each offer.", restart=True
+)
+MAX_NEGOTIATOR_MATCH_LOG = Knob(
+    "MAX_NEGOTIATOR_MATCH_LOG",
+    "$(MAX_DEFAULT_LOG)",
+    "The size at which the match log rotates.",
+    kind="size",
+    parse=MAX_DEFAULT_LOG.parse,
+)

@@ -1,0 +1,128 @@
+"""Share a machine among servers that all have jobs waiting for it.
+
+Each says what its next job needs of a slot. The turn goes to the one with the fewest cores here,
+and as much of that job's room as is free is kept from the others. Once another server has had to
+leave room idle for it, the turn stays where it is until the job starts, so a large job gets in.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from kuntur.machine.ledger import Ledger
+from kuntur.machine.peers import Peer
+from kuntur.model.slots import Resources
+
+_SECONDS_TO_USE = 3.0  # for a server to take room that is all there
+_SECONDS_TO_GATHER = 600.0  # doubled each time that it was not enough
+_LONGEST_SUSPENSION = 60.0
+
+
+@dataclass(slots=True)
+class _Turn:
+    peer: Peer
+    gathering_since: float | None = None
+    ready_since: float | None = None
+
+
+class Turns:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._wants: dict[str, dict[Peer, Resources]] = {}  # by slot id
+        self._turns: dict[str, _Turn] = {}
+        self._given = 0
+        # These three by slot and server, and cleared when that server starts a job there.
+        self._suspended: dict[tuple[str, Peer], float] = {}  # until then
+        self._wasted: Counter[tuple[str, Peer]] = Counter()
+        self._lapsed: Counter[tuple[str, Peer]] = Counter()
+
+    def is_contested(self) -> bool:
+        return bool(self._wants)
+
+    def want(self, peer: Peer, wants: dict[str, Resources]) -> None:
+        for slot in dict.fromkeys([*self._wants, *wants]):
+            waiting = self._wants.setdefault(slot, {})
+            if slot in wants and self._ledger.has_slot(slot):
+                waiting[peer] = wants[slot]
+            else:
+                waiting.pop(peer, None)
+                self._end_turn(slot, peer)
+            if not waiting:
+                del self._wants[slot]
+        self._ledger.is_changed = True
+
+    def took(self, peer: Peer, slot: str) -> None:
+        self._given += 1
+        peer.served_turn = self._given
+        self._end_turn(slot, peer)
+        for record in (self._suspended, self._wasted, self._lapsed):
+            record.pop((slot, peer), None)
+
+    def room_for(self, peer: Peer, slot: str) -> Resources:
+        free, kept = self._ledger.free(slot), self._kept(peer, slot)
+        return {name: amount - kept.get(name, 0) for name, amount in free.items()} if kept else free
+
+    def kept_from(self, peer: Peer) -> dict[str, Resources]:
+        return {slot: kept for slot in self._turns if (kept := self._kept(peer, slot))}
+
+    def review(self, boot: float) -> None:
+        cores = self._ledger.cores() if self._wants else Counter()
+        for slot, wants in self._wants.items():
+            if not self._ledger.has_slot(slot):
+                self._turns.pop(slot, None)
+                continue
+            self._take_overdue_turn(slot, boot)
+            # One whose own jobs are in the way gains nothing by keeping the others out.
+            waiting = [
+                peer
+                for peer, want in wants.items()
+                if self._suspended.get((slot, peer), boot) <= boot
+                and not peer.slots.closed(slot)
+                and _covers(self._ledger.free_of_others(slot, peer.key), want)
+            ]
+            turn = self._turns.pop(slot, None)
+            if not waiting:
+                continue
+            if turn is None or turn.gathering_since is None or turn.peer not in waiting:
+                first = min(waiting, key=lambda peer: (cores[peer.key], peer.served_turn))
+                turn = turn if turn and turn.peer is first else _Turn(first)
+            self._turns[slot] = turn
+            free = self._ledger.free(slot)
+            if _covers(free, wants[turn.peer]):
+                turn.ready_since = boot if turn.ready_since is None else turn.ready_since
+                continue
+            turn.ready_since = None
+            if turn.gathering_since is None and any(_covers(free, wants[p]) for p in waiting):
+                turn.gathering_since = boot
+
+    def _take_overdue_turn(self, slot: str, boot: float) -> None:
+        if (turn := self._turns.get(slot)) is None:
+            return
+        key = slot, turn.peer
+        if turn.ready_since is not None:
+            if boot <= turn.ready_since + _SECONDS_TO_USE:
+                return
+            self._wasted[key] = min(self._wasted[key] + 1, 10)
+            seconds = min(_SECONDS_TO_USE * 2 ** self._wasted[key], _LONGEST_SUSPENSION)
+        else:
+            allowed = _SECONDS_TO_GATHER * 2 ** self._lapsed[key]
+            if turn.gathering_since is None or boot <= turn.gathering_since + allowed:
+                return
+            self._lapsed[key] += 1
+            seconds = _LONGEST_SUSPENSION
+        self._suspended[key] = boot + seconds
+        del self._turns[slot]
+
+    def _end_turn(self, slot: str, peer: Peer) -> None:
+        if slot in self._turns and self._turns[slot].peer is peer:
+            del self._turns[slot]
+
+    def _kept(self, peer: Peer, slot: str) -> Resources:
+        turn = self._turns.get(slot)
+        if turn is None or turn.peer is peer or not self._ledger.has_slot(slot):
+            return {}
+        free, want = self._ledger.free(slot), self._wants[slot][turn.peer]
+        return {name: n for name in want if (n := min(want[name], free.get(name, 0))) > 0}
+
+
+def _covers(room: Resources, want: Resources) -> bool:
+    return all(amount <= room.get(name, 0) for name, amount in want.items())
