@@ -6,6 +6,7 @@ from msgspec import Struct
 
 PREFIX = "/api/v1"
 MAX_REQUEST_BYTES = 16 * 2**20  # also the limit on each line of a submission
+MAX_IDS = 200_000
 
 # An ad as JSON: plain literals as they are, anything else as {"expr": "<ClassAd text>"}.
 WireAd = dict[str, bool | int | float | str | dict[str, str]]

@@ -51,7 +51,7 @@ def load_certificate(home: Home, config: Config, hosts: list[str]) -> Certificat
     def choose(connection: ssl.SSLObject, name: str | None, _: object) -> None:
         connection.context = kept.get(name or "", current).context
 
-    current.context.sni_callback = choose  # type: ignore[assignment]
+    current.context.sni_callback = choose
     return current
 
 
@@ -70,7 +70,7 @@ def _site_files(config: Config) -> tuple[Path, Path] | None:
             where=config.origin("AUTH_SSL_SERVER_KEYFILE"),
             remedy="Set both, or neither to have the server make its own certificate.",
         )
-    return certificate and (certificate, key or certificate)
+    return None if certificate is None else (certificate, key or certificate)
 
 
 def _load_site(config: Config, certificate: Path, key: Path) -> Certificate:

@@ -2,7 +2,7 @@
 
 A connection is a stranger's until it shows a token. Strangers have a short time and little room,
 and the oldest makes way for the newest: so those who only hold connections open lock nobody out,
-not even at their own address. Users have a limit each, and together leave a part to the workers.
+not even at their own address. Users have a limit each, and neither they nor workers get all.
 """
 
 import asyncio
@@ -32,6 +32,7 @@ IDLE_SECONDS = 300.0  # between the requests of one connection
 _ACCEPTS_AT_ONCE = 64
 _SCARCE = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 _NOTICE_SECONDS = 60.0
+_SHARES = {"users": 0.5, "workers": 0.75, "administrators": 1.0}
 
 
 class Connection(web.RequestHandler):
@@ -40,7 +41,7 @@ class Connection(web.RequestHandler):
             server,
             loop=asyncio.get_running_loop(),
             keepalive_timeout=IDLE_SECONDS,
-            access_log=None,
+            access_log=None,  # type: ignore[arg-type]  # as aiohttp's own runner passes it
             auto_decompress=False,
         )
         self.uid: int | None = None  # on the Unix socket
@@ -95,7 +96,7 @@ class Connections:
         self._strangers: dict[Connection, None] = {}  # the oldest first
         self._by_source: dict[str, dict[Connection, None]] = {}
         self._by_user: Counter[str] = Counter()
-        self._of_users = 0
+        self._by_kind: Counter[str] = Counter()
         self._known: set[Connection] = set()
         self._openings: set[asyncio.Task[None]] = set()
         self._server: web.Server | None = None
@@ -149,26 +150,29 @@ class Connections:
         return list(self._known)
 
     def _check_room(self, caller: Caller) -> None:
-        is_worker = Right.DAEMON in caller.rights  # a thousand machines may share one token
-        if not is_worker and self._by_user[caller.user] >= self._most_per_user:
+        if caller.is_local and Right.DAEMON in caller.rights:
+            return  # root and the server's own account, who must get in to raise a limit
+        kind = _kind(caller)
+        # A thousand machines may share one join token.
+        if kind != "workers" and self._by_user[caller.user] >= self._most_per_user:
             raise Refused(
                 429,
                 f"{caller.user} has {self._most_per_user} connections to the server, "
                 "which is the limit (MAX_CONNECTIONS_PER_USER)",
                 "Run fewer commands at once.",
             )
-        is_full = len(self._known) >= self._most and not _is_founder(caller)
-        if is_full or (_is_plain_user(caller) and self._of_users >= self._most // 2):
+        is_full, most = len(self._known) >= self._most, int(self._most * _SHARES[kind])
+        if is_full or self._by_kind[kind] >= most:
             cause = f"the server is at its limit of {self._most} connections ({self._limit_name})"
-            cause += "" if is_full else ", of which users may have half"
+            cause += "" if is_full else f", of which {kind} may have {most}"
             self._notice(cause)
             raise Refused(503, cause, "Try again later, or have the limit raised.")
 
     def _count(self, caller: Caller, change: int) -> None:
-        self._by_user[caller.user] += change
+        self._by_kind[_kind(caller)] += change
+        self._by_user[caller.user] += change * (Right.DAEMON not in caller.rights)
         if not self._by_user[caller.user]:
             del self._by_user[caller.user]
-        self._of_users += change * _is_plain_user(caller)
 
     def _forget(self, connection: Connection) -> None:
         if connection in self._strangers:
@@ -250,10 +254,7 @@ class Connections:
             logging.warning("%s", trouble)
 
 
-def _is_plain_user(caller: Caller) -> bool:
-    return Right.DAEMON not in caller.rights and not caller.is_administrator
-
-
-def _is_founder(caller: Caller) -> bool:
-    """They must get in to raise the limit."""
-    return caller.is_local and Right.DAEMON in caller.rights
+def _kind(caller: Caller) -> str:
+    if Right.DAEMON in caller.rights:
+        return "workers"
+    return "administrators" if caller.is_administrator else "users"

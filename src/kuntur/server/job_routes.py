@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import functools
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 
 from aiohttp import web
@@ -94,7 +94,7 @@ class JobRoutes(Part):
         coordinator, ownership = self._coordinator, self._ownership(request)
         targets = targets_of(wait.jobs) or ownership.queued()
         tally = coordinator.scheduler.tally
-        await self._until(request, lambda: self._is_settled(targets), wait.timeout)
+        await self._until(request, self._settling(targets), wait.timeout)
         count_ended = functools.cache(coordinator.store.archive.count_ended)
         if len(targets) > _FEW:
             await coordinator.drive(self._count_ahead(targets, count_ended))
@@ -118,9 +118,7 @@ class JobRoutes(Part):
         await ownership.learn(targets)
         ownership.check(targets, "read the events of")
 
-        def is_settled() -> bool:
-            return bool(targets) and self._is_settled(targets)
-
+        is_settled = self._settling(targets) if targets else lambda: False
         await self._until(
             request,
             lambda: coordinator.store.last_seq > follow.after or is_settled(),
@@ -144,10 +142,20 @@ class JobRoutes(Part):
         archive = self._coordinator.store.archive
         return answer(archive.tickets_of(job) if ownership.may_manage(cluster) else [])
 
-    def _is_settled(self, targets: list[Target]) -> bool:
-        """Not while a full disk keeps the news from being stored."""
-        coordinator = self._coordinator
-        return not coordinator.is_behind and coordinator.scheduler.tally.is_settled(targets)
+    def _settling(self, targets: list[Target]) -> Callable[[], bool]:
+        """A test for every turn. It begins with the target that failed it last, so a long list
+        costs little. Nothing settles while a full disk keeps the news from being stored."""
+        coordinator, ring = self._coordinator, deque(targets)
+
+        def is_settled() -> bool:
+            tally = coordinator.scheduler.tally
+            for _ in range(len(ring)):
+                if not tally.is_settled([ring[0]]):
+                    return False
+                ring.rotate(-1)
+            return not coordinator.is_behind
+
+        return is_settled
 
     def _count_ahead(
         self, targets: list[Target], count: Callable[[Target], object]

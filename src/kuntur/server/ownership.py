@@ -24,8 +24,7 @@ class Ownership:
             return cluster.user
         if cluster_id not in self._ended:
             self._coordinator.try_commit()
-            found = next(self._coordinator.store.archive.history([Target(cluster_id, None)]), None)
-            self._ended[cluster_id] = found and str(found[1].get("User"))
+            self._ended[cluster_id] = self._coordinator.store.archive.user_of(cluster_id)
         return self._ended[cluster_id]
 
     async def learn(self, targets: Sequence[Target]) -> None:

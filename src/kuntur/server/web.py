@@ -1,8 +1,10 @@
 """What every route shares: how bodies are read, and how refusals are worded."""
 
+import asyncio
 import os
 import pwd
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -12,13 +14,16 @@ from kuntur.errors import KunturError, PoolError
 from kuntur.model.ids import Target, parse_target
 from kuntur.protocol import api
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
-from kuntur.server.callers import Refused
+from kuntur.server.callers import Refused, caller_of
 
 T = TypeVar("T")
 
 LONGEST_REASON = 4096
 
 _SEE_DOCS = "docs/api.md describes the requests."
+_SMALL_BODY_BYTES = 2**18
+
+_large_bodies: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()  # by user
 
 
 def owner_name() -> str:
@@ -66,10 +71,22 @@ def refusal(status: int, cause: str, remedy: str | None = None) -> web.Response:
 
 
 async def read_body(request: web.Request, body_type: type[T]) -> T:
-    return Decoder[T](body_type)(await request.read() or b"{}")
+    size = request.content_length
+    if size is not None and size > api.MAX_REQUEST_BYTES:
+        raise web.HTTPRequestEntityTooLarge(api.MAX_REQUEST_BYTES, size)
+    if not request.body_exists or (size is not None and size <= _SMALL_BODY_BYTES):
+        return Decoder[T](body_type)(await request.read() or b"{}")
+    # Or one user could have each of many connections hold most of a large body in memory.
+    async with _large_bodies.setdefault(caller_of(request).user, asyncio.Semaphore(2)):
+        return Decoder[T](body_type)(await request.read() or b"{}")
 
 
 def targets_of(ids: list[str]) -> list[Target]:
+    if len(ids) > api.MAX_IDS:
+        raise PoolError(
+            f"a request may name {api.MAX_IDS:,} jobs or clusters, and this names {len(ids):,}",
+            remedy="Name whole clusters, or use a constraint.",
+        )
     return [parse_target(text) for text in ids]
 
 

@@ -8,6 +8,8 @@ from kuntur.scheduler.explain.forewarning import forewarnings
 from kuntur.scheduler.explain.groups import explain
 from kuntur.scheduler.privacy import outline
 from kuntur.server.callers import caller_of, needs
+from kuntur.server.log_notes import with_log_notes
+from kuntur.server.mail import mail_warnings
 from kuntur.server.ownership import Ownership
 from kuntur.server.part import Part
 from kuntur.server.web import answer, read_body, targets_of
@@ -24,16 +26,19 @@ class WhyRoutes(Part):
     async def _why(self, request: web.Request) -> web.Response:
         question, coordinator = await read_body(request, why.Question), self._coordinator
         targets, archive = targets_of(question.jobs), coordinator.store.archive
-        ownership = Ownership(coordinator, caller_of(request))
+        caller = caller_of(request)
+        ownership = Ownership(coordinator, caller)
         await ownership.learn(targets)
         # Explained apart, since jobs with one cause share their evidence.
         own = [target for target in targets if ownership.may_manage(target.cluster)]
         foreign = list(set(targets) - set(own))
         explanations: list[why.Explanation] = []
-        if own or (not targets and caller_of(request).is_administrator):
+        if own or not targets:
+            user = None if caller.is_administrator else caller.user
             explanations += await coordinator.drive(
-                explain(coordinator.scheduler, archive, own, question.states)
+                explain(coordinator.scheduler, archive, own, question.states, user=user)
             )
+            explanations = [with_log_notes(each, coordinator.logs) for each in explanations]
         if foreign:
             steps = explain(coordinator.scheduler, archive, foreign, question.states)
             explanations += map(outline, await coordinator.drive(steps))
@@ -46,4 +51,5 @@ class WhyRoutes(Part):
         own = {each.cluster for each in Ownership(self._coordinator, caller_of(request)).queued()}
         samples = [sample for sample in samples if sample.job.cluster in own]
         steps = forewarnings(self._coordinator.scheduler, samples)
-        return answer(await self._coordinator.drive(steps))
+        about_mail = mail_warnings(self._coordinator, samples)
+        return answer(about_mail + await self._coordinator.drive(steps))
