@@ -125,6 +125,9 @@ def test_two_users_of_one_path_each_have_only_their_own_rights(tmp_path):
 
         assert procs_in(tmp_path / "log") == [0, 2]
         assert list(server.unwritable) == [JobId(1, 1)]
+        assert server.logs.troubles({1}) == [
+            f"The event log {tmp_path}/log lacks events: it is broken."
+        ]
 
     asyncio.run(story())
 

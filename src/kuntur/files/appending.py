@@ -70,8 +70,8 @@ class LogFile:
         entries.clear()
         self._torn = 0
 
-    def give_up_entry(self) -> None:
-        """The entries that were left will not come again."""
+    def forget_torn_entry(self) -> None:
+        """For when the entries that were left will not come again."""
         self._torn = 0
 
     def sync(self) -> None:

@@ -49,7 +49,7 @@ class Broker:
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-s", "-X", "utf8", "-c", _MAIN, str(idle_seconds), *places],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd="/",

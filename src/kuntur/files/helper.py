@@ -10,7 +10,7 @@ import os
 import socket
 import stat
 import threading
-from typing import assert_never
+from typing import Any, assert_never, cast
 
 from msgspec import msgpack
 
@@ -74,8 +74,7 @@ def _carry_out(call: Call) -> Reply | int:
             return OWN.create(path, call.mode)
         case "stat":
             status = OWN.stat(path, follow=not call.flags & os.O_NOFOLLOW)
-            fields, named_fields = status.__reduce__()[1]
-            return Reply(status=(fields, named_fields))  # type: ignore[arg-type]
+            return Reply(status=cast(Any, status.__reduce__()[1]))  # as pickle would remake it
         case "listdir":
             folder = kernel.open_plainly(call.path, os.O_RDONLY | os.O_DIRECTORY, 0)
             try:

@@ -29,6 +29,7 @@ _SYNC_SECONDS = 1.0
 _SYNCS_OF_GRACE = 10  # for which a log may hold the mark back
 _THREADS_EACH = 4
 _MOST_TROUBLES = 3
+_LOSSES_REMEMBERED = 1000
 
 
 class EventLogs:
@@ -40,6 +41,7 @@ class EventLogs:
         self._on_unwritable = on_unwritable
         self._lanes = Lanes(_THREADS_EACH)
         self._writers: dict[FileOwner, LogWriter] = {}
+        self._losses: dict[int, str] = {}  # by cluster, oldest first
         self._fault: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._background = Background(self._fail)
         self._seen, self._marked = store.last_seq, self._outbox.mark
@@ -70,7 +72,7 @@ class EventLogs:
             await writer.reach(seq, patience)
 
     def troubles(self, clusters: set[int]) -> list[str]:
-        """Why these clusters' logs are behind, in sentences for their user."""
+        """Why these clusters' logs are behind or lack events, in sentences for their user."""
         sentences = (
             f"The event log {log.path} is behind: "
             f"{log.problem.strerror if log.problem else 'a file system does not answer'}. "
@@ -79,7 +81,8 @@ class EventLogs:
             for log in (writer.logs.values() if writer.is_hung() else writer.failing)
             if not clusters.isdisjoint(log.clusters) and not log.is_written()
         )
-        return list(itertools.islice(sentences, _MOST_TROUBLES))
+        losses = dict.fromkeys(self._losses[each] for each in clusters if each in self._losses)
+        return list(itertools.islice(itertools.chain(sentences, losses), _MOST_TROUBLES))
 
     async def keep_writing(self) -> None:
         """Raises what any writer raises."""
@@ -158,11 +161,18 @@ class EventLogs:
         owner, path = key
         if (writer := self._writers.get(owner)) is None:
             threads = self._lanes[None if isinstance(owner, int) else owner]
-            writer = LogWriter(threads, self._outbox, self._background, self._on_unwritable)
+            writer = LogWriter(
+                threads, self._outbox, self._background, self._on_unwritable, self._note_loss
+            )
             self._writers[owner] = writer
         if (log := writer.logs.get(path)) is None:
             log = writer.logs[path] = Backlog(key, self._files(owner))
         return writer, log
+
+    def _note_loss(self, cluster: int, sentence: str) -> None:
+        self._losses[cluster] = sentence
+        if len(self._losses) > _LOSSES_REMEMBERED:
+            del self._losses[next(iter(self._losses))]
 
     def _fail(self, error: BaseException) -> None:
         if not self._fault.done():

@@ -2,7 +2,7 @@
 
 import bisect
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
 from kuntur.files.access import Access
@@ -91,6 +91,11 @@ def write(
             return done, OSError(0, str(error))
         done += len(batch)
     return done, None
+
+
+def sync(logs: Iterable[Backlog]) -> None:
+    for log in logs:
+        log.file.sync()
 
 
 def format_entries(entries: Sequence[Entry]) -> list[bytes]:

@@ -12,7 +12,7 @@ from kuntur.errors import PoolError
 from kuntur.files.appending import PASSING_ERRORS
 from kuntur.host.tasks import Background
 from kuntur.model.ids import JobId
-from kuntur.server.log_backlog import Backlog, write
+from kuntur.server.log_backlog import Backlog, sync, write
 from kuntur.server.store.outbox import Outbox
 
 BRIEF_SECONDS = 0.25
@@ -30,12 +30,13 @@ class LogWriter:
         outbox: Outbox,
         background: Background,
         on_unwritable: Callable[[JobId, str], None],
+        on_loss: Callable[[int, str], None],
     ) -> None:
         self.logs: dict[str, Backlog] = {}
         self.failing: set[Backlog] = set()
         self.seen = self.tried = 0
         self._threads, self._outbox, self._background = threads, outbox, background
-        self._on_unwritable = on_unwritable
+        self._on_unwritable, self._on_loss = on_unwritable, on_loss
         self._due: dict[Backlog, None] = {}
         self._is_writing = self._is_syncing = False
         self._began = self._retry_at = 0.0
@@ -78,9 +79,7 @@ class LogWriter:
 
     async def _sync(self) -> None:
         counts = {log: len(log.unsynced) for log in self.logs.values() if log.unsynced}
-        await asyncio.get_running_loop().run_in_executor(
-            self._threads, lambda: [log.file.sync() for log in counts]
-        )
+        await asyncio.get_running_loop().run_in_executor(self._threads, sync, counts)
         for log, count in counts.items():
             log.synced_through = log.unsynced[count - 1].seq
             del log.unsynced[:count]
@@ -146,9 +145,11 @@ class LogWriter:
         if jobs:
             why = f"cannot write the event log {log.path}: {error.strerror}"
             logging.info([f"job {job}: {why}" for job in jobs])
+        for cluster in {entry.event.job.cluster for entry in log.pending[:missing]}:
+            self._on_loss(cluster, f"The event log {log.path} lacks events: {error.strerror}.")
         log.unsynced += log.pending[:missing]  # which settles them
         del log.pending[:missing]
-        log.file.give_up_entry()
+        log.file.forget_torn_entry()
         log.problem = None
         self.failing.discard(log)
 

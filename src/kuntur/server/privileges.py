@@ -112,17 +112,19 @@ def _configuration(home: Path, config: Config) -> list[str]:
     """What `kuntur reconfig` reads again, beside the home, and the program that sends mail."""
     root = config.text("CONFIG_ROOT") or ""
     folders = [os.path.join(root, folder) for folder in config[knobs.LOCAL_CONFIG_DIR]]
+    shown = [str(home / CONFIG_FOLDER), *folders]
     files = [
         source
         for source in (*config.sources, config.text("MAIL") or "")
-        if not any(Path(source).is_relative_to(each) for each in (home / CONFIG_FOLDER, *folders))
+        if not any(Path(source).is_relative_to(each) for each in shown)
     ]
     return [place for place in (*folders, *files) if os.path.isabs(place) and os.path.exists(place)]
 
 
 def _keep_within_reach(needed: list[Path], wanted: list[str], account: Account) -> None:
     python = [*sys.path, *kuntur.__path__, f"{sys.base_prefix}/lib"]
-    places = [*needed, *wanted, *(os.path.abspath(each) for each in python if os.path.exists(each))]
+    python = [os.path.abspath(each) for each in python if os.path.exists(each)]
+    places = [*map(str, needed), *wanted, *python]
     if not any(reach.closed_folder(place, account) for place in places):
         return
     try:
