@@ -4,6 +4,7 @@ import contextlib
 import functools
 import logging
 import os
+import shutil
 import time
 from collections import deque
 from pathlib import Path
@@ -44,9 +45,15 @@ class MatchLog:
         if self._file is None:
             self._file = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
         if 0 < self.max_bytes <= os.fstat(self._file).st_size:
-            self.reopen()
-            os.replace(self._path, f"{self._path}.1")
-            return self._open()
+            older = f"{self._path}.1"
+            if os.access(self._path.parent, os.W_OK):
+                self.reopen()
+                os.replace(self._path, older)
+                return self._open()
+            try:  # a server that has left root owns its files, but not their folder
+                shutil.copyfile(self._path, older)
+            finally:
+                os.ftruncate(self._file, 0)
         return self._file
 
 

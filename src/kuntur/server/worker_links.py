@@ -108,7 +108,7 @@ class WorkerLinks(Part):
         self._by_pass: dict[str, Worker] = {}
         self._requests = itertools.count(1)
         self._complained: dict[str, float] = {}
-        self._match_log = MatchLog(coordinator.config.at_start[knobs.NEGOTIATOR_MATCH_LOG])
+        self._match_log = MatchLog(coordinator.config.at_start[knobs.LOG] / "match.log")
         entries = coordinator.scheduler.attempts.match_log
         coordinator.observers.append(lambda _: self._match_log.write(entries))
 

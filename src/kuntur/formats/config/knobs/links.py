@@ -3,7 +3,7 @@
 import re
 
 from kuntur.errors import KunturError
-from kuntur.formats.config.knob import Knob, integer, path
+from kuntur.formats.config.knob import Knob, integer
 from kuntur.formats.config.knobs.logs import MAX_DEFAULT_LOG
 
 
@@ -30,9 +30,6 @@ KEEP_UNREPORTED_RESULTS = integer(
     "Seconds for which a worker keeps an ended job's sandbox for a server that is away. "
     "Never less than the job's lease.",
     minimum=0,
-)
-NEGOTIATOR_MATCH_LOG = path(
-    "NEGOTIATOR_MATCH_LOG", "$(LOG)/match.log", "The server's record of each offer.", restart=True
 )
 MAX_NEGOTIATOR_MATCH_LOG = Knob(
     "MAX_NEGOTIATOR_MATCH_LOG",
