@@ -185,7 +185,7 @@ class _Cluster:
                     target = self._target(job, output.path)
                     if landing.is_in_place(target, output):
                         self._fetched.files.append(target)
-                    else:
+                    elif job.state == "ended" or not landing.is_newer(target, output):
                         wanted.setdefault(output.path, (output, target, []))[2].append(job.proc)
         missing = iter(wanted.values())
         while some := list(itertools.islice(missing, _FILES_PER_REQUEST)):

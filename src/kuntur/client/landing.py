@@ -24,6 +24,14 @@ def is_in_place(target: str, output: Output) -> bool:
     return (status.st_size, status.st_mtime_ns) == (output.size, output.modified_ns)
 
 
+def is_newer(target: str, output: Output) -> bool:
+    """A held job is fetched again and again, and must not undo the work of a later one."""
+    try:
+        return os.stat(target).st_mtime_ns > output.modified_ns
+    except (OSError, ValueError):
+        return False
+
+
 class Landing:
     """One file, written beside its target. Closed without `finish`, it leaves no trace."""
 

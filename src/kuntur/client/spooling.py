@@ -152,7 +152,7 @@ def _check(job: ClassAd) -> None:
                 "Name them with $() macros, or choose among them in the job's own script.",
             )
     image = job.string("ContainerImageFullPath", "")
-    if image and job.boolean("WantSandboxImage", False) and url_scheme(image) is None:
+    if job.boolean("WantSandboxImage", False) and image and url_scheme(image) is None:
         raise SubmitError(
             f"a spooled job's `container_image` cannot be a folder, as {image} is",
             remedy="Build a .sif file from it, or set `transfer_container = false` if the "

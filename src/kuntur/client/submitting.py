@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -138,7 +139,13 @@ def _begin_logs(transport: Transport, clusters: list[int]) -> list[str]:
 
 
 def _spooled_warnings(warnings: list[str]) -> list[str]:
-    return [warning for warning in warnings if "nothing is transferred there" not in warning]
+    """They were made for jobs that might run in place. A fetch makes the folders that it needs."""
+    from kuntur.formats.submit.topics.transfer import SHARED_FILES_ADVICE
+
+    moot = re.compile(
+        rf"{re.escape(SHARED_FILES_ADVICE)}|cannot write the \w+ file: the folder .* does not exist"
+    )
+    return [warning for warning in warnings if not moot.search(warning)]
 
 
 def _write_spooled(body: IO[bytes], plan: ClusterPlan, cargo: "Cargo") -> int:

@@ -112,13 +112,12 @@ class SpoolKeeper:
             if queued is not None:
                 kept = kept or Kept(queued.user)
             elif kept is None or kept.closed_at is None:
-                jobs = coordinator.store.archive.jobs_of(Target(cluster, None))
-                if (first := next(jobs, None)) is None:
+                if (user := coordinator.store.archive.user_of(cluster)) is None:
                     spool.abandon(cluster)
                     self._records.drop(str(cluster))
                     continue
                 size = coordinator.store.archive.count_ended(Target(cluster, None)).total()
-                kept = kept or Kept(first[2]().cluster.user)
+                kept = kept or Kept(user)
                 kept = replace(kept, closed_at=self._now(), jobs=size)
             if kept != self.get(cluster):
                 self._records.put(str(cluster), kept)

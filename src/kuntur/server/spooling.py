@@ -1,8 +1,10 @@
 """The routes by which the outputs of spooled jobs are fetched."""
 
 import asyncio
+import contextlib
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import partial
 
 from aiohttp import web
 from msgspec.structs import replace
@@ -104,7 +106,6 @@ class Spooling(Part):
         for proc in sorted(procs or ()):
             if proc >= size:
                 yield Absent(str(JobId(cluster, proc)), "unknown")
-        coordinator.try_commit()
         async for jobs in self._pages(targets, skipped, constraint):
             described = [_describe(job, self._is_queued(job)) for job in jobs]
             mirror = self._spool.mirror(cluster)
@@ -122,7 +123,7 @@ class Spooling(Part):
         page: list[Job] = []
         deadline = time.perf_counter() + SLICE_SECONDS / 2  # the rest is for describing them
         for target in targets:
-            for proc, _, load in self._coordinator.store.archive.jobs_of(target):
+            for proc, load in self._jobs_of(target):
                 if proc not in skipped:
                     job = load()
                     if constraint is None or is_true(constraint.evaluate(job.ad, now=time.time())):
@@ -135,14 +136,23 @@ class Spooling(Part):
         if page:
             yield page
 
+    def _jobs_of(self, target: Target) -> Iterator[tuple[int, Callable[[], Job]]]:
+        """Each once, though it may leave the queue meanwhile."""
+        self._coordinator.try_commit()
+        queued = {job.id.proc: job for job in self._coordinator.scheduler.queue.select([target])}
+        yield from ((proc, partial(queued.__getitem__, proc)) for proc in queued)
+        if target.proc not in queued:
+            with contextlib.suppress(PoolError):  # the history has lost them
+                ended = self._coordinator.store.archive.jobs_of(target)
+                yield from ((proc, load) for proc, _, load in ended if proc not in queued)
+
     def _is_queued(self, job: Job) -> bool:
         return self._coordinator.scheduler.queue.find(job.id) is not None
 
     def _absent(self, target: Target) -> Absent:
-        stored = next(self._coordinator.store.archive.jobs_of(target), None)
-        if stored is None:
+        if (found := next(self._jobs_of(target), None)) is None:
             return Absent(str(target), "unknown")
-        is_spooled = isinstance(stored[2]().cluster.file_owner, int)
+        is_spooled = isinstance(found[1]().cluster.file_owner, int)
         return Absent(str(target), "deleted" if is_spooled else "unspooled")
 
     @needs(Right.WRITE)
