@@ -107,7 +107,7 @@ class Outbox:
         with self._rows(query.order_by(table.c.seq)) as rows:
             for row in rows:
                 if is_count(row.seq) and (event := read_event(row)):
-                    entries.append(Entry(row.seq, event, row.style))
+                    entries.append(Entry(row.seq, event, row.style if row.style in (1, 2) else 0))
                 if len(entries) == limit:
                     break
         return entries
@@ -132,5 +132,8 @@ def _by_log(rows: Iterable[Any]) -> dict[LogKey, list[Entry]]:
                 for path, style, owner in decoded(_decode_logs, row.logs):
                     found.setdefault((owner, path), []).append(Entry(row.seq, event, style))
             except Unreadable as error:
-                warn_once(f"job {event.job}: cannot tell which log event {row.seq} is for: {error}")
+                warn_once(
+                    f"job {event.job}: event {event.number:03} may be missing from its event log, "
+                    f"whose stored name cannot be read: {error}"
+                )
     return found

@@ -3,7 +3,6 @@
 import logging
 import os
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.records import StoredRecords
 from kuntur.scheduler.scheduler import Stored
 from kuntur.server.store import salvage, schema
-from kuntur.server.store.archive import Archive, read_event, read_ticket, warn_once
+from kuntur.server.store.archive import Archive, read_ticket
 from kuntur.server.store.database import Database
 from kuntur.server.store.letters import Letters
 from kuntur.server.store.loading import Suspicion, load_queue
@@ -28,7 +27,6 @@ from kuntur.server.store.salvage import LARGEST, Damage, Unreadable, as_bytes, d
 
 SUSPECTS = "suspect"  # the kind of record that holds a Suspicion
 
-_decode_logs = Decoder[tuple[EventLog, ...]](tuple[EventLog, ...])
 _decode_suspicion = Decoder[Suspicion](Suspicion)
 _CHANGING = ("phase", "departure", "state", "ad", "worker", "departed_at")
 
@@ -54,7 +52,6 @@ class Store:
         self.epoch: int = pool["epoch"]
         self.last_seq: int = pool["last_seq"]
         self.departures: int = pool["departures"]
-        self.logged_through: int = pool["logged_through"]
         self.outbox = Outbox(database, pool["logged_through"])
         self._next_cluster: int = pool["next_cluster"]
         # Compiled once and run on plain tuples, which halves the cost of a commit.
@@ -80,26 +77,6 @@ class Store:
             if job.departure is not None and job.departure > self.departures:
                 self.departures = job.departure
         return logged
-
-    def mark_logged(self, seq: int) -> None:
-        self.database.change(update(schema.pool).values(logged_through=seq))
-        self.logged_through = seq
-
-    def unlogged(self) -> tuple[list[Logged], list[Logged]]:
-        """The events of the last second or so that are known to be in their logs, and all later."""
-        mark, events = self.logged_through, schema.events
-        with self.database.explained("read"), self._connection.begin():
-            doubtful = list(
-                self._read_events(select(events).where(events.c.seq > mark).order_by(events.c.seq))
-            )
-            written = []
-            if doubtful:
-                earlier = select(events).where(events.c.seq <= mark).order_by(events.c.seq.desc())
-                for entry in self._read_events(earlier):
-                    if int(entry.event.time) < int(doubtful[0].event.time):
-                        break
-                    written.append(entry)
-        return written[::-1], doubtful
 
     def load(self) -> Stored:
         """Damaged jobs come as stand-ins, which `revival` then holds."""
@@ -217,12 +194,6 @@ class Store:
             else:
                 self._many(self._put_record, [(kind, key, data)])
 
-    def _read_events(self, query: Any) -> Iterator[Logged]:
-        with self._connection.execute(query) as rows:
-            for row in rows:
-                if event := read_event(row):
-                    yield Logged(row.seq, event, _logs_of(event, row.logs))
-
 
 def _begin_epoch(connection: Connection) -> dict[str, Any]:
     """The pool's row, in which what is damaged is worked out again from the other tables."""
@@ -255,17 +226,6 @@ def _begin_epoch(connection: Connection) -> dict[str, Any]:
     connection.execute(delete(schema.pool))
     connection.execute(insert(schema.pool), pool)
     return pool
-
-
-def _logs_of(event: JobEvent, stored: object) -> tuple[EventLog, ...]:
-    try:
-        return () if stored is None else decoded(_decode_logs, stored)
-    except Unreadable as error:
-        warn_once(
-            f"job {event.job}: event {event.number:03} may be missing from its event log, "
-            f"whose stored name cannot be read: {error}"
-        )
-        return ()
 
 
 def _upsert(table: Table, changing: tuple[str, ...]) -> Any:
