@@ -148,6 +148,9 @@ class _Server:
         coordinator = self._coordinator
         for number in (signal.SIGTERM, signal.SIGQUIT, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
+        asyncio.get_running_loop().add_signal_handler(
+            signal.SIGHUP, lambda: coordinator.background.start(self._reload_for_signal())
+        )
         coordinator.crashed.add_done_callback(lambda _: self._stopping.set())
         coordinator.start()
         routes = [
@@ -180,19 +183,32 @@ class _Server:
         return answer(api.PoolStatus(kuntur.__version__, workers, scheduler.queue.size))
 
     async def _reconfigure(self, request: web.Request) -> web.Response:
+        return answer(await self._reload())
+
+    async def _reload_for_signal(self) -> None:
+        try:
+            problems = (await self._reload()).problems
+        except KunturError as error:
+            problems = [str(error)]
+        for problem in problems:
+            logging.warning("cannot take up the new configuration: %s", problem)
+
+    async def _reload(self) -> api.Reconfigured:
         if self._broker is not None:
             check_sources(self._config.current)
         applied, need_restart = self._config.reload()
         apply_log_settings(self._daemon, self._config)
         self._configure()
-        self._coordinator.scheduler.health.forgive()  # which makes `kuntur up` the remedy
+        self._coordinator.scheduler.health.forgive()  # which makes this the remedy
         self._coordinator.wake()
+        problems = []
         for reply in await self._workers.reconfigure():
-            if reply.problem:
+            if reply.problem and not self._coordinator.is_shared:
                 raise ConfigError(reply.problem)
+            problems += [reply.problem] if reply.problem else []
             applied += reply.applied
             need_restart += reply.need_restart
-        return answer(api.Reconfigured(sorted(set(applied)), sorted(set(need_restart))))
+        return api.Reconfigured(sorted(set(applied)), sorted(set(need_restart)), sorted(problems))
 
     def _configure(self) -> None:
         scheduler, config = self._coordinator.scheduler, self._config.current
