@@ -16,7 +16,6 @@ from kuntur.model.slots import SlotKind, amounts, devices
 from kuntur.model.tickets import Exit
 from kuntur.protocol.starter import Launch, Limits, Program
 from kuntur.scheduler import accounting
-from kuntur.scheduler.attempts import lease_seconds
 from kuntur.scheduler.lifecycle import signal_number
 from kuntur.scheduler.slot_ads import claimed_slot_ad
 
@@ -76,7 +75,7 @@ def prepare(
         terms.sandbox,
         files,
         program,
-        lease_seconds(job),
+        terms.lease,
         "",
         _granted_limits(terms) if is_shared and slot.kind.is_vanilla else _limits(job, terms),
         account=identity.account,

@@ -80,6 +80,11 @@ def not_started(container: Container, words: str) -> Cause:
         f"{os.path.basename(container.runtime.program)} runs other images here. If this one is "
         "damaged or incomplete, build or copy it again; otherwise check what the job mounts."
     )
+    if container.user is not None and "permission denied" in words.lower():
+        remedy = (
+            f"The container runs as {container.user.name}, not root. Build the image so that "
+            "every account can enter its folders, `/` included."
+        )
     return _cause(container, reason, Blame.JOB, "run", remedy)
 
 
