@@ -15,7 +15,7 @@ from kuntur.model import events
 from kuntur.model.ids import JobId
 from kuntur.model.rights import Right
 from kuntur.scheduler.changes import Changes, EventLog
-from kuntur.server import event_logs, log_backlog
+from kuntur.server import event_logs, log_backlog, log_writer
 from kuntur.server.asker import ASKER
 from kuntur.server.callers import Caller
 from kuntur.server.event_logs import EventLogs
@@ -90,6 +90,7 @@ def procs_in(path):
 @pytest.fixture(autouse=True)
 def _small_limits(monkeypatch):
     monkeypatch.setattr(log_backlog, "PAGE", 3)
+    monkeypatch.setattr(log_writer, "_RETRY_REST", 0)
     monkeypatch.setattr(event_logs, "_SYNCS_OF_GRACE", 2)
 
 

@@ -90,7 +90,7 @@ class LogWriter:
             self._began, seen, due, self._due = time.monotonic(), self.seen, self._due, {}
             await self._write_round(list(due))
             self._last_round_seconds = time.monotonic() - self._began
-            self._retry_at = time.monotonic() + _RETRY_REST * min(self._last_round_seconds, 3)
+            self._retry_at = time.monotonic() + _RETRY_REST * min(self._last_round_seconds, 1)
             self.tried = seen
             self._progress.set()
             self._progress = asyncio.Event()
