@@ -29,9 +29,9 @@ def give_up_root(daemon: Daemon, config: Config) -> Broker | None:
     spool, log = config[knobs.SPOOL], config[knobs.LOG]
     with _step(f"give {spool} to", account, "Set SPOOL to a new folder on a local disk."):
         handover.give_spool(spool, account)
-    with _step(f"give the log in {log} to", account, "Move that away, or set LOG to a new folder."):
+    with _step(f"give the logs in {log} to", account, "Move that away, or set LOG to a new folder."):
         names = logs.names_of("server.log", config[knobs.MAX_NUM_SCHEDD_LOG])
-        handover.give_logs(log, names, account)
+        handover.give_logs(log, [*names, *logs.names_of("match.log", 1)], account)
     broker = Broker()  # before the view changes, since users' paths must mean what they say
     with _step("become", account, "Set CONDOR_IDS to ids that exist here, or start as a user."):
         _keep_within_reach([home, spool, log], _configuration(home, config), account)
