@@ -118,7 +118,7 @@ def test_inputs_leave_at_submit_and_outputs_come_at_fetch(shared, owner):
     ]
     owner.fetch(cluster, into="copy")
     assert Path("copy/run0/out").read_text() == Path("run0/out").read_text()
-    assert Path("copy/jobs.log").read_text().count("Job terminated") == 3
+    assert Path("copy/jobs.log").read_text().count("Job terminated.") == 3
     assert not shared.complaints()
 
 

@@ -275,7 +275,7 @@ def is_factory(ad: ClassAd) -> bool:
 def _too_many(knob: str, limit: int, remedy: str) -> PoolError:
     return PoolError(
         f"Number of submitted jobs would exceed {knob}",
-        remedy=f"The limit is {limit:,}. {remedy}, or ask the pool's administrator to raise {knob}.",
+        remedy=f"The limit is {limit:,}. {remedy}, or ask an administrator to raise it.",
     )
 
 
