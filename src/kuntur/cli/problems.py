@@ -18,7 +18,7 @@ def find(pool: Pool, ids: Sequence[str], progress: Progress) -> list[Explanation
     }
     states = [state for state, number in numbers.items() if number]
     answers = pool.why(ids, states=states) if states else []
-    return [each for each in answers if each.waits_for in (None, "unmatchable")]
+    return [each for each in answers if each.waits_for in (None, "unmatchable", "over_limit")]
 
 
 def as_data(problem: Explanation) -> dict[str, object]:

@@ -57,6 +57,8 @@ def _headline(answer: Explanation) -> str:
     verb = _verb(answer.state, answer.count)
     if answer.waits_for == "unmatchable":
         verb = words.agree(answer.count, "fits no machine", "fit no machine")
+    elif answer.waits_for == "over_limit":
+        verb = "can never start"
     return f"{words.count(answer.count)} {verb}: {_ranges(answer.spans, answer.count)}"
 
 

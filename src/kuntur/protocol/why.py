@@ -15,7 +15,15 @@ Wait = Literal[
     "unmatchable",  # it fits no machine, even an empty one
     "not_now",  # a clause that reads the clock or the load fails
     "closed",  # the machines that it fits are drained, set aside or their owners'
+    "over_limit",  # it needs more of a limit, a quota or a ceiling than there is in all
     "busy",
+    "fair_share",  # they are busy, and another user's turn comes first
+    "limit",
+    "quota",
+    "ceiling",
+    "reserved",  # for another job
+    "own_reservation",
+    "other_server",
     "refused",
     "deferred",
     "no_worker",

@@ -6,8 +6,8 @@ jobs wait. Heaps delete lazily: an entry counts only while its owner still point
 
 import heapq
 import math
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
 from kuntur.classad import ClassAd, unparse
 from kuntur.model.jobs import Universe
@@ -16,13 +16,18 @@ from kuntur.scheduler.fit import MATCH_ATTRIBUTES, Demand, Misfit
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.references import reads
 from kuntur.scheduler.roster import Slot
+from kuntur.scheduler.submitters import Submitter
+
+if TYPE_CHECKING:
+    from kuntur.scheduler.shares import Turn
 
 Entry = tuple[int, int, int, Job]  # minus the priority, cluster, proc
 _ClassEntry = tuple[float, Entry, int, "JobClass"]  # minus the favour, its first job
 Ranks = tuple[float, float]  # the machine's of the job, and the job's of the machine
 _Signature = tuple[tuple[str, str], ...]
 
-_ALWAYS_READ = frozenset({"jobuniverse", *MATCH_ATTRIBUTES})
+_OF_SHARES = ("user", "accountinggroup", "niceuser", "concurrencylimits")
+_ALWAYS_READ = frozenset({"jobuniverse", *MATCH_ATTRIBUTES, *_OF_SHARES})
 _KINDS = {
     Universe.VANILLA: SlotKind.PARTITIONABLE,
     Universe.LOCAL: SlotKind.LOCAL,
@@ -44,12 +49,22 @@ class Verdict(NamedTuple):
 
 
 class JobClass:
+    submitter: Submitter
+
     def __init__(self, signature: _Signature, kind: SlotKind | None) -> None:
         self.signature = signature
         self.kind = kind  # None for a universe that no slot runs
         self.size = 0
+        self.claim = ""  # its AccountingGroup
         self.verdicts: dict[Slot, Verdict] = {}
         self.favour = math.inf  # the highest Rank that a machine gives it, once that is known
+        self.least: tuple[int, int] | None = None  # the cores and memory that it needs anywhere
+        self.obstacle: tuple[str | None] | None = None  # once the matchmaker has looked for one
+        # These two are on the count of `IdleJobs.vacancies`.
+        self.waiting_since = 0
+        self.found_no_room_at: int | None = None
+        self.has_seen_a_release = False  # of a cap that it was waiting for
+        self.lapses = 0  # its reservations that ran out
         self.entry: _ClassEntry | None = None  # None while it is out of line
         self._jobs: list[Entry] = []
 
@@ -69,15 +84,22 @@ class JobClass:
 
 
 class IdleJobs:
-    """Keeps the classes of each kind of slot in line, by machines' Rank and their first jobs.
+    """Keeps each submitter's classes in line, by machines' Rank and their first jobs.
 
     The matchmaker takes a class out of line while nothing can be done for it, and puts it back.
     """
 
+    enrol: Callable[[JobClass, Job], Submitter]
+
     def __init__(self) -> None:
         self.classes: dict[_Signature, JobClass] = {}
         self.has_news = False
-        self._lines: dict[SlotKind | None, list[_ClassEntry]] = {k: [] for k in (*SlotKind, None)}
+        self.of_submitter: dict[Submitter, dict[JobClass, None]] = {}
+        self.arrivals = 0  # of new classes
+        self.vacancies = 0  # the times that room has appeared
+        self._lines: dict[SlotKind | None, dict[Submitter, list[_ClassEntry]]]
+        self._lines = {kind: {} for kind in (*SlotKind, None)}
+        self._latest_choice: tuple[object, list[_ClassEntry], float] = None, [], 0
         self._significant = _ALWAYS_READ
         self._of_cluster: dict[Cluster, tuple[set[str], _Signature] | None] = {}
         self._serial = 0
@@ -88,6 +110,9 @@ class IdleJobs:
         is_new = job_class is None
         if job_class is None:
             job_class = self.classes[signature] = JobClass(signature, kind_of(job.ad))
+            self._enrol(job_class, job)
+            self.arrivals += 1
+            job_class.waiting_since = self.vacancies
         job.job_class, job.entry = job_class, (-priority, *job.id, job)
         job_class.add(job.entry)
         job.cluster.classes[job_class] += 1
@@ -105,6 +130,19 @@ class IdleJobs:
         if not job_class.size:
             job_class.entry = None
             del self.classes[job_class.signature]
+            del self.of_submitter[job_class.submitter][job_class]
+            if not self.of_submitter[job_class.submitter]:
+                del self.of_submitter[job_class.submitter]
+                for lines in self._lines.values():
+                    lines.pop(job_class.submitter, None)
+
+    def enrol_again(self) -> None:
+        """Each class may be another submitter's now. All are out of line afterwards."""
+        self.of_submitter = {}
+        self._lines = {kind: {} for kind in self._lines}
+        for job_class in self.classes.values():
+            job_class.entry = None
+            self._enrol(job_class, job_class.first()[3])
 
     def forget(self, cluster: Cluster) -> None:
         self._of_cluster.pop(cluster, None)
@@ -113,21 +151,32 @@ class IdleJobs:
         if job_class.size:
             self._serial += 1
             job_class.entry = (-job_class.favour, job_class.first(), self._serial, job_class)
-            heapq.heappush(self._lines[job_class.kind], job_class.entry)
+            line = self._lines[job_class.kind].setdefault(job_class.submitter, [])
+            if len(line) > 2 * len(self.classes) + 100:
+                line[:] = sorted(old for old in line if old[3].entry is old)
+            heapq.heappush(line, job_class.entry)
             self.has_news = True
 
-    def take_from_line(self, kind: SlotKind) -> JobClass | None:
-        line = self._lines[kind]
-        while line:
-            entry = heapq.heappop(line)
-            job_class = entry[3]
-            if job_class.entry is not entry:
-                continue
-            if job_class.first() is entry[1]:
-                job_class.entry = None
-                return job_class
-            self.put_in_line(job_class)  # its first job left, so its place is further back
-        return None
+    def take_from_line(
+        self, kind: SlotKind, turn_of: Callable[[Submitter, SlotKind], "Turn | None"], version: int
+    ) -> JobClass | None:
+        """The first of the submitter whose turn it is. `version` changes when the turns do."""
+        state, line, favour = self._latest_choice
+        front = self._front(line) if state == (kind, version, self._serial) else None
+        if front is None or front[0] != favour:
+            best = None
+            for submitter, own in self._lines[kind].items():
+                if (front := self._front(own)) and (turn := turn_of(submitter, kind)):
+                    key = front[0], turn, front[1]
+                    if best is None or key < best[0]:
+                        best = key, own
+            if best is None:
+                return None
+            line = best[1]
+        front = heapq.heappop(line)
+        self._latest_choice = (kind, version, self._serial), line, front[0]
+        front[3].entry = None
+        return front[3]
 
     def also_consider(self, names: Iterable[str]) -> list[Job]:
         """Machines read these job attributes. Returns the jobs that must be added again."""
@@ -136,6 +185,21 @@ class IdleJobs:
         self._significant |= names
         self._of_cluster.clear()
         return [job for job_class in self.classes.values() for job in job_class.members()]
+
+    def _enrol(self, job_class: JobClass, job: Job) -> None:
+        job_class.submitter = self.enrol(job_class, job)
+        self.of_submitter.setdefault(job_class.submitter, {})[job_class] = None
+
+    def _front(self, line: list[_ClassEntry]) -> _ClassEntry | None:
+        while line:
+            entry = line[0]
+            job_class = entry[3]
+            if job_class.entry is entry and job_class.first() is entry[1]:
+                return entry
+            heapq.heappop(line)
+            if job_class.entry is entry:
+                self.put_in_line(job_class)  # its first job left, so its place is further back
+        return None
 
     def _signature(self, job: Job) -> _Signature:
         if job.cluster not in self._of_cluster:

@@ -1,33 +1,30 @@
 """Choose the next job and its slot. There is no cycle: news starts a round, at once.
 
-A round walks the classes in order of priority until the slots are full. A class that finds no
-room sits out the rest of the round. One that no slot could take even when empty stays out until
-the slots change, or, if the clock is to blame, until the next tick.
+A round takes the first class of the submitter whose turn it is, again and again, until the slots
+are full. A class that finds no room sits out until some appears, and one that is short of a cap
+until some of that is given back. One that could not run even in an empty pool stays out until the
+slots or the rules change, or, if the clock is to blame, until the next tick.
 """
 
 import math
 from typing import NamedTuple
 
-from kuntur.classad import ClassAd, EvaluationLimit, Expr
+from kuntur.classad import Expr
 from kuntur.model.slots import Resources, SlotKind
-from kuntur.scheduler.charges import Charge
-from kuntur.scheduler.classes import IdleJobs, JobClass, Ranks, Verdict
-from kuntur.scheduler.explain.culprits import narrowed
-from kuntur.scheduler.fit import (
-    MATCH_ATTRIBUTES,
-    Demand,
-    Misfit,
-    fit,
-    holds_for_any_room,
-    too_costly,
-)
+from kuntur.scheduler.charges import Cap, Charge, Needs
+from kuntur.scheduler.classes import Entry, IdleJobs, JobClass, Ranks
+from kuntur.scheduler.fit import Demand, Misfit
 from kuntur.scheduler.jobs import Job
-from kuntur.scheduler.roster import LANES, Roster, Slot
-from kuntur.scheduler.shares import Shares
-from kuntur.scheduler.slot_ads import with_room
+from kuntur.scheduler.outlook import Outlook
+from kuntur.scheduler.passing import Missed, Passing
+from kuntur.scheduler.reservations import Reservation, Reservations, room_of
+from kuntur.scheduler.roster import LANES, Roster, Slot, Worker
+from kuntur.scheduler.shares import Shares, Tenancy, Turn
+from kuntur.scheduler.vacancies import Vacancies
+from kuntur.scheduler.verdicts import judge, least_price, price, verdict
+from kuntur.scheduler.verdicts import rank_of as rank_of
 
 _MAX_BACKOFF_SECONDS = 60.0
-_UNRANKED = (0.0, 0.0)
 
 
 class Match(NamedTuple):
@@ -35,7 +32,7 @@ class Match(NamedTuple):
     slot: Slot
     requested: Resources
     granted: Resources
-    charge: Charge | None = None
+    charge: Charge
 
 
 class Unusable(NamedTuple):
@@ -54,37 +51,66 @@ class Crowded(NamedTuple):
 class Matchmaker:
     def __init__(self, idle: IdleJobs, roster: Roster, shares: Shares) -> None:
         self.shares = shares
-        self.wants: dict[Slot, Resources] = {}
+        self.outlook = Outlook(roster, shares)
+        self.reservations = Reservations(roster, shares, self._released)
         self._idle = idle
-        self._roster = roster
+        self.roster = roster
+        self._now = 0.0
+        self._vacancies = Vacancies(idle, roster)
+        self._passing = Passing(shares, self._vacancies, self.reservations)
         self._waiting_for_room: dict[JobClass, None] = {}
         self._waiting_for_time: dict[JobClass, None] = {}
+        self._waiting_for_cap: dict[Cap, dict[JobClass, None]] = {}
         self._backing_off: dict[JobClass, float] = {}
+        self._out_of_favour: dict[JobClass, float] = {}  # with the favour that each had
+        # `idle.arrivals` when every class had been tried on all the room that there was.
+        self._swept_at: int | None = None
+        self._in_order: tuple[int, list[JobClass]] | None = None
+        shares.on_change, shares.on_discharge = self.slots_changed, self._departed
 
-    def want_for(self, slot: Slot, now: float) -> Resources | None:
-        return self.wants.get(slot)
-
-    def room_was_freed(self, worker: object = None) -> None:
+    def room_was_freed(self, worker: Worker | None = None) -> None:
+        """On that worker, or anywhere."""
         self._idle.has_news = True
+        if worker is None:
+            self._vacancies.note_anywhere()
+            self._swept_at = None
+        else:
+            self._vacancies.note(worker)
+            for slot in worker.slots.values():
+                self._passing.forget_slot(slot)
         waiting, self._waiting_for_room = self._waiting_for_room, {}
-        for job_class in waiting:
+        restored, self._out_of_favour = self._out_of_favour, {}
+        for job_class, favour in restored.items():
+            job_class.favour = favour
+        for job_class in waiting | restored if restored else waiting:
             self._idle.put_in_line(job_class)
 
     def slots_changed(self) -> None:
-        self._waiting_for_room, self._waiting_for_time = {}, {}
-        self._idle.has_news = True
+        self._waiting_for_room, self._waiting_for_cap, self._out_of_favour = {}, {}, {}
+        self._idle.has_news, self._swept_at = True, None
+        self.shares.slots_changed()
+        self._vacancies.note_anywhere()
+        self._passing.forget_all()
         for job_class in self._idle.classes.values():
-            job_class.verdicts.clear()
+            job_class.obstacle = None
+            present = self.roster.slots[job_class.kind] if job_class.kind else {}
+            if len(job_class.verdicts) > 2 * len(present):
+                job_class.verdicts = {s: v for s, v in job_class.verdicts.items() if s in present}
             if job_class.entry is None or job_class.favour < math.inf:
                 job_class.favour = math.inf
                 self._idle.put_in_line(job_class)
+        self.reservations.review(self._now)
 
     def tick(self, steady: float) -> None:
         waiting, self._waiting_for_time = self._waiting_for_time, {}
         for job_class in waiting:
             job_class.verdicts.clear()
+            job_class.obstacle = job_class.found_no_room_at = self._swept_at = None
             self._idle.put_in_line(job_class)
         self._backing_off = {c: at for c, at in self._backing_off.items() if c.size and at > steady}
+        self._now = self.shares.now
+        self.reservations.review(self._now)
+        self._in_order = None
 
     def back_off(self, job: Job, steady: float) -> None:
         """A worker disagrees with our view. Offering the same again at once would only spin."""
@@ -97,118 +123,159 @@ class Matchmaker:
 
     def step(self, now: float) -> Match | Unusable | Crowded | None:
         """Consider one class. The caller must take a job that is returned out of the idle ones."""
+        self._now = now
         for lane in LANES:
-            ranked = lane.is_vanilla and bool(self._roster.ranking)  # then room can be made
-            has_hope = ranked or self._roster.with_room[lane]
-            if not has_hope or (job_class := self._idle.take_from_line(lane)) is None:
+            ranked = lane.is_vanilla and bool(self.roster.ranking)  # then room can be made
+            if not (ranked or self._has_hope(lane)):
+                continue
+            job_class = self._idle.take_from_line(lane, self.shares.turn, self.shares.version)
+            if job_class is None:
+                self._swept_at = self._idle.arrivals if lane.is_vanilla else self._swept_at
                 continue
             if ranked and job_class.favour == math.inf:
-                verdicts = (self.verdict(job_class, slot, now) for slot in self._roster.ranking)
-                job_class.favour = max(verdict.rank[0] for verdict in verdicts)
+                job_class.favour = self._highest_rank(job_class, now)
                 self._idle.put_in_line(job_class)
                 return None
-            may_displace = ranked and job_class not in self._backing_off
-            return self._place(job_class, lane, now) or (
-                Crowded(job_class) if may_displace else None
-            )
+            return self._place(job_class, lane, now, ranked=ranked)
         self._idle.has_news = False
         return None
 
-    def delays(self, job_class: JobClass, now: float) -> list[str]:
-        """Why slots that these jobs would fit take none for now."""
-        return [
-            slot.closed.reason
-            for slot in (self._roster.slots[job_class.kind] if job_class.kind else ())
-            if slot.closed and isinstance(self.verdict(job_class, slot, now).answer, Demand)
-        ]
+    def place_in_line(self, job_class: JobClass) -> tuple[float, Turn, Entry] | None:
+        """The least goes first. None while its group is full."""
+        turn = self.shares.turn(job_class.submitter, job_class.kind or SlotKind.LOCAL)
+        return None if turn is None else (-job_class.favour, turn, job_class.first())
 
-    def obstacle(self, job_class: JobClass, now: float) -> str | None:
-        """Why waiting will not help these jobs, if it will not."""
-        if not self._roster.workers:
-            return None
-        if job_class.kind is None:
-            universe = job_class.first()[3].ad.get("JobUniverse")
-            return f"no machine runs jobs of its universe (JobUniverse is {universe})"
-        reason = None
-        for slot in self._roster.slots[job_class.kind]:
-            answer = self.verdict(job_class, slot, now).answer
-            if isinstance(answer, Demand) or answer.passing or answer.too_costly:
-                return None
-            reason = reason or answer.reason
-        return reason
+    def want_for(self, slot: Slot, now: float) -> Resources | None:
+        """What our first job in turn lacks there, of those that fit it when it is emptier."""
+        if (reservation := self.reservations.of_slot.get(slot)) and reservation.job_class.size:
+            return reservation.room
+        if self._in_order is None or self._in_order[0] != self._idle.arrivals:
+            vanilla = (c for c in self._idle.classes.values() if c.kind is SlotKind.PARTITIONABLE)
+            places = [(self.place_in_line(each) or (math.inf,), each) for each in vanilla]
+            places.sort(key=lambda each: each[0])
+            self._in_order = self._idle.arrivals, [job_class for _, job_class in places]
+        for job_class in self._in_order[1] if slot.kind.is_vanilla and not slot.closed else ():
+            if not job_class.size or job_class in self._backing_off:
+                continue
+            demand = verdict(job_class, slot, now).answer
+            if isinstance(demand, Demand) and demand.grant(slot.free) is None:
+                needs = self.outlook.needs(job_class, slot, demand, now)
+                if self.reservations.lacking(job_class, needs) is None:
+                    return room_of(demand, slot)
+        return None
 
-    def describe_obstacle(self, job_class: JobClass, now: float) -> str | None:
-        """The same, naming only the part of the clause that is to blame, which costs more."""
-        reason = self.obstacle(job_class, now)
-        if reason is None or job_class.kind is None:
-            return reason
-        slot, job = next(iter(self._roster.slots[job_class.kind])), job_class.first()[3]
-        misfit = self.verdict(job_class, slot, now).answer
-        assert isinstance(misfit, Misfit)
-        try:
-            return narrowed(misfit, job.ad, with_room(slot.ad, slot.capacity), now).reason
-        except EvaluationLimit:
-            return reason
+    def _has_hope(self, lane: SlotKind) -> bool:
+        if not self.roster.with_room[lane]:
+            return False
+        is_swept = lane.is_vanilla and self._swept_at == self._idle.arrivals
+        return not is_swept or self._vacancies.could_take_any()
 
-    def _place(self, job_class: JobClass, kind: SlotKind, now: float) -> Match | Unusable | None:
-        job = job_class.first()[3]
+    def _highest_rank(self, job_class: JobClass, now: float) -> float:
+        ranking = self.roster.ranking
+        ranks = [verdict(job_class, slot, now).rank[0] for slot in ranking]
+        some_rank_none = len(ranking) < len(self.roster.slots[SlotKind.PARTITIONABLE])
+        return max(ranks + [0.0] * some_rank_none)
+
+    def _place(
+        self, job_class: JobClass, lane: SlotKind, now: float, *, ranked: bool
+    ) -> Match | Unusable | Crowded | None:
+        job, shares, reservations = job_class.first()[3], self.shares, self.reservations
         if job_class in self._backing_off:
             self._waiting_for_time[job_class] = None
             return None
-        best: tuple[Ranks, Match] | None = None
+        needs = shares.needs(job_class.submitter, least_price(job_class, shares.weights, now))
+        if needs and (cap := reservations.lacking(job_class, needs)):
+            self._wait_for(job_class, {cap: needs}, now)
+            return None
+        any_will_do = not ranked and not isinstance(job.ad.get("Rank"), Expr)
+        best: tuple[Ranks, Match, Needs] | None = None
+        missed: list[Missed] = []
+        lacking: dict[Cap, Needs] = {}
         reads_clock = False
-        for slot in self._roster.with_room[kind]:
-            answer, rank, reusable = self.verdict(job_class, slot, now)
-            if isinstance(answer, Demand) and not reusable:
-                answer, rank = judge(job, slot, slot.free, now)
+        for slot in self._vacancies.worth_trying(job_class, lane):
+            when_empty, rank, reusable = verdict(job_class, slot, now)
+            if isinstance(when_empty, Misfit):
+                if when_empty.too_costly:
+                    self._idle.put_in_line(job_class)
+                    return Unusable(job, when_empty.reason)
+                reads_clock |= when_empty.passing
+                continue
+            room = reservations.room_for(job_class, slot, rank[0])
+            answer, rank = (when_empty, rank) if reusable else judge(job, slot, room, now)
             if isinstance(answer, Misfit):
                 if answer.too_costly:
                     self._idle.put_in_line(job_class)
                     return Unusable(job, answer.reason)
                 reads_clock |= answer.passing
-            elif slot.kept_for is not None and rank[0] < slot.kept_for:
+            elif (slot.kept_for is not None and rank[0] < slot.kept_for) or (best is not None and rank <= best[0]):
                 continue
-            elif (best is None or rank > best[0]) and (granted := answer.grant(slot.free)):
-                best = rank, Match(job, slot, answer.requested, granted)
+            elif granted := answer.grant(room):
+                charge = price(job_class, slot, granted, shares.weights, now)
+                needs = shares.needs(job_class.submitter, charge)
+                if needs and (cap := reservations.lacking(job_class, needs)):
+                    lacking.setdefault(cap, needs)
+                    continue
+                best = rank, Match(job, slot, answer.requested, granted, charge), needs
+                if any_will_do:
+                    break
+                continue
+            if best is None and slot.kind is SlotKind.PARTITIONABLE:
+                missed.append(Missed(slot, when_empty, job_class.verdicts[slot].rank[0]))
         if best is not None:
-            self._idle.put_in_line(job_class)
-            return best[1]
+            return self._start(job_class, *best, ranked=ranked)
         if reads_clock:
             self._waiting_for_time[job_class] = None
-        if self.obstacle(job_class, now) is None:
-            self._waiting_for_room[job_class] = None
-        return None
+        if self.outlook.obstacle(job_class, now) is not None:
+            return None
+        self._waiting_for_room[job_class] = None
+        if lacking:
+            self._wait_for(job_class, lacking, now)
+        elif lane.is_vanilla:
+            self._vacancies.found_none(job_class, now)
+        for each in missed:
+            self._passing.missed_slot(job_class, each)
+        return Crowded(job_class) if ranked else None
 
-    def verdict(self, job_class: JobClass, slot: Slot, now: float) -> Verdict:
-        """How the class fits the slot when that is empty."""
-        if slot not in job_class.verdicts:
-            job = job_class.first()[3]
-            answer, rank = judge(job, slot, slot.capacity, now)
-            reusable = isinstance(answer, Demand) and holds_for_any_room(
-                job.ad, slot.ad, slot.capacity, answer
-            )
-            job_class.verdicts[slot] = Verdict(answer, rank, reusable)
-        return job_class.verdicts[slot]
+    def _start(
+        self, job_class: JobClass, rank: Ranks, match: Match, needs: Needs, *, ranked: bool
+    ) -> Match | None:
+        """Unless it turns out that another class should be heard first."""
+        favour = rank[0] if match.slot in self.roster.ranking else 0.0
+        is_early = ranked and favour < job_class.favour
+        if is_early:  # one machine's RANK gives no precedence on the others
+            self._out_of_favour.setdefault(job_class, job_class.favour)
+            job_class.favour = favour
+        self._idle.put_in_line(job_class)
+        if is_early or self._passing.reserves_before(
+            job_class, match.slot, rank[0], match.granted, needs, self._now
+        ):
+            return None
+        job_class.waiting_since, job_class.has_seen_a_release = self._idle.vacancies, False
+        job_class.lapses = 0
+        self.reservations.release(job_class)
+        return match
 
+    def _wait_for(self, job_class: JobClass, lacking: dict[Cap, Needs], now: float) -> None:
+        job_class.found_no_room_at = None
+        is_hopeful = self.outlook.obstacle(job_class, now) is None
+        for cap, needs in lacking.items() if is_hopeful else ():
+            self._waiting_for_cap.setdefault(cap, {})[job_class] = None
+            self._passing.missed_cap(job_class, cap, needs)
 
-def judge(job: Job, slot: Slot, free: Resources, now: float) -> tuple[Demand | Misfit, Ranks]:
-    """The fit and both Ranks. A cluster pays for runaway expressions only once."""
-    expressions = tuple(
-        value for name in MATCH_ATTRIBUTES if isinstance(value := job.ad.get(name), Expr)
-    )
-    if expressions in job.cluster.costly:
-        return too_costly(job.cluster.costly[expressions]), _UNRANKED
-    try:
-        answer = fit(job.ad, slot.ad, slot.kind, free, now)
-        if isinstance(answer, Misfit):
-            return answer, _UNRANKED
-        view = with_room(slot.ad, free)
-        return answer, (rank_of(view, job.ad, now), rank_of(job.ad, view, now))
-    except EvaluationLimit as limit:
-        job.cluster.costly[expressions] = limit
-        return too_costly(limit), _UNRANKED
+    def _departed(self, tenancy: Tenancy) -> None:
+        self.reservations.note_departure(tenancy)
+        self._caps_were_freed(tenancy.needs)
 
+    def _released(self, reservation: Reservation) -> None:
+        self._caps_were_freed(reservation.needs)
+        self._idle.put_in_line(reservation.job_class)
+        if reservation.slot is not None:
+            self.room_was_freed(reservation.slot.worker)
 
-def rank_of(my: ClassAd, target: ClassAd, now: float) -> float:
-    rank = my.real("Rank", 0.0, target, now=now)
-    return rank if math.isfinite(rank) else 0.0
+    def _caps_were_freed(self, needs: Needs) -> None:
+        for cap in needs:
+            self._idle.has_news, self._swept_at = True, None
+            self._passing.forget_cap(cap)
+            for job_class in self._waiting_for_cap.pop(cap, ()):
+                job_class.has_seen_a_release = True
+                self._idle.put_in_line(job_class)

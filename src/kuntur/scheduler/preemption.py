@@ -17,9 +17,10 @@ from kuntur.scheduler.attempts import Attempts
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.fit import Demand
 from kuntur.scheduler.jobs import Attempt, Job
-from kuntur.scheduler.matchmaker import Matchmaker, judge, rank_of
+from kuntur.scheduler.matchmaker import Matchmaker
 from kuntur.scheduler.queue import Queue
 from kuntur.scheduler.roster import Roster, Slot
+from kuntur.scheduler.verdicts import judge, rank_of, verdict
 
 
 class _Plan(NamedTuple):
@@ -40,15 +41,17 @@ class Preemption:
 
     def make_room(self, job_class: JobClass) -> None:
         now = self._queue.now
-        wanted = job_class.size - self.review()[job_class]
-        for slot in self._roster.ranking if wanted else ():
-            verdict = self._matchmaker.verdict(job_class, slot, now)
-            if slot.closed or not isinstance(verdict.answer, Demand):
+        planned = self.review()[job_class]
+        for slot in self._roster.ranking if planned < job_class.size else ():
+            demand, (rank, _), _ = verdict(job_class, slot, now)
+            if slot.closed or not isinstance(demand, Demand):
                 continue
-            favourite, rank = job_class.first()[3], verdict.rank[0]
+            favourite = job_class.first()[3]
             for lower, job, attempt in self._ranked_below(slot, rank):
-                if not wanted:
+                if planned == job_class.size:
                     return
+                if not self._may_start(job_class, slot, demand, planned + 1):
+                    break
                 its_room = {name: attempt.granted.get(name, 0) for name in slot.free}
                 is_enough = self._fits(favourite, slot, its_room)
                 if not is_enough:
@@ -56,7 +59,7 @@ class Preemption:
                     if slot.kept_for is not None or not self._fits(favourite, slot, with_free):
                         continue
                     slot.kept_for = rank
-                wanted -= 1
+                planned += 1
                 self._plans[job.attempt_id()] = _Plan(slot, job_class, keeps_room=not is_enough)
                 order = Displace(job.attempt_id(), _cause(slot, favourite, rank, job, lower))
                 self._queue.changes.messages.append((slot.worker, order))
@@ -76,6 +79,12 @@ class Preemption:
                 slot.kept_for = None
                 self._matchmaker.room_was_freed()
         return pending
+
+    def _may_start(self, job_class: JobClass, slot: Slot, demand: Demand, count: int) -> bool:
+        """No job is evicted for one that a limit or a quota would then keep waiting."""
+        each = self._matchmaker.outlook.needs(job_class, slot, demand, self._queue.now)
+        needs = {cap: count * amount for cap, amount in each.items()}
+        return self._matchmaker.reservations.lacking(job_class, needs) is None
 
     def _fits(self, job: Job, slot: Slot, room: Resources) -> bool:
         return isinstance(judge(job, slot, room, self._queue.now)[0], Demand)

@@ -7,6 +7,7 @@ from kuntur.model.ids import Target
 from kuntur.protocol.api import Progress
 from kuntur.scheduler.admission import Admission
 from kuntur.scheduler.classes import JobClass
+from kuntur.scheduler.delays import QUEUE_IS_FULL, delays_of
 from kuntur.scheduler.jobs import Phase
 from kuntur.scheduler.matchmaker import Matchmaker
 from kuntur.scheduler.queue import Queue
@@ -57,14 +58,16 @@ class Tally:
         examined = [c for n, c in enumerate(classes) if n < _CLASSES_TO_EXAMINE or c.verdicts]
         stuck = [job_class for job_class in examined if self._obstacle(job_class)]
         obstacles = (
-            self._matchmaker.describe_obstacle(job_class, self._queue.now)
+            self._matchmaker.outlook.describe_obstacle(job_class, self._queue.now)
             for job_class in stuck[:_CLASSES_TO_EXAMINE]
         )
-        delays = (
+        delays = [
             why
             for job_class in examined[:_CLASSES_TO_EXAMINE]
-            for why in self._matchmaker.delays(job_class, self._queue.now)
-        )
+            for why in delays_of(self._matchmaker, job_class, self._queue.now)
+        ]
+        clusters = filter(None, (self._queue.clusters.get(target.cluster) for target in targets))
+        delays += [QUEUE_IS_FULL] * any(map(self._admission.is_starved, clusters))
         return Progress(
             idle=phases[Phase.IDLE],
             starting=phases[Phase.STARTING],
@@ -89,6 +92,7 @@ class Tally:
                 cluster.attempts
                 or cluster.phases[Phase.HELD_BRIEFLY]
                 or self._admission.can_admit(cluster)
+                or (not cluster.jobs and self._admission.is_starved(cluster))
             )
             return not busy and all(map(self._obstacle, cluster.classes))
         if (job := cluster.jobs.get(target.proc)) is None:
@@ -97,4 +101,4 @@ class Tally:
         return not busy and (job.job_class is None or self._obstacle(job.job_class) is not None)
 
     def _obstacle(self, job_class: JobClass) -> str | None:
-        return self._matchmaker.obstacle(job_class, self._queue.now)
+        return self._matchmaker.outlook.obstacle(job_class, self._queue.now)

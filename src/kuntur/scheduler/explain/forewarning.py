@@ -1,4 +1,4 @@
-"""Warn, as jobs are submitted, of those that no machine can run."""
+"""Warn, as jobs are submitted, of those that cannot run or are not charged as they ask."""
 
 from collections.abc import Sequence
 
@@ -7,8 +7,9 @@ from kuntur.formats import words
 from kuntur.protocol.why import Sample
 from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.classes import kind_of
-from kuntur.scheduler.explain import waiting
+from kuntur.scheduler.explain import allowances, waiting
 from kuntur.scheduler.explain.diagnosis import GIVE_UP, Diagnosis, pattern
+from kuntur.scheduler.explain.standing import standing_of
 from kuntur.scheduler.fit import Demand, fit
 from kuntur.scheduler.scheduler import Scheduler
 
@@ -24,10 +25,21 @@ def forewarnings(scheduler: Scheduler, samples: Sequence[Sample]) -> Sliced[list
             break  # the matchmaker holds such a job, and says why
         if found is not None:
             warnings.setdefault(pattern(found.cause), _warning(sample, found))
-        if len(warnings) == _MOST_WARNINGS:
+        for note in _notes(scheduler, sample):
+            warnings.setdefault(note, f"job {sample.job}: {note}")
+        if len(warnings) >= _MOST_WARNINGS:
             break
         yield
     return list(warnings.values())
+
+
+def _notes(scheduler: Scheduler, sample: Sample) -> list[str]:
+    if (cluster := scheduler.queue.clusters.get(sample.job.cluster)) is None:
+        return []
+    ad = ClassAd.from_wire(sample.ad, base=cluster.edits)
+    if not isinstance(claim := ad.get("AccountingGroup"), str):
+        return []
+    return allowances.affiliation_notes(scheduler.shares, cluster.user, claim, ad)
 
 
 def _why_never(scheduler: Scheduler, sample: Sample) -> Sliced[Diagnosis | None]:
@@ -35,6 +47,10 @@ def _why_never(scheduler: Scheduler, sample: Sample) -> Sliced[Diagnosis | None]
     cluster, job = queue.clusters.get(sample.job.cluster), queue.find(sample.job)
     if job is not None and not job.attempts and not job.cluster.costly:
         ad = job.ad
+        if job.job_class and scheduler.matchmaker.outlook.obstacle(job.job_class, now):
+            standing = standing_of(scheduler, job.job_class)
+            if standing.waits_for == "over_limit" and standing.lacking:
+                return allowances.over_limit(scheduler, job.job_class, standing.lacking)
     elif cluster is not None and sample.job.proc >= cluster.admitted:
         ad = ClassAd.from_wire(sample.ad, base=cluster.edits)
     else:

@@ -21,6 +21,7 @@ from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.explain import active, endings, holds, waiting
 from kuntur.scheduler.explain.choosing import Choice
 from kuntur.scheduler.explain.diagnosis import Diagnosis, Remedy, pattern
+from kuntur.scheduler.explain.standing import Standing, is_refused, standing_of
 from kuntur.scheduler.explain.tickets import stderr_findings
 from kuntur.scheduler.explain.timeline import timeline
 from kuntur.scheduler.jobs import Cluster, Job, Phase
@@ -34,6 +35,7 @@ _STATE_OF: dict[Phase | None, JobState] = {
     Phase.HELD_BRIEFLY: "held",
     **{Phase(state): state for state in _STATES},
 }
+_IN_LINE = ("busy", "next", "reserved", "own_reservation", "other_server")
 _AFTER_AN_EXIT = (HoldCode.JobPolicy, HoldCode.TransferOutputError)
 
 
@@ -97,7 +99,7 @@ class _Sorter:
         self._states = states
         self._groups: dict[tuple[JobState, Hashable], _Group] = {}
         self._causes: Counter[JobState] = Counter()
-        self._standings: dict[JobClass, waiting.Standing] = {}
+        self._standings: dict[JobClass, Standing] = {}
         self._queued: dict[int, set[Hashable]] = {}  # the groups of each cluster's queued jobs
         self._growing: set[int] = set()
 
@@ -174,7 +176,8 @@ class _Sorter:
         if "idle" in self._states:
             key = "unmade", cluster.is_factory()
             first, submitted = JobId(cluster.id, procs[0]), cluster.ad.integer("QDate", 0)
-            found, lines = waiting.not_materialized(cluster), [Happening(submitted, "submitted")]
+            found = waiting.not_materialized(self._scheduler, cluster)
+            lines = [Happening(submitted, "submitted")]
             group = self._groups.setdefault(("idle", key), _Group("idle", first, found, lines))
             group.varies |= group.found.cause != found.cause
             group.add(cluster.id, procs[0], procs[-1])
@@ -204,9 +207,8 @@ class _Sorter:
         now, attempt = self._queue.now, job.attempt
         if state == "idle":
             standing = self._standing(job)
-            is_refused = waiting.is_refused(job, standing)
-            has_a_place = standing.waits_for in ("busy", "next")
-            key = standing.waits_for, standing.key, is_refused
+            has_a_place = standing.waits_for in _IN_LINE
+            key = standing.waits_for, standing.key, is_refused(job, standing)
             return key, job.id if has_a_place else job.job_class
         if state == "held":
             reason, code = job.text("HoldReason", now), job.integer("HoldReasonCode", 0, now)
@@ -226,12 +228,12 @@ class _Sorter:
         changed_by = attempt.moments[-1].cause.who if attempt.moments else None
         return (is_heard, attempt.activity, changed_by), job.id
 
-    def _standing(self, job: Job) -> waiting.Standing:
+    def _standing(self, job: Job) -> Standing:
         assert job.job_class is not None
         if job.job_class not in self._standings:
             if len(self._standings) > 1000:
                 self._standings.clear()
-            self._standings[job.job_class] = waiting.standing_of(self._scheduler, job.job_class)
+            self._standings[job.job_class] = standing_of(self._scheduler, job.job_class)
         return self._standings[job.job_class]
 
     def _new_group(self, job: Job, state: JobState, particulars: Hashable) -> Sliced[_Group]:

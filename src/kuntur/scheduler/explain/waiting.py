@@ -1,16 +1,17 @@
 """Explain an idle job, from the matchmaker's verdicts on its class."""
 
-from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from kuntur.classad import ClassAd
 from kuntur.formats import words
 from kuntur.model.jobs import Universe, VacateCode
-from kuntur.model.slots import SlotKind, amounts
+from kuntur.model.slots import SlotKind
 from kuntur.model.tickets import Cause, Ticket, Who
-from kuntur.protocol.why import Finding, Wait
+from kuntur.protocol.why import Finding
 from kuntur.scheduler.actions import Sliced
-from kuntur.scheduler.classes import Entry, JobClass
+from kuntur.scheduler.classes import JobClass
+from kuntur.scheduler.delays import QUEUE_IS_FULL
+from kuntur.scheduler.explain import allowances
 from kuntur.scheduler.explain import tickets as told
 from kuntur.scheduler.explain.diagnosis import (
     GIVE_UP,
@@ -25,10 +26,10 @@ from kuntur.scheduler.explain.diagnosis import (
 )
 from kuntur.scheduler.explain.nearest import nearest, nearest_remedies
 from kuntur.scheduler.explain.obstacles import Wording
+from kuntur.scheduler.explain.standing import Standing, is_refused, prepares_at
 from kuntur.scheduler.explain.survey import survey
-from kuntur.scheduler.fit import Demand
+from kuntur.scheduler.explain.turns import line_of, share_findings
 from kuntur.scheduler.jobs import Cluster, Job
-from kuntur.scheduler.matchmaker import judge
 from kuntur.scheduler.roster import Slot
 from kuntur.scheduler.scheduler import Scheduler
 
@@ -36,67 +37,22 @@ _SLOTS_NAMED = 5
 _SEE_MACHINES = Remedy("To see the machines:", ["kuntur status"])
 
 
-class Standing(NamedTuple):
-    """How a class of jobs stands with each slot. `key` is alike for classes with one cause."""
-
-    waits_for: Wait
-    key: Hashable
-    slots: list[Slot]
-    unfit: list[Slot]
-    closed: list[Slot]
-    full: dict[Slot, dict[str, int]]  # with the requests for which too little is free
-
-
-def standing_of(scheduler: Scheduler, job_class: JobClass) -> Standing:
-    now, job = scheduler.queue.now, job_class.first()[3]
-    slots = list(scheduler.roster.slots[job_class.kind]) if job_class.kind else []
-    unfit, closed, full, faults = [], [], {}, set()
-    for slot in slots:
-        answer, _, holds_for_any_room = scheduler.matchmaker.verdict(job_class, slot, now)
-        if not isinstance(answer, Demand):
-            unfit.append(slot)
-            faults.add(answer.evidence.expression)
-        elif slot.closed:
-            closed.append(slot)
-        elif short := {r: n for r, n in amounts(answer.requested).items() if n > slot.free[r]}:
-            full[slot] = short
-        elif not (holds_for_any_room or isinstance(judge(job, slot, slot.free, now)[0], Demand)):
-            full[slot] = {}
-    waits_for: Wait
-    key: Hashable = None
-    if scheduler.matchmaker.obstacle(job_class, now) is not None:
-        waits_for, key = "unmatchable", frozenset(faults)
-    elif not slots:
-        waits_for = "no_worker"
-    elif len(unfit) == len(slots):
-        is_early = _prepares_at(job, now) > now
-        waits_for, key = ("deferred", None) if is_early else ("not_now", frozenset(faults))
-    elif len(unfit) + len(closed) + len(full) < len(slots):
-        waits_for = "next"
-    elif full:
-        waits_for, key = "busy", frozenset(name for short in full.values() for name in short)
-    else:
-        waits_for = "closed"
-    return Standing(waits_for, key, slots, unfit, closed, full)
-
-
-def is_refused(job: Job, standing: Standing) -> bool:
-    """Matching pauses for a whole class when a worker turns down its first job."""
-    first = job.job_class.first()[3] if job.job_class else job
-    return standing.waits_for == "next" and bool(job.refusals or first.refusals)
-
-
 def idle(
     scheduler: Scheduler, job: Job, standing: Standing, tickets: Sequence[Ticket]
 ) -> Sliced[Diagnosis]:
-    now, ad = scheduler.queue.now, job.ad.copy()
+    now, ad, own, shares = scheduler.queue.now, job.ad.copy(), job.job_class, scheduler.shares
+    assert own is not None
+    notes = allowances.affiliation_notes(shares, job.cluster.user, own.claim, ad)
     earlier = _earlier(job, tickets, now)
     if is_refused(job, standing):
         return _refused(job, tickets)
     match standing.waits_for:
         case "no_worker":
-            cause = "No worker is connected to the pool, so nothing can run it."
-            found = Diagnosis(cause, remedies=[Remedy("To start the worker:", ["kuntur up"])])
+            found = _no_worker(is_shared=shares.is_shared)
+        case "over_limit" if standing.lacking:
+            found = allowances.over_limit(scheduler, own, standing.lacking)
+        case "limit" | "quota" | "ceiling":
+            found = allowances.capped(scheduler, own, standing.lacking)
         case "deferred":
             found = _deferred(job, now)
         case "unmatchable" if not standing.slots:
@@ -108,13 +64,16 @@ def idle(
     cause = found.cause
     if tickets and tickets[-1].cause.is_eviction:
         cause = f"It was evicted from {tickets[-1].worker}, and now {in_sentence(cause)}."
-    return Diagnosis(cause, [*found.evidence, *earlier], found.remedies, standing.waits_for)
+    evidence = [*found.evidence, *map(Finding, notes), *earlier]
+    return Diagnosis(cause, evidence, found.remedies, found.waits_for or standing.waits_for)
 
 
-def not_materialized(cluster: Cluster) -> Diagnosis:
+def not_materialized(scheduler: Scheduler, cluster: Cluster) -> Diagnosis:
     limit, idle_limit = map(cluster.edits.get, ("JobMaterializeLimit", "JobMaterializeMaxIdle"))
     made = Finding(f"{cluster.admitted:,} of the cluster's {words.count(cluster.size)} are made.")
-    if isinstance(limit, int) and 0 < limit <= len(cluster.jobs):
+    if scheduler.admission.is_starved(cluster):
+        why = QUEUE_IS_FULL
+    elif isinstance(limit, int) and 0 < limit <= len(cluster.jobs):
         why = f"`max_materialize` allows {words.count(limit)} in the queue at once"
     elif isinstance(idle_limit, int) and idle_limit > 0:
         why = f"`max_idle` allows {words.count(idle_limit)} to be idle or held at once"
@@ -140,24 +99,32 @@ def no_fit(ad: ClassAd, slots: Sequence[Slot], now: float) -> Sliced[Diagnosis]:
     if found := (yield from nearest(ad, slots, lasting, now)):
         remedies += nearest_remedies(ad, found, wording.name(found.slot))
     elif any(each.side == "machine" for each in lasting) and not remedies:
-        text = "That is the machine's policy, which its owner can change, as with:"
-        remedies.append(Remedy(text, ["kuntur up START=true"]))
+        text = "That is the machine's policy, which its owner can change there, as with:"
+        remedies.append(Remedy(text, ["kuntur reconfig START=true"]))
     cause = f"No machine can run it: {wording.cause(lasting)}."
     return Diagnosis(cause, wording.findings(lasting), [*(remedies or [_SEE_MACHINES]), GIVE_UP])
 
 
 def _in_line(scheduler: Scheduler, job: Job, ad: ClassAd, standing: Standing) -> Sliced[Diagnosis]:
-    now, full = scheduler.queue.now, standing.full
+    now, full, own, place = scheduler.queue.now, standing.full, job.job_class, job.entry
+    assert own is not None and place is not None
     wording = Wording(ad, standing.slots, now)
     closures = [(slot, slot.closed) for slot in standing.closed if slot.closed]
-    evidence = [*_shortages(full, wording), *_closures(closures, wording)]
-    ahead = yield from _jobs_ahead(scheduler, job.job_class, job.entry, standing)
+    evidence = [
+        *_reservations(scheduler, own, standing),
+        *_shortages(full, wording),
+        *_other_servers(standing, wording),
+        *allowances.cap_findings(scheduler, own, standing.lacking),
+        *_closures(closures, wording),
+    ]
+    usable = dict.fromkeys(standing.slots).keys() - standing.unfit
+    line = yield from line_of(scheduler, own, place, usable)
+    shares = yield from share_findings(scheduler, own, line)
+    evidence = [*shares, *evidence] if line.before else [*evidence, *shares]
     # Their clauses read what is free, so only a fit against that tells which one fails.
     subtle = [slot for slot, short in full.items() if not short]
     evidence += wording.findings((yield from survey(ad, subtle, now, as_they_are=True)))
     evidence += wording.findings((yield from survey(ad, standing.unfit, now)))
-    line = f"{words.count(ahead)} {words.agree(ahead, 'is', 'are')} ahead of it"
-    line = line if ahead else "no job is ahead of it"
     if standing.waits_for == "closed" and closures:
         closure = closures[0][1]
         cause = f"The machines that could run it take no jobs now: {in_sentence(closure.reason)}."
@@ -165,36 +132,69 @@ def _in_line(scheduler: Scheduler, job: Job, ad: ClassAd, standing: Standing) ->
         if closure.hold_code == VacateCode.StartdDraining:
             remedies = [Remedy("To end the drain:", ["kuntur drain --cancel"])]
         return Diagnosis(cause, evidence, [*remedies, _SEE_MACHINES])
-    if not full or standing.waits_for == "next":
-        return Diagnosis(f"A machine has room for it, and {line}.", evidence)
+    if standing.waits_for == "next" or not (full or standing.kept):
+        return Diagnosis(f"A machine has room for it, and {line.in_words()}.", evidence)
+    remedies = [Remedy("It starts by itself when there is room. To see what runs:", ["kuntur q"])]
+    if line.jobs_ahead:
+        priority = job.integer("JobPrio", 0, now) + 1
+        among = " among its owner's jobs" * bool(shares)
+        text = f"A higher `priority` moves it up{among} (`kuntur shims` installs condor_qedit):"
+        remedies.append(Remedy(text, [edit("JobPrio", str(priority))]))
+    remedies += [allowances.SEE_SHARES] * bool(shares)
+    is_behind = standing.waits_for == "busy" and line.before
+    cause = f"{_lack_of_room(standing)}, and {line.in_words()}."
+    return Diagnosis(cause, evidence, remedies, "fair_share" if is_behind else None)
+
+
+def _lack_of_room(standing: Standing) -> str:
+    match standing.waits_for:
+        case "own_reservation":
+            return "A machine is reserved for it, where it starts once enough jobs have ended"
+        case "reserved":
+            return "The room that it could have is reserved for a larger job"
+        case "other_server":
+            return "The machines that could run it are taken by another server's jobs"
+    full = standing.full
     divisible = (short for slot, short in full.items() if slot.kind is SlotKind.PARTITIONABLE)
     names = dict.fromkeys(name for short in divisible for name in short)
     lacking = words.series([resource_noun(name) for name in names])
-    cause = "The machines that could run it are busy" + f" (short of {lacking})" * bool(names)
-    remedies = [Remedy("It starts by itself when there is room. To see what runs:", ["kuntur q"])]
-    if ahead:
-        priority = job.integer("JobPrio", 0, now) + 1
-        text = "A higher `priority` moves it up (`kuntur shims` installs condor_qedit):"
-        remedies.append(Remedy(text, [edit("JobPrio", str(priority))]))
-    return Diagnosis(f"{cause}, and {line}.", evidence, remedies)
+    return "The machines that could run it are busy" + f" (short of {lacking})" * bool(names)
 
 
-def _jobs_ahead(
-    scheduler: Scheduler, own: JobClass | None, place: Entry | None, standing: Standing
-) -> Sliced[int]:
-    """Those before it in line that could take one of the same slots."""
-    assert own is not None and place is not None
-    usable, ahead = set(standing.slots).difference(standing.unfit), 0
-    for other in list(scheduler.queue.idle.classes.values()):
-        is_rival = other.size and other.kind is own.kind
-        if is_rival and (-other.favour, other.first()) < (-own.favour, place):
-            now = scheduler.queue.now
-            verdicts = (scheduler.matchmaker.verdict(other, slot, now) for slot in usable)
-            if any(isinstance(verdict.answer, Demand) for verdict in verdicts):
-                before = (job.entry < place for job in other.members() if job.entry)
-                ahead += other.size if other.favour > own.favour else sum(before)
-        yield
-    return ahead
+def _reservations(scheduler: Scheduler, own: JobClass, standing: Standing) -> list[Finding]:
+    reservations, usable = scheduler.matchmaker.reservations, {*standing.kept, *standing.full}
+    findings = [
+        allowances.reservation_finding(scheduler.shares, each, is_own=each.job_class is own)
+        for slot, each in reservations.of_slot.items()
+        if slot in usable and (each.job_class is own or each.binds(own))
+    ]
+    if own.lapses and own not in reservations.of_class:
+        text = (
+            "Room was reserved for it, but no job in its way ended in time. It is reserved again, "
+            "for twice as long, once those have ended."
+        )
+        findings.append(Finding(text))
+    return findings[:_SLOTS_NAMED]
+
+
+def _other_servers(standing: Standing, wording: Wording) -> list[Finding]:
+    shared = [slot for slot in standing.full if slot.foreign or slot in standing.lent]
+    details = [
+        f"{wording.name(slot)} runs its jobs on {amount('Cpus', slot.foreign['Cpus'])}"
+        if slot.foreign.get("Cpus")
+        else f"{wording.name(slot)} keeps room for its next job"
+        for slot in shared[:_SLOTS_NAMED]
+    ]
+    text = f"Another server shares {wording.share(len(shared))}, and the servers take turns there."
+    return [Finding(text, details, machines=len(shared))] if shared else []
+
+
+def _no_worker(*, is_shared: bool) -> Diagnosis:
+    remedy = Remedy("To start the worker:", ["kuntur up"])
+    if is_shared:
+        text = "An administrator makes a join token, and starts a worker with it on each machine:"
+        remedy = Remedy(text, ["kuntur token join", "kuntur worker --join TOKEN"])
+    return Diagnosis("No worker is connected to the pool, so nothing can run it.", [], [remedy])
 
 
 def _shortages(full: dict[Slot, dict[str, int]], wording: Wording) -> list[Finding]:
@@ -257,13 +257,9 @@ def _earlier(job: Job, tickets: Sequence[Ticket], now: float) -> list[Finding]:
     return findings + [finding for finding in told.stderr_findings(job, last, now) if finding.tail]
 
 
-def _prepares_at(job: Job, now: float) -> int:
-    return job.integer("DeferralTime", 0, now) - job.integer("DeferralPrepTime", 0, now)
-
-
 def _deferred(job: Job, now: float) -> Diagnosis:
     start = job.integer("DeferralTime", 0, now)
-    text = f"It may take a machine in {words.duration(_prepares_at(job, now) - now)}."
+    text = f"It may take a machine in {words.duration(prepares_at(job, now) - now)}."
     return Diagnosis(
         f"Its start is deferred: `deferral_time` is {words.duration(start - now)} from now.",
         [Finding(text, values={"DeferralTime": str(start)})],

@@ -1,0 +1,29 @@
+"""In a line, what keeps jobs waiting other than the machines being busy."""
+
+from kuntur.scheduler.classes import JobClass
+from kuntur.scheduler.fit import Demand
+from kuntur.scheduler.matchmaker import Matchmaker
+from kuntur.scheduler.verdicts import least_price, verdict
+
+QUEUE_IS_FULL = (
+    "the queue has all the jobs that MAX_JOBS_PER_OWNER, MAX_JOBS_PER_SUBMISSION or "
+    "MAX_JOBS_SUBMITTED allows"
+)
+
+
+def delays_of(matchmaker: Matchmaker, job_class: JobClass, now: float) -> list[str]:
+    if job_class.kind is None:
+        return []
+    if not (slots := matchmaker.roster.slots[job_class.kind]):
+        return ["no machine is connected to the pool"] * matchmaker.shares.is_shared
+    shares, outlook = matchmaker.shares, matchmaker.outlook
+    found = [
+        slot.closed.reason
+        for slot in slots
+        if slot.closed and isinstance(verdict(job_class, slot, now).answer, Demand)
+    ]
+    needs = shares.needs(job_class.submitter, least_price(job_class, shares.weights, now))
+    cap = matchmaker.reservations.lacking(job_class, needs)
+    if cap is not None and outlook.obstacle(job_class, now) is None:
+        found.append(f"too little is left of {outlook.name(cap)}")
+    return found

@@ -1,0 +1,112 @@
+"""How a class of idle jobs stands with each slot, by the matchmaker's own tests."""
+
+from collections import Counter
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from kuntur.model.slots import Resources, amounts
+from kuntur.protocol.why import Wait
+from kuntur.scheduler.charges import Cap
+from kuntur.scheduler.classes import JobClass
+from kuntur.scheduler.fit import Demand
+from kuntur.scheduler.jobs import Job
+from kuntur.scheduler.roster import Slot
+from kuntur.scheduler.scheduler import Scheduler
+from kuntur.scheduler.verdicts import judge, verdict
+
+_WAITS: dict[str, Wait] = {"quota": "quota", "ceiling": "ceiling"}  # by a cap's kind
+
+
+class Standing(NamedTuple):
+    """`key` is alike for classes with one cause."""
+
+    waits_for: Wait
+    key: Hashable
+    slots: list[Slot]
+    unfit: list[Slot]
+    closed: list[Slot]
+    full: dict[Slot, dict[str, int]]  # with the requests for which too little is free
+    kept: list[Slot]  # there is room, but it is reserved for another job
+    lent: list[Slot]  # of the full ones, those where none of this server's jobs is in the way
+    lacking: dict[Cap, float]  # with what it needs of each
+
+
+def standing_of(scheduler: Scheduler, job_class: JobClass) -> Standing:
+    now, job, matchmaker = scheduler.queue.now, job_class.first()[3], scheduler.matchmaker
+    reservations, outlook = matchmaker.reservations, matchmaker.outlook
+    slots = list(scheduler.roster.slots[job_class.kind]) if job_class.kind else []
+    unfit, closed, full, kept, lent, faults = [], [], {}, [], [], set()
+    lacking: dict[Cap, float] = {}
+    capped = 0
+    for slot in slots:
+        answer, rank, holds_for_any_room = verdict(job_class, slot, now)
+        if not isinstance(answer, Demand):
+            unfit.append(slot)
+            faults.add(answer.evidence.expression)
+            continue
+        needs = outlook.needs(job_class, slot, answer, now)
+        short_of = {cap: n for cap, n in needs.items() if reservations.lacking(job_class, {cap: n})}
+        lacking = short_of | lacking
+        if slot.closed:
+            closed.append(slot)
+        elif short_of:
+            capped += 1
+        elif not _fits(job, slot, slot.free, answer if holds_for_any_room else None, now):
+            full[slot] = {r: n for r, n in amounts(answer.requested).items() if n > slot.free[r]}
+            if slot in scheduler.roster.shared and answer.grant(_left_by_ours(scheduler, slot)):
+                lent.append(slot)
+        elif (room := reservations.room_for(job_class, slot, rank[0])) is not slot.free:
+            if not _fits(job, slot, room, answer if holds_for_any_room else None, now):
+                kept.append(slot)
+    waits_for: Wait
+    key: Hashable = job_class.submitter, job_class.claim
+    own = reservations.of_class.get(job_class)
+    if outlook.obstacle(job_class, now) is not None:
+        is_capped = len(unfit) < len(slots)
+        waits_for = "over_limit" if is_capped else "unmatchable"
+        key = frozenset(lacking.items()) if is_capped else frozenset(faults)
+    elif not slots:
+        waits_for, key = "no_worker", None
+    elif len(unfit) == len(slots):
+        is_early = prepares_at(job, now) > now
+        waits_for, key = ("deferred", None) if is_early else ("not_now", frozenset(faults))
+    elif len(unfit) + len(closed) + len(full) + len(kept) + capped < len(slots):
+        waits_for = "next"
+    elif own and own.slot:
+        waits_for, key = "own_reservation", job_class
+    elif kept:
+        waits_for = "reserved"
+    elif capped and (not full or any(slot.has_room() for slot in _others(slots, unfit, full))):
+        waits_for, key = _WAITS.get(next(iter(lacking)).kind, "limit"), (key, frozenset(lacking))
+    elif full:
+        waits_for = "other_server" if len(lent) == len(full) else "busy"
+        key = key, frozenset(name for short in full.values() for name in short)
+    else:
+        waits_for, key = "closed", None
+    return Standing(waits_for, key, slots, unfit, closed, full, kept, lent, lacking)
+
+
+def is_refused(job: Job, standing: Standing) -> bool:
+    """Matching pauses for a whole class when a worker turns down its first job."""
+    first = job.job_class.first()[3] if job.job_class else job
+    return standing.waits_for == "next" and bool(job.refusals or first.refusals)
+
+
+def prepares_at(job: Job, now: float) -> int:
+    return job.integer("DeferralTime", 0, now) - job.integer("DeferralPrepTime", 0, now)
+
+
+def _others(slots: list[Slot], unfit: list[Slot], full: dict[Slot, dict[str, int]]) -> set[Slot]:
+    return set(slots).difference(unfit, full)
+
+
+def _fits(job: Job, slot: Slot, room: Resources, known: Demand | None, now: float) -> bool:
+    demand = known or judge(job, slot, room, now)[0]
+    return isinstance(demand, Demand) and demand.grant(room) is not None
+
+
+def _left_by_ours(scheduler: Scheduler, slot: Slot) -> Resources:
+    left = Counter(slot.capacity)
+    for tenancy in scheduler.shares.tenants((slot.worker.name, slot.name, None)):
+        left.subtract(tenancy.attempt.granted)
+    return dict(left)

@@ -1,0 +1,84 @@
+"""Whether waiting can help a class of jobs, and in a few words what it waits for."""
+
+from kuntur.classad import EvaluationLimit
+from kuntur.scheduler.charges import Cap, Needs
+from kuntur.scheduler.classes import JobClass
+from kuntur.scheduler.explain.culprits import narrowed
+from kuntur.scheduler.fit import Demand, Misfit
+from kuntur.scheduler.roster import Roster, Slot
+from kuntur.scheduler.shares import Shares
+from kuntur.scheduler.slot_ads import with_room
+from kuntur.scheduler.submitters import Submitter
+from kuntur.scheduler.verdicts import price, verdict
+
+
+class Outlook:
+    def __init__(self, roster: Roster, shares: Shares) -> None:
+        self._roster = roster
+        self._shares = shares
+
+    def needs(self, job_class: JobClass, slot: Slot, demand: Demand, now: float) -> Needs:
+        charge = price(job_class, slot, demand.rounded, self._shares.weights, now)
+        return self._shares.needs(job_class.submitter, charge)
+
+    def beyond_reach(self, submitter: Submitter, needs: Needs) -> Cap | None:
+        """A cap of which the job needs more than there is in all."""
+        most = self._shares.most
+        return next((cap for cap, amount in needs.items() if amount > most(cap, submitter)), None)
+
+    def obstacle(self, job_class: JobClass, now: float) -> str | None:
+        """Why waiting will not help these jobs, if it will not."""
+        if job_class.obstacle is None:
+            job_class.obstacle = (self._find_obstacle(job_class, now),)
+        return job_class.obstacle[0]
+
+    def describe_obstacle(self, job_class: JobClass, now: float) -> str | None:
+        """The same, naming only the part of the clause that is to blame, which costs more."""
+        reason = self.obstacle(job_class, now)
+        if reason is None or job_class.kind is None:
+            return reason
+        slot, job = next(iter(self._roster.slots[job_class.kind])), job_class.first()[3]
+        misfit = verdict(job_class, slot, now).answer
+        if not isinstance(misfit, Misfit) or misfit.reason != reason or misfit.clause is None:
+            return reason
+        try:
+            return narrowed(misfit, job.ad, with_room(slot.ad, slot.capacity), now).reason
+        except EvaluationLimit:
+            return reason
+
+    def name(self, cap: Cap) -> str:
+        match cap.kind:
+            case "limit":
+                return f"the concurrency limit {cap.name}"
+            case "quota":
+                return f"the quota of the group {self._shares.quotas.of(cap.name).rules.name}"
+            case "ceiling":
+                return f"the ceiling of {cap.name}"
+            case "running":
+                return "the pool's MAX_JOBS_RUNNING"
+            case "scheduler":
+                return "the pool's MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER"
+
+    def too_much(self, submitter: Submitter, cap: Cap, amount: float) -> str:
+        most = self._shares.most(cap, submitter)
+        return f"it needs {amount:,.6g} of {self.name(cap)}, which is {most:,.6g}"
+
+    def _find_obstacle(self, job_class: JobClass, now: float) -> str | None:
+        if not self._roster.workers:
+            return None
+        if job_class.kind is None:
+            universe = job_class.first()[3].ad.get("JobUniverse")
+            return f"no machine runs jobs of its universe (JobUniverse is {universe})"
+        misfit = capped = None
+        for slot in self._roster.slots[job_class.kind]:
+            answer = verdict(job_class, slot, now).answer
+            if isinstance(answer, Misfit):
+                if answer.passing or answer.too_costly:
+                    return None
+                misfit = misfit or answer.reason
+                continue
+            needs = self.needs(job_class, slot, answer, now)
+            if (cap := self.beyond_reach(job_class.submitter, needs)) is None:
+                return None
+            capped = capped or self.too_much(job_class.submitter, cap, needs[cap])
+        return capped or misfit

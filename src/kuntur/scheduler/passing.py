@@ -1,0 +1,95 @@
+"""Notice when a small job is about to pass a larger one whose turn came first.
+
+A class counts as passed only for room that appeared while it waited. So smaller jobs do fill
+what was free when it came.
+"""
+
+from typing import NamedTuple
+
+from kuntur.model.slots import Resources, SlotKind
+from kuntur.scheduler.charges import Cap, Needs
+from kuntur.scheduler.classes import JobClass
+from kuntur.scheduler.fit import Demand
+from kuntur.scheduler.reservations import Reservations
+from kuntur.scheduler.roster import Slot
+from kuntur.scheduler.shares import Shares
+from kuntur.scheduler.submitters import LAST_RESORT, Submitter
+from kuntur.scheduler.vacancies import Vacancies, least_of
+
+
+class Missed(NamedTuple):
+    """A slot that a class fits only when it is emptier."""
+
+    slot: Slot
+    demand: Demand
+    rank: float
+
+
+class Passing:
+    """Keeps the first class of each submitter that found too little of a slot or a cap."""
+
+    def __init__(self, shares: Shares, vacancies: Vacancies, reservations: Reservations) -> None:
+        self._shares = shares
+        self._vacancies = vacancies
+        self._reservations = reservations
+        self._at_slot: dict[Slot, dict[Submitter, tuple[JobClass, Missed]]] = {}
+        self._at_cap: dict[Cap, dict[Submitter, tuple[JobClass, Needs]]] = {}
+
+    def missed_slot(self, job_class: JobClass, missed: Missed) -> None:
+        vacancy = self._vacancies.latest.get(missed.slot)
+        if vacancy and vacancy.count > job_class.waiting_since:
+            waiting = self._at_slot.setdefault(missed.slot, {})
+            waiting.setdefault(job_class.submitter, (job_class, missed))
+
+    def missed_cap(self, job_class: JobClass, cap: Cap, needs: Needs) -> None:
+        if job_class.has_seen_a_release:
+            self._at_cap.setdefault(cap, {}).setdefault(job_class.submitter, (job_class, needs))
+
+    def forget_slot(self, slot: Slot) -> None:
+        self._at_slot.pop(slot, None)
+
+    def forget_cap(self, cap: Cap) -> None:
+        self._at_cap.pop(cap, None)
+
+    def forget_all(self) -> None:
+        self._at_slot, self._at_cap = {}, {}
+
+    def reserves_before(
+        self, small: JobClass, slot: Slot, rank: float, granted: Resources, needs: Needs, now: float
+    ) -> bool:
+        """Before a job gets this, reserve for one that it would pass. Says whether it did."""
+        for cap in needs:
+            for large, its_needs in list(self._at_cap.get(cap, {}).values()):
+                is_larger = its_needs[cap] > needs[cap]
+                if is_larger and self._is_due(large, small, now):
+                    del self._at_cap[cap][large.submitter]
+                    if self._reservations.keep_units(large, its_needs, now):
+                        return True
+        if slot not in self._at_slot:
+            return False
+        for large, missed in list(self._at_slot[slot].values()):
+            requested = missed.demand.requested.items()
+            is_set_back = any(n > slot.free[name] and granted.get(name) for name, n in requested)
+            if not is_set_back or rank > missed.rank or not self._is_due(large, small, now):
+                continue
+            # If the room was enough when it appeared, it went to one whose turn came before.
+            vacancy = self._vacancies.latest.get(slot)
+            was_outranked = vacancy is not None and missed.demand.grant(vacancy.free) is not None
+            if large.submitter is small.submitter or not was_outranked:
+                del self._at_slot[slot][large.submitter]
+                if self._reservations.keep_slot(large, now):
+                    return True
+        return False
+
+    def _is_due(self, large: JobClass, small: JobClass, now: float) -> bool:
+        if not large.size or large is small:
+            return False
+        if large.submitter is small.submitter:
+            return large.first() < small.first() and large.submitter.factor < LAST_RESORT
+        own = self._shares.turn(large.submitter, SlotKind.PARTITIONABLE)
+        rival = self._shares.turn(small.submitter, SlotKind.PARTITIONABLE)
+        if own is None or rival is None or large.submitter.factor >= LAST_RESORT:
+            return False
+        if own[0] != rival[0]:
+            return own[0] < rival[0]
+        return large.submitter.may_hold_back(small.submitter, least_of(large, now)[0])

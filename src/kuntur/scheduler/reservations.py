@@ -1,0 +1,233 @@
+"""Keep room for a large job, which smaller ones would otherwise take as fast as it appears.
+
+A reservation holds part of a slot, or units of caps such as a concurrency limit, or both. It is
+made when a class has had its turn, found too little, and is about to be passed by a smaller job.
+It runs out when none of the jobs in its way has ended for a while. Those have then outstayed it,
+and nothing is reserved behind them again: an endless job idles its machine only once. The class's
+next reservation lasts twice as long, so it does start in the end.
+"""
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from kuntur.model.slots import Resources, SlotKind, amounts
+from kuntur.scheduler.charges import Cap, Needs
+from kuntur.scheduler.classes import JobClass
+from kuntur.scheduler.fit import Demand
+from kuntur.scheduler.roster import Roster, Slot
+from kuntur.scheduler.shares import Place, Shares, Tenancy
+from kuntur.scheduler.verdicts import price, verdict
+
+_SLOTS_COMPARED = 16
+_MACHINES_PER_RESERVATION = 10
+_MOST_DOUBLINGS = 20
+_REST_FACTOR = 8  # of a slot where another server's jobs may be the endless ones
+_TOLERANCE = 1e-9
+
+
+@dataclass(eq=False)
+class Reservation:
+    job_class: JobClass
+    needs: Needs
+    slot: Slot | None = None
+    room: Resources = field(default_factory=dict)
+    rank: float = 0.0  # the machine's, of the job
+    in_the_way: dict[Tenancy, None] = field(default_factory=dict)
+    patience: float = 0.0
+    until: float = 0.0  # on the steady clock
+
+    def binds(self, other: JobClass) -> bool:
+        """A user's own order of jobs stands."""
+        own = self.job_class
+        if other is own or not own.size:
+            return False
+        return other.submitter is not own.submitter or own.first() < other.first()
+
+
+class Reservations:
+    def __init__(
+        self, roster: Roster, shares: Shares, on_release: Callable[[Reservation], None]
+    ) -> None:
+        self.of_class: dict[JobClass, Reservation] = {}  # the oldest first
+        self.of_slot: dict[Slot, Reservation] = {}
+        self._roster = roster
+        self._shares = shares
+        self._on_release = on_release
+        self._resting: dict[Place, float] = {}
+        self._outstayed: dict[Place, None] = {}
+        self._found_nothing: set[JobClass] = set()  # since the last review; looking is costly
+
+    def room_for(self, job_class: JobClass, slot: Slot, rank: float) -> Resources:
+        """What is free there, less what is kept for a job that the machine likes no less."""
+        held = self.of_slot.get(slot)
+        if held is None or rank > held.rank or not held.binds(job_class):
+            return slot.free
+        return {name: max(free - held.room.get(name, 0), 0) for name, free in slot.free.items()}
+
+    def holders(self, job_class: JobClass, cap: Cap) -> Iterator[Reservation]:
+        """Of two that hold the same cap, the older has it first."""
+        for reservation in self.of_class.values():
+            if reservation.job_class is job_class:
+                return
+            if cap in reservation.needs and reservation.binds(job_class):
+                yield reservation
+
+    def left_of(self, job_class: JobClass, cap: Cap) -> float:
+        left = self._shares.most(cap, job_class.submitter) - self._shares.used.get(cap, 0)
+        return left - sum(each.needs[cap] for each in self.holders(job_class, cap)) + _TOLERANCE
+
+    def lacking(self, job_class: JobClass, needs: Needs) -> Cap | None:
+        return next((cap for cap, n in needs.items() if n > self.left_of(job_class, cap)), None)
+
+    def keep_units(self, job_class: JobClass, needs: Needs, now: float) -> bool:
+        if job_class in self.of_class or not self._shares.rules.reservation_seconds:
+            return False
+        in_the_way: dict[Tenancy, None] = {}
+        for cap, amount in needs.items():
+            if amount > self.left_of(job_class, cap):
+                tenants = self._shares.tenants(cap)
+                stuck = sum(each.needs[cap] for each in tenants if each.has_outstayed)
+                if stuck + amount > self._shares.most(cap, job_class.submitter) + _TOLERANCE:
+                    return False
+                in_the_way.update(dict.fromkeys(tenants))
+        self._begin(Reservation(job_class, needs, in_the_way=in_the_way), now)
+        return True
+
+    def keep_slot(self, job_class: JobClass, now: float) -> bool:
+        """Reserve the slot that is likely to have room soonest."""
+        rules, slots = self._shares.rules, self._roster.slots[SlotKind.PARTITIONABLE]
+        most = rules.most_reserved
+        most = 1 + len(self._roster.workers) // _MACHINES_PER_RESERVATION if most is None else most
+        earlier = self.of_class.get(job_class)
+        if (earlier and earlier.slot) or len(self.of_slot) >= most or not rules.reservation_seconds:
+            return False
+        if job_class in self._found_nothing:
+            return False
+        fitting = [
+            (slot, demand)
+            for slot in slots
+            if slot.kind is SlotKind.PARTITIONABLE
+            and not (slot.closed or slot in self.of_slot or _place(slot) in self._resting)
+            and isinstance(demand := verdict(job_class, slot, now).answer, Demand)
+            and self.could_ever_start(slot, demand)
+        ]
+        nearest = heapq.nsmallest(_SLOTS_COMPARED, fitting, key=lambda each: _shortfall(*each))
+        for slot, demand in sorted(nearest, key=lambda each: self._likely_wait(*each, now)):
+            charge = price(job_class, slot, demand.rounded, self._shares.weights, now)
+            needs = self._shares.needs(job_class.submitter, charge)
+            if self.lacking(job_class, needs) is None:
+                tenants = dict.fromkeys(self._shares.tenants(_place(slot)))
+                rank = verdict(job_class, slot, now).rank[0]
+                room = room_of(demand, slot)
+                self.of_slot[slot] = Reservation(job_class, needs, slot, room, rank, tenants)
+                self._begin(self.of_slot[slot], now)
+                return True
+        self._found_nothing.add(job_class)
+        return False
+
+    def note_departure(self, tenancy: Tenancy) -> None:
+        for reservation in self.of_class.values():
+            if tenancy in reservation.in_the_way:
+                del reservation.in_the_way[tenancy]
+                renewed = self._shares.steady + reservation.patience
+                reservation.until = max(reservation.until, renewed)
+
+    def release(self, job_class: JobClass) -> None:
+        if (reservation := self.of_class.pop(job_class, None)) is not None:
+            if reservation.slot is not None:
+                del self.of_slot[reservation.slot]
+            self._on_release(reservation)
+
+    def review(self, now: float) -> None:
+        steady = self._shares.steady
+        self._resting = {place: until for place, until in self._resting.items() if until > steady}
+        self._outstayed = {
+            place: None
+            for place in self._outstayed
+            if any(each.has_outstayed for each in self._shares.tenants(place))
+        }
+        self._found_nothing.clear()
+        for job_class, reservation in list(self.of_class.items()):
+            if not self._is_of_use(reservation, now):
+                self.release(job_class)
+            elif steady >= reservation.until:
+                job_class.lapses += 1
+                for tenancy in reservation.in_the_way:
+                    tenancy.has_outstayed = True
+                    self._outstayed[tenancy.places()[0]] = None
+                if (slot := reservation.slot) and slot.foreign:
+                    self._resting[_place(slot)] = steady + _REST_FACTOR * reservation.patience
+                self.release(job_class)
+
+    def _begin(self, reservation: Reservation, now: float) -> None:
+        job_class = reservation.job_class
+        doublings = min(job_class.lapses, _MOST_DOUBLINGS)
+        reservation.patience = self._shares.rules.reservation_seconds * 2**doublings
+        known = [self._known_rest(each, now) or 0 for each in reservation.in_the_way]
+        reservation.until = self._shares.steady + reservation.patience + max(known, default=0)
+        self.of_class[job_class] = reservation
+
+    def _is_of_use(self, reservation: Reservation, now: float) -> bool:
+        job_class, slot, shares = reservation.job_class, reservation.slot, self._shares
+        if not job_class.size or not shares.rules.reservation_seconds:
+            return False
+        if slot is None:
+            needs = reservation.needs.items()
+            return all(n <= shares.most(cap, job_class.submitter) for cap, n in needs)
+        worker = self._roster.workers.get(slot.worker.name)
+        if (present := worker.slots.get(slot.name) if worker else None) is None:
+            return False
+        self.of_slot[present] = self.of_slot.pop(slot)  # each advertisement makes it anew
+        reservation.slot = present
+        return (
+            not present.closed
+            and isinstance(verdict(job_class, present, now).answer, Demand)
+            and self.lacking(job_class, reservation.needs) is None
+        )
+
+    def could_ever_start(self, slot: Slot, demand: Demand) -> bool:
+        if _place(slot) not in self._outstayed:
+            return True
+        stuck: Counter[str] = Counter()
+        for tenancy in self._shares.tenants(_place(slot)):
+            if tenancy.has_outstayed:
+                stuck.update(tenancy.attempt.granted)
+        room = room_of(demand, slot).items()
+        return all(amount + stuck[name] <= slot.capacity[name] for name, amount in room)
+
+    def _likely_wait(self, slot: Slot, demand: Demand, now: float) -> float:
+        """A job is taken to last as long as its cluster's others did, or else as long again."""
+        rests = [
+            (self._known_rest(each, now) or now - each.attempt.offered_at, each.attempt.granted)
+            for each in self._shares.tenants(_place(slot))
+            if not each.has_outstayed
+        ]
+        free = Counter(slot.free)
+        for rest, granted in [(0.0, {}), *sorted(rests, key=lambda each: each[0])]:
+            free.update(granted)
+            if all(amount <= free[name] for name, amount in demand.requested.items()):
+                return rest
+        return math.inf
+
+    def _known_rest(self, tenancy: Tenancy, now: float) -> float | None:
+        usual = self._shares.run_times.get(tenancy.job.cluster, 0)
+        rest = usual - max(now - tenancy.attempt.offered_at, 0)
+        return rest if rest > 0 else None
+
+
+def room_of(demand: Demand, slot: Slot) -> Resources:
+    """What must be free for it, with devices that are known to suit it."""
+    named = {key: n for key, n in demand.rounded.items() if ":" in key}
+    return demand.requested | (named if slot.kind is SlotKind.PARTITIONABLE else {})
+
+
+def _shortfall(slot: Slot, demand: Demand) -> float:
+    requested = amounts(demand.requested).items()
+    return max((n - slot.free[name]) / max(slot.capacity[name], 1) for name, n in requested)
+
+
+def _place(slot: Slot) -> Place:
+    return slot.worker.name, slot.name, None

@@ -1,0 +1,88 @@
+"""How a class of jobs fits a slot, and what it would be charged there."""
+
+import math
+
+from kuntur.classad import ClassAd, EvaluationLimit, Expr
+from kuntur.model.slots import Resources, SlotKind
+from kuntur.model.tickets import Evidence
+from kuntur.scheduler.charges import Charge, parse_limits
+from kuntur.scheduler.classes import JobClass, Ranks, Verdict
+from kuntur.scheduler.fit import (
+    MATCH_ATTRIBUTES,
+    Demand,
+    Misfit,
+    fit,
+    holds_for_any_room,
+    too_costly,
+)
+from kuntur.scheduler.jobs import Job
+from kuntur.scheduler.roster import Slot
+from kuntur.scheduler.slot_ads import with_room
+from kuntur.scheduler.vacancies import least_of
+from kuntur.scheduler.weights import Weights
+
+_UNRANKED = (0.0, 0.0)
+_EVALUATED = (*MATCH_ATTRIBUTES, "concurrencylimits")
+
+
+def verdict(job_class: JobClass, slot: Slot, now: float) -> Verdict:
+    """How the class fits the slot when that is empty."""
+    if (found := job_class.verdicts.get(slot)) is None:
+        job = job_class.first()[3]
+        answer, rank = judge(job, slot, slot.capacity, now)
+        reusable = isinstance(answer, Demand) and holds_for_any_room(
+            job.ad, slot.ad, slot.capacity, answer
+        )
+        found = job_class.verdicts[slot] = Verdict(answer, rank, reusable)
+    return found
+
+
+def judge(job: Job, slot: Slot, free: Resources, now: float) -> tuple[Demand | Misfit, Ranks]:
+    """The fit and both Ranks. A cluster pays for runaway expressions only once."""
+    expressions = tuple(value for name in _EVALUATED if isinstance(value := job.ad.get(name), Expr))
+    if expressions in job.cluster.costly:
+        return too_costly(job.cluster.costly[expressions]), _UNRANKED
+    try:
+        answer = fit(job.ad, slot.ad, slot.kind, free, now)
+        if isinstance(answer, Misfit):
+            return answer, _UNRANKED
+        view = with_room(slot.ad, free)
+        if isinstance(job.ad.get("ConcurrencyLimits"), Expr):
+            job.ad.evaluate("ConcurrencyLimits", view, now=now)  # only to learn whether it can be
+        return answer, (rank_of(view, job.ad, now), rank_of(job.ad, view, now))
+    except EvaluationLimit as limit:
+        if slot.is_costly_for(job.ad, now):
+            reason = f"the machine's own expressions cannot be evaluated: {limit.cause}"
+            return Misfit(reason, Evidence(), side="machine"), _UNRANKED
+        job.cluster.costly[expressions] = limit
+        return too_costly(limit), _UNRANKED
+
+
+def rank_of(my: ClassAd, target: ClassAd, now: float) -> float:
+    rank = my.real("Rank", 0.0, target, now=now)
+    return rank if math.isfinite(rank) else 0.0
+
+
+def price(
+    job_class: JobClass, slot: Slot, granted: Resources, weights: Weights, now: float
+) -> Charge:
+    if not slot.kind.is_vanilla:
+        return Charge(lane=slot.lane)
+    ad = job_class.first()[3].ad
+    limits = ad.get("ConcurrencyLimits")
+    if isinstance(limits, Expr):
+        try:
+            limits = limits.evaluate(ad, with_room(slot.ad, slot.capacity), now=now)
+        except EvaluationLimit:
+            limits = None
+    parsed = parse_limits(limits) if isinstance(limits, str) else {}
+    return Charge(job_class.claim, weights.of(slot, granted, now), parsed)
+
+
+def least_price(job_class: JobClass, weights: Weights, now: float) -> Charge:
+    """What it would be charged on any slot, which is known without trying one."""
+    if job_class.kind is not SlotKind.PARTITIONABLE:
+        return Charge(lane=job_class.kind or SlotKind.LOCAL)
+    limits = job_class.first()[3].ad.get("ConcurrencyLimits")
+    weight = least_of(job_class, now)[0] if weights.are_cores else 0
+    return Charge(job_class.claim, weight, parse_limits(limits) if isinstance(limits, str) else {})
