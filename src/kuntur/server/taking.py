@@ -53,7 +53,7 @@ async def take_outputs(
     )
     await _take(passage, Screen(receiver, declared, bounds, targets), finish, abandon)
     passage.note(TransferStage.OUTPUT_FINISHED, receiver.size)
-    coordinator.scheduler.attempts.note_outputs(passage.attempt, staging.whole)
+    coordinator.scheduler.attempts.note_outputs(passage.attempt, staging.whole, receiver.failure)
     await _commit(coordinator, passage)
     staging.forget()
     return TransferResult(receiver.size, receiver.failure)

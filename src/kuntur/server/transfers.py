@@ -127,7 +127,7 @@ class Transfers(Part):
         worker = self._workers.sender_of(request)
         attempt = AttemptId(*map(int, request.match_info["attempt"].split(".")))
         job = self._coordinator.scheduler.attempts.current(attempt)
-        if job is None or job.attempt is None or worker not in (None, job.attempt.worker):
+        if job is None or job.attempt is None or job.attempt.worker != worker:
             raise web.HTTPGone
         manner = (
             (self._outputs, TransferStage.OUTPUT_STARTED, b" ")  # blanks may come before JSON

@@ -1,15 +1,11 @@
 """Answer the server's requests for a running job's output."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
 
 from kuntur.files.peeking import read_part
 from kuntur.machine.claims import Terms
 from kuntur.protocol import link
 from kuntur.worker.job_files import JobFiles
-
-# Their own, so that readers of a file on a hung mount hold up no transfer.
-_threads = ThreadPoolExecutor(8)
 
 
 async def answer_peek(peek: link.Peek, terms: Terms | None, files: JobFiles) -> link.Peeked:
@@ -18,7 +14,12 @@ async def answer_peek(peek: link.Peek, terms: Terms | None, files: JobFiles) -> 
     path = terms.stdout if peek.stream == "stdout" else terms.stderr
     try:
         part = await asyncio.get_running_loop().run_in_executor(
-            _threads, read_part, path, peek.offset, peek.max_bytes, files.of(terms.account)
+            files.threads(terms.account),
+            read_part,
+            path,
+            peek.offset,
+            peek.max_bytes,
+            files.of(terms.account),
         )
     except OSError as error:
         return link.Peeked(peek.request, problem=f"{path}: {error.strerror}")

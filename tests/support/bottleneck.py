@@ -1,0 +1,76 @@
+"""A TCP relay on loopback that counts what passes, and can hold up or cut large transfers."""
+
+import contextlib
+import socket
+import threading
+
+from kuntur.protocol.addresses import parse_address
+from kuntur.protocol.tokens import parse_token
+
+
+class Bottleneck:
+    """While `allowance` is set, a connection that has passed so many bytes one way stands still."""
+
+    def __init__(self, address):
+        self.passed = 0
+        self.allowance = None
+        self.standing = set()
+        self._address = parse_address(address)
+        self._changed = threading.Condition()
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def reroute(self, token):
+        address = parse_address(f"127.0.0.1:{self._listener.getsockname()[1]}")
+        return parse_token(token)._replace(address=address).text()
+
+    def open(self, *, for_those_standing=True):
+        """Those left standing never move or close again, as if their packets were dropped."""
+        with self._changed:
+            self.allowance = None
+            for flow in self.standing:
+                flow.is_lost = not for_those_standing
+            self.standing = set()
+            self._changed.notify_all()
+
+    def close(self):
+        self.open()
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                near, _ = self._listener.accept()
+                try:
+                    far = socket.create_connection(self._address)
+                except OSError:
+                    near.close()
+                    continue
+                flow = _Flow(near, far)
+                for ends in ((near, far), (far, near)):
+                    ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    threading.Thread(target=self._pump, args=[flow, *ends], daemon=True).start()
+
+    def _pump(self, flow, source, target):
+        size = 0
+        with contextlib.suppress(OSError):
+            while data := source.recv(2**16):
+                size += len(data)
+                with self._changed:
+                    if self.allowance is not None and size > self.allowance:
+                        self.standing.add(flow)
+                    self._changed.wait_for(lambda: flow not in self.standing and not flow.is_lost)
+                    self.passed += len(data)
+                target.sendall(data)
+        if not flow.is_lost:
+            for end in flow.ends:
+                with contextlib.suppress(OSError):
+                    end.shutdown(socket.SHUT_RDWR)
+        source.close()
+
+
+class _Flow:
+    def __init__(self, *ends):
+        self.ends = ends
+        self.is_lost = False
