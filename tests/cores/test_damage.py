@@ -139,7 +139,7 @@ def test_the_history_shows_a_damaged_job_and_why_says_that_it_is(sim, caplog):
 
 def test_a_job_that_made_the_server_fail_is_held_by_the_next(sim, monkeypatch):
     def note_start(ad, *arguments):
-        if ad["ProcId"] == 1 and ad["ClusterId"] == 2:
+        if (ad["ClusterId"], ad["ProcId"]) == IDLE and ad["JobStatus"] != 5:
             raise ZeroDivisionError
         real(ad, *arguments)
 

@@ -13,8 +13,9 @@ from sqlalchemy import Connection, func, select
 from kuntur.classad import ClassAd
 from kuntur.formats.config import knobs
 from kuntur.model.jobs import Status
-from kuntur.scheduler.attempts import lease_seconds
+from kuntur.scheduler.damage import UNREADABLE, is_set_aside
 from kuntur.scheduler.jobs import Attempt, Cluster, Job, JobState
+from kuntur.scheduler.leases import lease_seconds
 from kuntur.server.store import salvage, schema
 from kuntur.server.store.salvage import LARGEST, Damage, Unreadable, as_bytes, is_count
 
@@ -53,7 +54,6 @@ class _Loader:
         self._suspects = suspects
 
     def cluster(self, row: Any) -> Cluster:
-        problem = None
         try:
             self._check_suspicion(row.id, -1, faults=2, lasting=True)
             ad = salvage.read_cluster_ad(row.id, row.ad)
@@ -62,15 +62,21 @@ class _Loader:
             salvable = b"" if f"{row.id}.-1" in self._suspects else row.ad
             ad = salvage.cluster_stand_in(row.id, salvable, row.essentials, problem)
         cluster = Cluster(row.id, str(row.submission), ad, 0)
-        try:
-            cluster.edits.update(salvage.read_ad(row.edits))
-        except Unreadable as error:
-            problem = self._note(row.id, -1, "edits", "its cluster's edits", error, row.edits)
         self._count(cluster, row)
+        edits = cluster.edits
+        try:
+            edits.update(salvage.read_ad(row.edits))
+        except Unreadable as error:
+            edits[UNREADABLE] = self._note(
+                row.id, -1, "edits", "its cluster's edits", error, row.edits
+            )
+        if UNREADABLE in edits:
+            edits.update(salvage.held_on_admission(str(edits[UNREADABLE])))
+        elif is_set_aside(str(edits.get("HoldReason"))):  # and its ad has been mended since
+            for name in salvage.held_on_admission(""):
+                edits.pop(name, None)
         if cluster.admitted < cluster.size:
             self._fill_backlog(cluster)
-            if problem:
-                cluster.edits.update(ClassAd.from_wire(salvage.held_on_admission(problem)))
         return cluster
 
     def jobs(self, cluster: Cluster) -> Iterator[Job]:

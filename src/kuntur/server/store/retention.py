@@ -114,10 +114,9 @@ def _expire_events(store: Store, now: float) -> Iterator[None]:
 def _delete_events(store: Store, rows: list[Any], now: float, connection: Connection) -> int:
     """Returns the last cluster of which nothing more can go now, or 0."""
     connection.execute(update(pool).values(last_seq=store.last_seq))
-    mark = connection.scalar(select(pool.c.logged_through))
     room, finished = _EVENTS_AT_ONCE, 0
     for row in rows:
-        is_logged = events.c.logs.is_(None) | (events.c.seq <= mark)
+        is_logged = events.c.logs.is_(None) | (events.c.seq <= store.outbox.mark)
         is_read = events.c.seq <= store.archive.read_through(row.id)
         own = select(events.c.seq).where(events.c.cluster == row.id)
         doomed = own.where(is_logged, is_read).limit(room)

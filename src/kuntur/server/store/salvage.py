@@ -131,14 +131,13 @@ def job_stand_in(proc: int, value: object, base: ClassAd, problem: str) -> Class
     return ad
 
 
-def held_on_admission(problem: str) -> WireAd:
+def held_on_admission(problem: str) -> dict[str, int | str]:
     cause = set_aside(problem)
     return {
         "JobStatus": Status.HELD.value,
         "HoldReason": cause.reason,
         "HoldReasonCode": int(cause.hold_code),
         "HoldReasonSubCode": cause.hold_subcode,
-        UNREADABLE: problem,
     }
 
 
@@ -156,14 +155,18 @@ def mend_batch(value: object, jobs: int) -> tuple[bytes, str | None]:
             raise Unreadable(f"it has {len(ads)} jobs where {jobs} were submitted")
     except Unreadable as error:
         problem = f"its description as submitted cannot be read ({error})"
-        return encode(JobsLine([held_on_admission(problem)] * jobs)), problem
+        return encode(JobsLine([_unknown_job(problem)] * jobs)), problem
     for index, ad in enumerate(ads):
         try:
             ClassAd.from_wire(ad)
         except ParseError as error:
             problem = f"its description as submitted cannot be read ({Unreadable(error.cause)})"
-            ads[index] = held_on_admission(problem)
+            ads[index] = _unknown_job(problem)
     return encode(JobsLine(ads)), problem
+
+
+def _unknown_job(problem: str) -> WireAd:
+    return {**held_on_admission(problem), UNREADABLE: problem}
 
 
 def _readable_attributes(value: object) -> ClassAd:

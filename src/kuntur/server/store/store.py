@@ -150,7 +150,7 @@ class Store:
             self._connection.exec_driver_sql(statement, rows)
 
     def _is_news(self, attempt: AttemptId, report: Ticket) -> bool:
-        """A report also comes twice when its acknowledgement is lost."""
+        """A report also comes twice when its acknowledgement is lost, or from the wrong worker."""
         table = schema.tickets
         key = (
             table.c.cluster == attempt.cluster,
@@ -163,7 +163,7 @@ class Store:
         if stored is None:
             return False
         ticket = read_ticket(attempt.job, stored)
-        return ticket is None or ticket.exit != report.exit
+        return ticket is not None and ticket.worker == report.worker and ticket.exit != report.exit
 
     def _write_clusters(self, changes: Changes, now: float) -> None:
         execute, table = self._connection.execute, schema.clusters
