@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from kuntur.client.fetching import Fetched
     from kuntur.client.pool import Pool, Submission, connect
     from kuntur.errors import ConfigError, KunturError, PoolError, SubmitError
     from kuntur.model.ids import JobId
@@ -15,6 +16,7 @@ __version__ = "0.1.0"
 __all__ = [
     "ConfigError",
     "Explanation",
+    "Fetched",
     "JobId",
     "KunturError",
     "Outcome",
@@ -26,7 +28,14 @@ __all__ = [
     "connect",
 ]
 
-_PUBLIC_MODULES = ("errors", "model.ids", "protocol.api", "client.pool", "protocol.why")
+_PUBLIC_MODULES = (
+    "errors",
+    "model.ids",
+    "protocol.api",
+    "client.pool",
+    "protocol.why",
+    "client.fetching",
+)
 
 
 def __getattr__(name: str) -> object:

@@ -1,15 +1,18 @@
 """The access lists, and the rules on attributes, without a server."""
 
 import ipaddress
+import time
 
 import pytest
 
 from kuntur.classad import ClassAd, parse
 from kuntur.errors import PoolError
 from kuntur.formats.config import load_config
+from kuntur.protocol.addresses import Address
 from kuntur.scheduler.privacy import WITHHELD, Privacy
 from kuntur.scheduler.protection import Protection
 from kuntur.server.rights import Rights
+from kuntur.server.tokens import Grant, Tokens
 
 
 @pytest.fixture
@@ -115,3 +118,14 @@ def test_a_stranger_sees_only_reasons_that_cannot_quote_a_program(code, reason, 
         "HoldReasonCode": code,
         "ToE": ClassAd({"Who": "setup"}),
     }
+
+
+@pytest.mark.parametrize(("days_left", "warnings"), [(31, 0), (29, 1)])
+def test_a_join_token_is_warned_of_once_a_day_in_its_last_month(sim, caplog, days_left, warnings):
+    tokens = Tokens(sim.scheduler.queue.records("token", Grant), "pool", bytes(32), "pool.test")
+    now = time.time()
+    grant = Grant("", "worker", None, ["DAEMON"], now - 1e8, now + days_left * 86400, "root")
+    token = tokens.issue(grant, Address("pool.test", 9618))
+    for _ in range(3):
+        tokens.warn_of_expiry(token.id)
+    assert caplog.text.count(f"kuntur token renew {token.id}") == warnings

@@ -255,3 +255,19 @@ def test_junk_and_large_requests_are_refused_quickly_and_quietly(server):
         "may name 200,000" in ask(server, token, "POST", "jobs/wait", {"jobs": ["1"] * 200_001})[1]
     )
     assert server.complaints() == []
+
+
+def test_users_leave_room_for_workers(new_shared_pool):
+    pool = new_shared_pool("MAX_CONNECTIONS=16")
+    joining = issue(pool, "worker", "DAEMON")
+    with contextlib.ExitStack() as stack:
+
+        def hold(token):
+            connection = stack.enter_context(dial(pool))
+            send(connection, token, "GET", "identity")
+            return reply(connection)
+
+        answers = [hold(issue(pool, f"user{number}")) for number in range(9)]
+        assert [status for status, _ in answers] == [200] * 8 + [503]
+        assert "(MAX_CONNECTIONS), of which users may have 8" in answers[-1][1]
+        assert hold(joining)[0] == 200

@@ -1,6 +1,7 @@
 """The server's addresses and certificates, and how clients find it and lose it."""
 
 import contextlib
+import datetime
 import os
 import ssl
 import stat
@@ -9,6 +10,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 from support.accounts import NOBODY
 from support.raw_requests import dial, issue
 
@@ -127,11 +131,22 @@ def test_a_sites_unusable_certificate_is_explained(tmp_path, certificate, key, f
         pass
 
 
+def next_years_certificate():
+    """Today's, as a machine sees it whose clock is a year behind."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    name, year = x509.Name.from_rfc4514_string("CN=pool.test"), datetime.timedelta(days=365)
+    start = datetime.datetime.now(datetime.UTC) + year
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, start, start + year)
+    pem = serialization.Encoding.PEM
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return builder.sign(key, hashes.SHA256()).public_bytes(pem) + secret
+
+
 def test_a_wait_and_old_tokens_outlast_a_kill_and_a_renewed_certificate(new_shared_pool, tmp_path):
     site = tmp_path / "site.pem"
-    site.write_bytes(_self_signed([]))
+    site.write_bytes(next_years_certificate())
     pool = new_shared_pool(f"AUTH_SSL_SERVER_CERTFILE={site}")
-    token = issue(pool, "ana")
+    token, joining = issue(pool, "ana"), pool.join_token()
     remote = kuntur.connect(token=token)
     job = remote.submit(text="executable = /bin/true\ntransfer_executable = false\nqueue")
     assert not remote.wait(job, timeout=0).settled  # there is no worker
@@ -148,6 +163,7 @@ def test_a_wait_and_old_tokens_outlast_a_kill_and_a_renewed_certificate(new_shar
         pool.api.act("remove", job)
         assert waiting.result(60).removed == 1
 
+    pool.add_worker(tokens=[joining])
     renewed = issue(pool, "ana")
     assert parse_token(renewed).pin != parse_token(token).pin
     assert kuntur.connect(token=renewed).wait(job).removed == 1

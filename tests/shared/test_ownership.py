@@ -1,7 +1,5 @@
 """One user's jobs, as another finds them."""
 
-import json
-
 import pytest
 from support.pools import until
 from support.raw_requests import ask, issue
@@ -173,15 +171,22 @@ def test_a_submit_cannot_fake_its_owner_or_its_usage(scene, folder):
     ):
         with pytest.raises(kuntur.KunturError, match="a submit may not set"):
             scene.strangers.submit(text=f"{HELD}{line}\nqueue 2")
-    reserved = json.loads(ask(scene.pool, scene.token, "POST", "clusters")[1])["cluster"]
-    claims = {"owner": "root", "USER": "root@pool.test", "qdate": 1}
-    lines = [
-        {"type": "cluster", "id": reserved, "ad": {"JobStatus": 5, "JobUniverse": 5} | claims},
-        {"type": "jobs", "ads": [claims]},
-        {"type": "end"},
-    ]
-    body = "".join(f"{json.dumps(line)}\n" for line in lines).encode()
-    scene.strangers._transport.exchange("PUT", "/submissions/claiming-much", body)
+    script = """
+import json
+from kuntur.client.transport import Transport
+server = Transport.find()
+cluster = json.loads(server.exchange("POST", "/clusters", b""))["cluster"]
+claims = {"owner": "root", "USER": "root@pool.test", "qdate": 1}
+lines = [
+    {"type": "cluster", "id": cluster, "ad": {"JobStatus": 5, "JobUniverse": 5} | claims},
+    {"type": "jobs", "ads": [claims]},
+    {"type": "end"},
+]
+body = "".join(json.dumps(line) + "\\n" for line in lines)
+server.exchange("PUT", "/submissions/claiming-much", body.encode())
+print(cluster)
+"""
+    reserved = int(scene.pool.run_as(scene.stranger, "python", "-c", script).stdout)
     ad = scene.pool.ad(reserved)
     scene.strangers.act("remove", reserved, force=True)
     assert (ad["Owner"], ad["User"]) == (scene.stranger.name, f"{scene.stranger.name}@pool.test")

@@ -172,11 +172,13 @@ class Pool:
             return Progress(settled=True)
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         decode = Decoder[Progress](Progress)
+        transport = self._waiting.until(deadline) if timeout else self._waiting
+        if timeout == 0 and not transport.is_personal:
+            transport = self._transport  # a mere look has no more patience than a query
         while True:
             seconds = min(max(deadline - time.monotonic(), 0), _POLL_SECONDS)
             if seconds:  # a mere look must not bring back a worker that was told to stop
                 self._waiting.keep_pool_running()
-            transport = self._waiting.until(deadline) if timeout else self._waiting
             try:
                 progress = transport.call("POST", "/jobs/wait", api.Wait(ids, seconds), decode)
             except Unreachable as error:

@@ -32,6 +32,10 @@ class Unreachable(PoolError):
     """The server gave no answer, or the link broke. Not a refusal."""
 
 
+class Denied(PoolError):
+    """The caller lacks a right."""
+
+
 class Stream(Protocol):
     def read(self, size: int = ..., /) -> bytes: ...
     def seek(self, offset: int, /) -> object: ...
@@ -107,19 +111,30 @@ class Transport:
     def exchange(
         self, method: str, route: str, body: bytes | Stream, *, repeatable: bool = True
     ) -> bytes:
-        tries_left = _TRIES if repeatable else 1
+        failures = 0
         while True:
             try:
                 with self._answer(method, route, body) as response:
                     return response.read()
             except _BROKEN as error:
-                tries_left -= 1
-                if not tries_left:
+                failures += 1
+                if not (repeatable and self._may_try_again(failures)):
                     raise self._lost(error) from None
 
     def lines(self, route: str, body: object) -> Iterator[bytes]:
-        with self.answer("POST", route, encode(body)) as response:
-            yield from response
+        """For a request that changes nothing. It is repeated until a line has come."""
+        failures, has_begun = 0, False
+        while True:
+            try:
+                with self._answer("POST", route, encode(body)) as response:
+                    for line in response:
+                        has_begun = True
+                        yield line
+                return
+            except _BROKEN as error:
+                failures += 1
+                if has_begun or not self._may_try_again(failures):
+                    raise self._lost(error) from None
 
     @contextlib.contextmanager
     def answer(
@@ -172,10 +187,19 @@ class Transport:
             pause = min(2 * pause, 1.0)
         self._contact.has_answered = True
 
+    def _may_try_again(self, failures: int) -> bool:
+        if self.is_personal:
+            return failures < _TRIES
+        time.sleep(min(0.05 * failures, 1.0))  # a proxy may accept for a server that is away
+        most = _TRIES if self._waiting_since is None else _WAIT_SECONDS
+        return failures < most and time.monotonic() < self._deadline
+
     def _patience(self, error: OSError) -> float:
         is_waiting = self._waiting_since is not None
         if self._contact.has_answered:
             return _WAIT_SECONDS if is_waiting else _RESTART_SECONDS
+        if not self.is_remote and self.home.is_shared() and self.home.pid("server"):
+            return _RESTART_SECONDS  # it is starting
         # A server that is crowded with new connections drops some in their handshake.
         return _FIRST_WAIT_SECONDS if is_waiting or _is_hang_up(error) else 0.0
 
@@ -232,10 +256,6 @@ class Transport:
         where = self._origin() if response.status == http.client.UNAUTHORIZED else None
         kind = Denied if response.status == http.client.FORBIDDEN else PoolError
         return kind(problem.cause, where=where, remedy=problem.remedy)
-
-
-class Denied(PoolError):
-    """The caller lacks a right."""
 
 
 def _is_hang_up(error: OSError) -> bool:

@@ -171,7 +171,7 @@ class Gate(Part):
     def _cut_revoked(self) -> None:
         for token_id, connections in list(self._connections.by_token.items()):
             if refused := self._tokens.refusal(token_id):
-                logging.info("closing %d connections: %s", len(connections), refused.cause)
+                logging.info("%s, so its connections are closed", refused.cause)
                 for connection in list(connections):
                     connection.cut()
 
