@@ -55,7 +55,8 @@ def blame(store: Store, error: BaseException) -> bool:
 
 
 def _set_aside(scheduler: Scheduler, store: Store) -> None:
-    queue, warnings = scheduler.queue, {}
+    queue = scheduler.queue
+    warnings: dict[Target, str] = {}
     for damage in store.damage:
         cluster = queue.clusters[damage.cluster]
         scheduler.admission.changed(cluster)

@@ -54,7 +54,7 @@ class Archive:
         return _EXPIRED_SUBMISSION if self._is_long_gone(cluster) else None
 
     def user_of(self, cluster: int) -> str | None:
-        user = (self._cluster_ad(cluster) or {}).get("User")
+        user = (self._cluster_ad(cluster) or ClassAd()).get("User")
         return user if isinstance(user, str) and user else None
 
     def count_ended(self, target: Target) -> Counter[Phase]:

@@ -144,7 +144,7 @@ class _Loader:
         if cluster.cancelled:
             cluster.size = cluster.admitted
         else:
-            known = submitted if submitted == most else row.size if is_whole else 0
+            known = most if submitted == most else row.size if is_whole else 0
             cluster.size = max(int(known), cluster.admitted)
         if (row.size, row.admitted) != (cluster.size, cluster.admitted):
             counts = f"size {row.size!r}, admitted {row.admitted!r}"

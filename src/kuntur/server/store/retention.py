@@ -5,7 +5,7 @@ Its own row stays for an hour more, with its counts, for whoever waits for it or
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -111,7 +111,7 @@ def _expire_events(store: Store, now: float) -> Iterator[None]:
         yield
 
 
-def _delete_events(store: Store, rows: list[Any], now: float, connection: Connection) -> int:
+def _delete_events(store: Store, rows: Sequence[Any], now: float, connection: Connection) -> int:
     """Returns the last cluster of which nothing more can go now, or 0."""
     connection.execute(update(pool).values(last_seq=store.last_seq))
     room, finished = _EVENTS_AT_ONCE, 0
