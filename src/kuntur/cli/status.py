@@ -10,8 +10,9 @@ from msgspec import structs
 from kuntur.classad import ClassAd, is_true, parse
 from kuntur.cli import listing, options, output, progress, words
 from kuntur.cli.tables import Column, print_table
+from kuntur.client.absence import absent_machines
 from kuntur.client.pool import connect
-from kuntur.host.home import Home
+from kuntur.protocol.absence import Absence
 
 _STANDARD = ("Cpus", "Memory", "Disk")
 _PER_MEBIBYTE = {"Memory": 1, "Disk": 1024}
@@ -39,8 +40,9 @@ def command(
     """Show the machines' slots, what each is doing, and why.
 
     By default a machine has one slot, from which a slot is cut for each job, and its row says how
-    much jobs have taken of it. Beneath the table is why any slot takes no jobs, what enforces
-    jobs' limits, and which container runtimes work. --json prints the whole ads.
+    much jobs have taken of it. Beneath the table is why any slot takes no jobs, what other servers'
+    jobs hold, which machines are out of contact, what enforces jobs' limits, and which container
+    runtimes work. --json prints the whole ads.
 
     \b
     Examples:
@@ -65,8 +67,10 @@ def command(
         _print_reasons(chosen)
     else:
         output.say("No slot meets the constraint." if slots else "No machine is connected.")
+    transport = pool._transport
+    _print_absent(absent_machines(transport))
     unfinished = structs.replace(jobs, succeeded=0, failed=0, removed=0)
-    output.say(f"\nPool: {Home().path}")
+    output.say(f"\nPool: {transport.home.path if transport.is_personal else transport.name}")
     output.say(f"Jobs: {progress.counts(unfinished) or 'none'}")
     for line in _abilities(chosen):
         output.say(output.wrapped(sys.stdout, output.printable(line), ""))
@@ -95,6 +99,16 @@ def _print_slots(slots: Sequence[ClassAd]) -> None:
         output.say("(A/B: jobs have taken A of B.)", "dim")
 
 
+def _print_absent(machines: Sequence[Absence]) -> None:
+    for machine, jobs, lost_for, left in map(structs.astuple, machines):
+        name, since = output.printable(machine), words.duration(lost_for)
+        output.say(f"\n{name} has been out of contact for {since}:", "yellow")
+        lease = "Its lease" if jobs == 1 else "The first of their leases"
+        fate = f"{lease} ends in {words.duration(left)}; then the job is tried again."
+        text = f"{words.count(jobs)} may still be running there. {fate}"
+        output.say(output.wrapped(sys.stdout, text, "  "))
+
+
 def _resources(slot: ClassAd) -> list[str]:
     return [name for name in slot.string("MachineResources", "").split() if name != "Swap"]
 
@@ -109,7 +123,7 @@ def _is_set_aside(slot: ClassAd) -> bool:
 
 def _occupant(slot: ClassAd) -> str:
     if not slot.boolean("PartitionableSlot", False):
-        return slot.string("JobId", "")
+        return slot.string("JobId", "other server" if slot.get("OtherServersCpus") else "")
     number = slot.integer("NumDynamicSlots", 0)
     return words.count(number) if number else ""
 
@@ -121,7 +135,7 @@ def _amount(slot: ClassAd, resource: str) -> str:
     total = slot.real(f"TotalSlot{resource}", own) if is_shared else own
     if not total:
         return ""
-    taken = max(total - own, 0)
+    taken = max(total - own - slot.real(f"KeptForOthers{resource}", 0.0), 0)
     if (per_mebibyte := _PER_MEBIBYTE.get(resource)) is None:
         return f"{taken:,.0f}/{total:,.0f}" if is_shared else f"{total:,.0f}"
     size = total / per_mebibyte
@@ -144,13 +158,36 @@ def _print_reasons(slots: Sequence[ClassAd]) -> None:
 
 def _reasons(slot: ClassAd) -> Iterator[tuple[str, str]]:
     if _is_set_aside(slot):
-        left = words.duration(slot.real("SetAsideUntil", 0.0) - time.time() + 1)
+        left = words.duration(slot.real("SetAsideUntil", 0.0) - _now(slot) + 1)
         reason = output.printable(slot.string("SetAsideReason", ""))
-        yield f"set aside for another {left}", f"{reason}\nOnce that is fixed:  kuntur up"
+        yield f"set aside for another {left}", f"{reason}\nOnce that is fixed:  kuntur reconfig"
+    if slot.boolean("PartitionableSlot", False) and (held := _room(slot, "OtherServers")):
+        yield "shared with other servers", f"Their jobs hold {held}."
+    if kept := _room(slot, "KeptForOthers"):
+        yield "keeping room for another server", f"It has the next turn, and {kept} wait for it."
     if _state(slot) not in _EVERYDAY and (reason := slot.string("StateReason", "")):
         is_drained = slot.string("State", "") == "Drained"
         remedy = "\nTo take jobs again:  kuntur drain --cancel" if is_drained else ""
         yield _state(slot), output.printable(reason) + remedy
+
+
+def _now(slot: ClassAd) -> float:
+    """On the server's clock."""
+    return slot.real("MyCurrentTime", time.time())
+
+
+def _room(slot: ClassAd, prefix: str) -> str:
+    parts = []
+    for resource in dict.fromkeys([*_STANDARD, *_resources(slot)]):
+        if not (amount := slot.integer(f"{prefix}{resource}", 0)):
+            continue
+        if per_mebibyte := _PER_MEBIBYTE.get(resource):
+            parts.append(f"{words.size(amount / per_mebibyte)} of {resource.lower()}")
+        else:
+            parts.append(
+                words.count(amount, "core") if resource == "Cpus" else f"{amount} {resource}"
+            )
+    return output.printable(words.series(parts))
 
 
 def _abilities(slots: Sequence[ClassAd]) -> Iterator[str]:

@@ -275,6 +275,7 @@ class Machine:
             peer.drain = self._drains.get(key)
             peer.slots.rename(self._badge.name, self.settings.address)
             peer.slots.configure(self.settings.slots, self._load.vitals)
+            peer.slots.observe(self._load.vitals, self._custody.now)
         return self._peers[key]
 
     def _apply(self, settings: Settings) -> None:

@@ -25,7 +25,6 @@ from kuntur.protocol.api import WireAd
 from kuntur.scheduler import accounting, leases, match_log, vetting
 from kuntur.scheduler.health import Health
 from kuntur.scheduler.jobs import Attempt, Cluster, Job
-from kuntur.scheduler.leases import lease_seconds as lease_seconds
 from kuntur.scheduler.lifecycle import Lifecycle
 from kuntur.scheduler.matchmaker import Match, Matchmaker
 from kuntur.scheduler.milestones import Milestones

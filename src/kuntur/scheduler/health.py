@@ -15,7 +15,7 @@ from kuntur.scheduler.roster import Roster, Worker
 
 _FAULTS_IN_A_ROW = 3
 _MOST_DOUBLINGS = 6
-_REMEDY = "Mend the machine, then run `kuntur up` to try it again at once."
+_REMEDY = "Mend the machine, then run `kuntur reconfig` to try it again at once."
 
 
 @dataclass(slots=True)

@@ -84,6 +84,7 @@ class Attempt(Struct, omit_defaults=True):
     is_remote: bool = False
     is_forced: bool = False  # removed by force, so nobody waits for a worker that is away
     lost_at: float | None = None  # since when it is out of contact
+    given_up_at: float = 0.0  # and when its lease will have run out
     is_loss_logged: bool = False
     absences: list[Moment] = []  # when contact was lost and regained
 

@@ -85,7 +85,8 @@ class Leases:
         if attempt.worker in self._heard:
             job.ad["LastJobLeaseRenewal"] = int(now - silence)
         job.ad.update(JobDisconnectedDate=int(attempt.lost_at), JobCurrentReconnectAttempt=1)
-        job.ad["JobLeaseExpiration"] = int(now - silence + _patience(attempt))
+        attempt.given_up_at = now - silence + _patience(attempt)
+        job.ad["JobLeaseExpiration"] = int(attempt.given_up_at)
         if attempt.is_remote:
             self._log_loss(job, attempt, reason)
         else:

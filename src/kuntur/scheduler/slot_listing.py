@@ -3,13 +3,14 @@
 import contextlib
 
 from kuntur.classad import ClassAd, EvaluationLimit
-from kuntur.model.slots import SlotKind, State
+from kuntur.model.slots import Activity, SlotKind, State, amounts
+from kuntur.protocol.absence import Absence
 from kuntur.scheduler.attempts import Attempts
 from kuntur.scheduler.health import Health
 from kuntur.scheduler.jobs import Attempt, Job
-from kuntur.scheduler.matchmaker import rank_of
 from kuntur.scheduler.roster import Slot
 from kuntur.scheduler.slot_ads import claimed_slot_ad, with_room
+from kuntur.scheduler.verdicts import rank_of
 
 
 def list_slot(slot: Slot, attempts: Attempts, health: Health, now: float) -> list[ClassAd]:
@@ -22,10 +23,27 @@ def list_slot(slot: Slot, attempts: Attempts, health: Health, now: float) -> lis
         ads.insert(0, with_room(slot.ad, {name: max(n, 0) for name, n in slot.free.items()}))
     if slot.kind is SlotKind.PARTITIONABLE:
         ads[0]["NumDynamicSlots"] = len(ads) - 1
+    for prefix, room in (("OtherServers", slot.foreign), ("KeptForOthers", slot.withheld)):
+        ads[0].update({f"{prefix}{name}": amount for name, amount in amounts(room).items()})
+    if slot.kind is SlotKind.STATIC and "JobId" not in ads[0]:
+        ads[0].update(amounts(slot.capacity) if slot.foreign or slot.withheld else {})
+        if slot.foreign.get("Cpus"):
+            ads[0].update(State=State.CLAIMED.value, Activity=Activity.BUSY.value)
     if slot.worker.set_aside:
         ads[0]["SetAsideReason"] = slot.worker.set_aside.reason
+        ads[0]["MyCurrentTime"] = int(now)
         ads[0]["SetAsideUntil"] = int(health.until(slot.worker))
     return ads
+
+
+def list_absent(attempts: Attempts, now: float) -> list[Absence]:
+    found = []
+    for name in sorted(attempts.hosts()):
+        if lost := [each for each in attempts.on(name).values() if each.lost_at is not None]:
+            since = min(each.lost_at or now for each in lost)
+            until = min(each.given_up_at for each in lost)
+            found.append(Absence(name, len(lost), now - since, until - now))
+    return found
 
 
 def _claimed(slot: Slot, name: str, job: Job, attempt: Attempt, now: float) -> ClassAd:

@@ -8,7 +8,9 @@ import re
 
 from msgspec.structs import replace
 
-from kuntur.classad import ClassAd, EvaluationLimit, Expr, ParseError
+from kuntur.classad import ClassAd, Expr
+from kuntur.classad.scope import Budget, Scope
+from kuntur.errors import KunturError
 from kuntur.model.ids import AttemptId
 from kuntur.model.slots import Resources, SlotKind, amounts
 from kuntur.model.tickets import Cause, Ticket, Usage
@@ -19,7 +21,8 @@ from kuntur.scheduler.slot_ads import slot_id
 _LONGEST_TEXT = 20_000
 _MOST_VALUES = 100
 _MOST_ATTRIBUTES = 5000
-_MOST_EXPRESSION_TEXT = 200_000
+_MOST_EXPRESSION_TEXT = 500_000
+_STEPS_PER_SLOT = 500
 _SLOT = re.compile(r"[A-Za-z0-9]{1,40}")
 _RESOURCE = re.compile(r"[A-Za-z_]\w{0,99}(:[^\s,]{1,200})?", re.ASCII)
 
@@ -27,23 +30,28 @@ _RESOURCE = re.compile(r"[A-Za-z_]\w{0,99}(:[^\s,]{1,200})?", re.ASCII)
 def check_adverts(adverts: list[link.SlotAdvert], *, is_local: bool) -> None:
     if len({slot_id(advert.name) for advert in adverts}) < len(adverts):
         raise Breach("two of its slots have one name")
-    seen: set[str] = set()
     for advert in adverts:
         _check_shape(advert, is_local=is_local)
-        if is_local:
-            continue  # it is this machine's own, and so is any mistake in its configuration
-        texts = {name: str(v) for name, v in advert.ad.items() if isinstance(v, dict)}
-        fresh = [name for name, text in texts.items() if text not in seen]
-        seen.update(texts.values())
-        if fresh and sum(map(len, seen)) > _MOST_EXPRESSION_TEXT:
-            raise Breach(f"its ads' expressions have over {_MOST_EXPRESSION_TEXT:,} characters")
+    if not is_local:  # or it is this machine's own, and so is any mistake in its configuration
+        _check_expressions(adverts)
+
+
+def _check_expressions(adverts: list[link.SlotAdvert]) -> None:
+    """All of a worker's together may cost about what one of a job's may."""
+    texts = {str(v) for advert in adverts for v in advert.ad.values() if isinstance(v, dict)}
+    if sum(map(len, texts)) > _MOST_EXPRESSION_TEXT:
+        raise Breach(f"its ads' expressions have over {_MOST_EXPRESSION_TEXT:,} characters")
+    budget = Budget(now=0)
+    budget.steps += _STEPS_PER_SLOT * len(adverts)
+    for advert in adverts:
         try:
-            ad = ClassAd.from_wire(advert.ad)
-            for name in fresh:
-                if isinstance(ad[name], Expr):
-                    ad.evaluate(name, ClassAd(), now=0)
-        except (ParseError, EvaluationLimit) as error:
-            raise Breach(f"the ad of {slot_id(advert.name)} is unusable: {error.cause}") from None
+            scope = Scope(ClassAd.from_wire(advert.ad), None, ClassAd(), budget)
+            for name, stored in scope.ad.items():
+                if isinstance(stored, Expr):
+                    scope.resolve(name.lower(), stored)
+        except (KunturError, RecursionError) as error:
+            why = error.cause if isinstance(error, KunturError) else "it is nested too deeply"
+            raise Breach(f"the ad of {slot_id(advert.name)} is unusable: {why}") from None
 
 
 def _check_shape(advert: link.SlotAdvert, *, is_local: bool) -> None:

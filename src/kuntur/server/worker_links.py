@@ -18,16 +18,18 @@ from kuntur.formats.config import knobs
 from kuntur.host import logs
 from kuntur.model.ids import AttemptId
 from kuntur.model.rights import Right
-from kuntur.protocol import link
+from kuntur.protocol import absence, api, link
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 from kuntur.protocol.tailing import ReadOutput
 from kuntur.scheduler.contacts import StaleLink
 from kuntur.scheduler.roster import Origin, Worker
+from kuntur.scheduler.slot_listing import list_absent
 from kuntur.scheduler.vetting import sound_text
 from kuntur.server.callers import caller_of, needs
 from kuntur.server.coordinator import SLICE_SECONDS, Coordinator
 from kuntur.server.match_log import MatchLog
 from kuntur.server.part import Part
+from kuntur.server.web import answer
 
 Answer = TypeVar("Answer", link.Peeked, link.Reconfigured)
 
@@ -113,7 +115,7 @@ class WorkerLinks(Part):
         coordinator.observers.append(lambda _: self._match_log.write(entries))
 
     def routes(self) -> list[web.RouteDef]:
-        return [web.get(link.ROUTE, self._serve)]
+        return [web.get(link.ROUTE, self._serve), web.get(api.PREFIX + absence.ROUTE, self._absent)]
 
     def configure(self) -> None:
         self._match_log.max_bytes = self._coordinator.config.current[knobs.MAX_NEGOTIATOR_MATCH_LOG]
@@ -172,6 +174,11 @@ class WorkerLinks(Part):
         problem = reply.problem and f"{name}: {sound_text(reply.problem)}"
         applied, need_restart = _knob_names(reply.applied), _knob_names(reply.need_restart)
         return link.Reconfigured(applied, need_restart, problem, worker=name)
+
+    @needs(Right.READ)
+    async def _absent(self, request: web.Request) -> web.Response:
+        scheduler = self._coordinator.scheduler
+        return answer(list_absent(scheduler.attempts, scheduler.queue.now))
 
     @needs(Right.DAEMON)
     async def _serve(self, request: web.Request) -> web.WebSocketResponse:

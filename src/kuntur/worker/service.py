@@ -297,7 +297,7 @@ class _Worker:
             logging.warning("cannot take up the new configuration: %s", outcome.problem)
         self._flush()
         try:
-            replace_file(self._home.run / "worker.reconfigured", encode(outcome).decode(), 0o600)
+            replace_file(self._home.reconfigured_file, encode(outcome).decode(), 0o600)
         except OSError as error:
             logging.warning("cannot say how reconfiguring went: %s", error)
 

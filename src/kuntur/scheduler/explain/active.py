@@ -5,6 +5,7 @@ from kuntur.formats.transfer_plan import NO_FILE
 from kuntur.model.events import TransferStage
 from kuntur.model.slots import Activity
 from kuntur.model.tickets import Cause, Who
+from kuntur.protocol.link import COMPANION_PREFIX
 from kuntur.protocol.why import Finding
 from kuntur.scheduler.explain.diagnosis import (
     Command,
@@ -31,7 +32,9 @@ def starting(job: Job, attempt: Attempt, now: float) -> Diagnosis:
         step = f"it is being stopped ({in_sentence(attempt.stop.cause.reason)})"
     elif attempt.dynamic_slot is None:
         step = "the worker has yet to accept it"
-    elif attempt.transfer_stage == TransferStage.INPUT_STARTED:
+    elif attempt.transfer_stage == TransferStage.INPUT_QUEUED:
+        step = "it waits in the server's queue to transfer its input files (MAX_CONCURRENT_UPLOADS)"
+    elif attempt.transfer_stage == TransferStage.INPUT_STARTED and not attempt.step:
         step = f"its input files are being transferred, {_share_sent(job, attempt, now)} so far"
         rate = words.byte_size(attempt.bytes_in / max(waited, 1))
         text = f"{attempt.bytes_in:,} bytes have been sent, at {rate} a second."
@@ -57,6 +60,11 @@ def running(job: Job, attempt: Attempt, now: float) -> Diagnosis:
     evidence = [_usage(attempt)]
     if attempt.ticket or attempt.transfer_stage >= TransferStage.OUTPUT_STARTED:
         cause = f"Its files are being sent back from {attempt.worker}"
+    elif attempt.transfer_stage == TransferStage.OUTPUT_QUEUED:
+        cause = (
+            "Its program has ended, and it waits in the server's queue to transfer its output "
+            "files (MAX_CONCURRENT_DOWNLOADS)"
+        )
     elif attempt.stop is not None:
         cause += f", and is being stopped: {in_sentence(attempt.stop.cause.reason)}"
     elif (leaving := _LEAVING.get(attempt.activity)) and (change := _last_change(attempt)):
@@ -80,13 +88,21 @@ def suspended(attempt: Attempt) -> Diagnosis:
     return Diagnosis(cause, evidence, [remedy])
 
 
-def out_of_contact(found: Diagnosis, attempt: Attempt) -> Diagnosis:
-    text = (
-        f"The worker on {attempt.worker} is out of contact, so this is the last that was heard. "
-        f"After {words.duration(attempt.lease)} of silence, the job is tried again."
+def out_of_contact(found: Diagnosis, attempt: Attempt, now: float = 0) -> Diagnosis:
+    if attempt.lost_at is None:
+        return found
+    since, left = words.duration(now - attempt.lost_at), words.duration(attempt.given_up_at - now)
+    cause = f"It is out of contact: nothing has been heard from {attempt.worker} for {since}."
+    lease = (
+        f"Its lease of {words.duration(attempt.lease)} ends in {left}. Until then it may go on "
+        "running; after that it has been killed, and is tried again."
     )
-    remedy = Remedy("To start the worker again:", ["kuntur up"])
-    return found._replace(evidence=[Finding(text), *found.evidence], remedies=[remedy])
+    evidence = [Finding(lease), Finding(f"The last that was heard: {in_sentence(found.cause)}")]
+    if attempt.is_remote or attempt.worker.startswith(COMPANION_PREFIX):
+        remedy = Remedy(f"Wait, or have the worker on {attempt.worker} and its network checked.")
+    else:
+        remedy = Remedy("To start the worker again:", ["kuntur up"])
+    return found._replace(cause=cause, evidence=[*evidence, *found.evidence], remedies=[remedy])
 
 
 def _last_change(attempt: Attempt) -> Cause | None:

@@ -73,7 +73,9 @@ def _attempt(ticket: Ticket, orders: set[str]) -> Iterator[Happening]:
     number, machine = ticket.attempt, ticket.worker
     offered_at = ticket.offered_at or ticket.when
     moments = [moment for moment in ticket.moments if moment.cause.reason not in orders]
-    yield from _course(number, machine, offered_at, ticket.started_at, moments)
+    # A job can end before its worker is missed, and is often reported only once that is back.
+    course = list(_course(number, machine, offered_at, ticket.started_at, moments))
+    yield from (line for line in course if line.when <= ticket.when)
     how = _OBEYED if ticket.cause.reason in orders else ending(ticket)
     if ticket.started_at is None:
         yield Happening(ticket.when, f"never started: {how}", number, machine)
@@ -81,13 +83,15 @@ def _attempt(ticket: Ticket, orders: set[str]) -> Iterator[Happening]:
         seconds = ticket.when - ticket.started_at
         text = f"ended after {words.fine_duration(seconds)}: {how}"
         yield Happening(ticket.when, text, number, machine, seconds)
+    yield from (line for line in course if line.when > ticket.when)
 
 
 def _present(attempt: Attempt, orders: set[str], now: float) -> Iterator[Happening]:
     number, machine, started_at = attempt.number, attempt.worker, attempt.started_at
     moments = [moment for moment in attempt.moments if moment.cause.reason not in orders]
+    moments += attempt.absences
     yield from _course(number, machine, attempt.offered_at, started_at, moments)
-    if started_at is not None:
+    if started_at is not None and attempt.lost_at is None:
         text = f"still there after {words.fine_duration(now - started_at)}"
         yield Happening(now, text, number, machine, now - started_at)
 
