@@ -126,13 +126,17 @@ def test_a_personal_pools_home_in_a_closed_folder_becomes_a_shared_one(tmp_path,
     cluster = personal.submit("executable = /bin/true\nhold = true\nlog = log\nqueue")
     personal.down()
     tmp_path.chmod(0o700)
-    pool = SharedPool(tmp_path, "MAX_SCHEDD_LOG=1")
+    (settings := tmp_path / "settings").write_text("")
+    pool = SharedPool(tmp_path, "MAX_SCHEDD_LOG=1", prefix=["env", f"KUNTUR_CONFIG={settings}"])
     try:
         pool.start_server()
         pool.api.act("remove", cluster)
-        pool.server.configure("MACHINE_SET_ASIDE_TIME=7")
+        settings.write_text("MACHINE_SET_ASIDE_TIME=7")
 
         assert "MACHINE_SET_ASIDE_TIME" in pool.run("kuntur", "reconfig").stdout
+        settings.unlink()
+        settings.write_text("MACHINE_SET_ASIDE_TIME=8")
+        assert "Restart the server" in pool.run("kuntur", "reconfig", check=False).stderr
         assert numbers_in(folder / "log")[-1] == "009"
         server = psutil.Process(pool.home.pid("server"))
         spool = [pool.home.path / "spool", *(pool.home.path / "spool").rglob("*")]

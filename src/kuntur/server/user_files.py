@@ -2,11 +2,8 @@
 
 import asyncio
 import errno
-import os
-import pwd
 from collections.abc import Callable
 from concurrent.futures import Executor
-from functools import cache
 from typing import NoReturn, TypeVar, TypeVarTuple, cast
 
 from kuntur.files.access import OWN, Access
@@ -14,6 +11,7 @@ from kuntur.files.broker import Broker
 from kuntur.files.lanes import Lanes
 from kuntur.files.spool import Spool
 from kuntur.model.accounts import FileOwner
+from kuntur.server.web import owner_name
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -30,17 +28,11 @@ class UserFiles:
     def __init__(self, broker: Broker | None, spool: Spool, *, is_shared: bool = False) -> None:
         self.spool = spool
         self._broker = broker
-        self._is_shared = is_shared
         self._lanes = Lanes(_THREADS_EACH)
-        if is_shared:
-            _own_names()  # now, since a directory service may be slow
-
-    @property
-    def reaches_all_accounts(self) -> bool:
-        return self._broker is not None
+        self._own_name = owner_name() if is_shared and broker is None else None
 
     def reaches(self, name: str) -> bool:
-        return self._broker is not None or not self._is_shared or name in _own_names()
+        return self._own_name in (None, name)
 
     def of(self, owner: FileOwner) -> Access:
         if isinstance(owner, int):
@@ -74,12 +66,3 @@ class _OutOfReach:
             f"Permission denied: the server was not started as root, so cannot act as {self._name}"
         )
         raise OSError(errno.EACCES, reason, path)
-
-
-@cache
-def _own_names() -> set[str]:
-    uid = os.geteuid()
-    try:
-        return {pwd.getpwuid(uid).pw_name}
-    except KeyError:  # containers often run under an id that has no account
-        return {str(uid)}
