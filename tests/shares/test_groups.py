@@ -65,7 +65,7 @@ def test_groups_get_their_quotas_and_the_surplus_that_they_accept(
 
     assert sim.cores_by("AcctGroup") == expected
     due = {user.group.lower(): round(user.share) for user in sim.census().users if user.share > 0.1}
-    assert due == {group or "<none>": n for group, n in expected.items()} or "1000000" in str(knobs)
+    assert due == {group or "<none>": n for group, n in expected.items()}
 
 
 def test_surplus_comes_back_as_jobs_end(sim):
@@ -78,6 +78,16 @@ def test_surplus_comes_back_as_jobs_end(sim):
     sim.advance(10)
 
     assert sim.cores_by("AcctGroup") == {"chemistry": 4, HEP: 8}
+
+
+def test_a_job_records_the_group_under_which_it_got_its_turn(sim):
+    sim.configure(*TREE, "GROUP_AUTOREGROUP = true")
+    sim.add_worker(cpus=3)
+
+    sim.submit_in(LEP, 3)
+
+    assert sim.cores_by("SubmitterGroup") == {LEP: 3}
+    assert sim.cores_by("SubmitterNegotiatingGroup") == {LEP: 2, "<none>": 1}
 
 
 def test_users_within_a_group_share_its_quota_and_take_its_factor(sim):

@@ -15,6 +15,7 @@ def stream(count=150, **attributes):
     [
         ({}, {"RequestCpus": 4}),
         ({"RequestMemory": 1024}, {"RequestMemory": 4000}),
+        ({}, {"Requirements": parse("TARGET.Cpus >= 4")}),
         ({"RequestGPUs": 1}, {"RequestGPUs": 4}),
         ({"ConcurrencyLimits": "xsw"}, {"ConcurrencyLimits": "xsw:3"}),
         ({"ConcurrencyLimits": "xsw"}, {"ConcurrencyLimits": "xsw:3", "RequestCpus": 4}),

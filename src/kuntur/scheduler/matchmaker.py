@@ -22,7 +22,6 @@ from kuntur.scheduler.roster import LANES, Roster, Slot, Worker
 from kuntur.scheduler.shares import Shares, Tenancy, Turn
 from kuntur.scheduler.vacancies import Vacancies
 from kuntur.scheduler.verdicts import judge, least_price, price, verdict
-from kuntur.scheduler.verdicts import rank_of as rank_of
 
 _MAX_BACKOFF_SECONDS = 60.0
 
@@ -146,7 +145,7 @@ class Matchmaker:
         return None if turn is None else (-job_class.favour, turn, job_class.first())
 
     def want_for(self, slot: Slot, now: float) -> Resources | None:
-        """What our first job in turn lacks there, of those that fit it when it is emptier."""
+        """What our first job in turn needs there, for a worker that other servers use too."""
         if (reservation := self.reservations.of_slot.get(slot)) and reservation.job_class.size:
             return reservation.room
         if self._in_order is None or self._in_order[0] != self._idle.arrivals:
@@ -158,10 +157,10 @@ class Matchmaker:
             if not job_class.size or job_class in self._backing_off:
                 continue
             demand = verdict(job_class, slot, now).answer
-            if isinstance(demand, Demand) and demand.grant(slot.free) is None:
+            if isinstance(demand, Demand):
                 needs = self.outlook.needs(job_class, slot, demand, now)
                 if self.reservations.lacking(job_class, needs) is None:
-                    return room_of(demand, slot)
+                    return room_of(job_class, slot, demand, now)
         return None
 
     def _has_hope(self, lane: SlotKind) -> bool:
@@ -193,23 +192,21 @@ class Matchmaker:
         lacking: dict[Cap, Needs] = {}
         reads_clock = False
         for slot in self._vacancies.worth_trying(job_class, lane):
-            when_empty, rank, reusable = verdict(job_class, slot, now)
-            if isinstance(when_empty, Misfit):
-                if when_empty.too_costly:
-                    self._idle.put_in_line(job_class)
-                    return Unusable(job, when_empty.reason)
-                reads_clock |= when_empty.passing
-                continue
+            answer, rank, reusable = when_empty = verdict(job_class, slot, now)
             room = reservations.room_for(job_class, slot, rank[0])
-            answer, rank = (when_empty, rank) if reusable else judge(job, slot, room, now)
+            if isinstance(answer, Demand) and not reusable:
+                answer, rank = judge(job, slot, room, now)
             if isinstance(answer, Misfit):
                 if answer.too_costly:
                     self._idle.put_in_line(job_class)
                     return Unusable(job, answer.reason)
                 reads_clock |= answer.passing
-            elif (slot.kept_for is not None and rank[0] < slot.kept_for) or (best is not None and rank <= best[0]):
+            if slot.kept_for is not None and rank[0] < slot.kept_for:
                 continue
-            elif granted := answer.grant(room):
+            if isinstance(answer, Misfit) or not (granted := answer.grant(room)):
+                if isinstance(when_empty.answer, Demand) and slot.kind is SlotKind.PARTITIONABLE:
+                    missed.append(Missed(slot, when_empty.answer, when_empty.rank[0]))
+            elif best is None or rank > best[0]:
                 charge = price(job_class, slot, granted, shares.weights, now)
                 needs = shares.needs(job_class.submitter, charge)
                 if needs and (cap := reservations.lacking(job_class, needs)):
@@ -218,9 +215,6 @@ class Matchmaker:
                 best = rank, Match(job, slot, answer.requested, granted, charge), needs
                 if any_will_do:
                     break
-                continue
-            if best is None and slot.kind is SlotKind.PARTITIONABLE:
-                missed.append(Missed(slot, when_empty, job_class.verdicts[slot].rank[0]))
         if best is not None:
             return self._start(job_class, *best, ranked=ranked)
         if reads_clock:
@@ -253,6 +247,7 @@ class Matchmaker:
         job_class.waiting_since, job_class.has_seen_a_release = self._idle.vacancies, False
         job_class.lapses = 0
         self.reservations.release(job_class)
+        self.shares.note_group(match.job, job_class.submitter)
         return match
 
     def _wait_for(self, job_class: JobClass, lacking: dict[Cap, Needs], now: float) -> None:

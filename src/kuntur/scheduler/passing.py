@@ -10,7 +10,7 @@ from kuntur.model.slots import Resources, SlotKind
 from kuntur.scheduler.charges import Cap, Needs
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.fit import Demand
-from kuntur.scheduler.reservations import Reservations
+from kuntur.scheduler.reservations import Reservations, room_of
 from kuntur.scheduler.roster import Slot
 from kuntur.scheduler.shares import Shares
 from kuntur.scheduler.submitters import LAST_RESORT, Submitter
@@ -37,7 +37,7 @@ class Passing:
 
     def missed_slot(self, job_class: JobClass, missed: Missed) -> None:
         vacancy = self._vacancies.latest.get(missed.slot)
-        if vacancy and vacancy.count > job_class.waiting_since:
+        if vacancy and vacancy.number > job_class.waiting_since:
             waiting = self._at_slot.setdefault(missed.slot, {})
             waiting.setdefault(job_class.submitter, (job_class, missed))
 
@@ -68,13 +68,14 @@ class Passing:
         if slot not in self._at_slot:
             return False
         for large, missed in list(self._at_slot[slot].values()):
-            requested = missed.demand.requested.items()
-            is_set_back = any(n > slot.free[name] and granted.get(name) for name, n in requested)
-            if not is_set_back or rank > missed.rank or not self._is_due(large, small, now):
+            if rank > missed.rank or not self._is_due(large, small, now):
+                continue
+            room = room_of(large, slot, missed.demand, now).items()
+            if not any(amount > slot.free[name] and granted.get(name) for name, amount in room):
                 continue
             # If the room was enough when it appeared, it went to one whose turn came before.
             vacancy = self._vacancies.latest.get(slot)
-            was_outranked = vacancy is not None and missed.demand.grant(vacancy.free) is not None
+            was_outranked = vacancy and all(n <= vacancy.free[name] for name, n in room)
             if large.submitter is small.submitter or not was_outranked:
                 del self._at_slot[slot][large.submitter]
                 if self._reservations.keep_slot(large, now):

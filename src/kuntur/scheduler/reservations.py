@@ -19,7 +19,7 @@ from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.fit import Demand
 from kuntur.scheduler.roster import Roster, Slot
 from kuntur.scheduler.shares import Place, Shares, Tenancy
-from kuntur.scheduler.verdicts import price, verdict
+from kuntur.scheduler.verdicts import judge, price, verdict
 
 _SLOTS_COMPARED = 16
 _MACHINES_PER_RESERVATION = 10
@@ -112,16 +112,17 @@ class Reservations:
             if slot.kind is SlotKind.PARTITIONABLE
             and not (slot.closed or slot in self.of_slot or _place(slot) in self._resting)
             and isinstance(demand := verdict(job_class, slot, now).answer, Demand)
-            and self.could_ever_start(slot, demand)
+            and self._could_ever_start(job_class, slot, demand, now)
         ]
         nearest = heapq.nsmallest(_SLOTS_COMPARED, fitting, key=lambda each: _shortfall(*each))
-        for slot, demand in sorted(nearest, key=lambda each: self._likely_wait(*each, now)):
+        nearest.sort(key=lambda each: self._likely_wait(each[0], each[1], now))
+        for slot, demand in nearest:
             charge = price(job_class, slot, demand.rounded, self._shares.weights, now)
             needs = self._shares.needs(job_class.submitter, charge)
             if self.lacking(job_class, needs) is None:
                 tenants = dict.fromkeys(self._shares.tenants(_place(slot)))
                 rank = verdict(job_class, slot, now).rank[0]
-                room = room_of(demand, slot)
+                room = room_of(job_class, slot, demand, now)
                 self.of_slot[slot] = Reservation(job_class, needs, slot, room, rank, tenants)
                 self._begin(self.of_slot[slot], now)
                 return True
@@ -188,14 +189,16 @@ class Reservations:
             and self.lacking(job_class, reservation.needs) is None
         )
 
-    def could_ever_start(self, slot: Slot, demand: Demand) -> bool:
+    def _could_ever_start(
+        self, job_class: JobClass, slot: Slot, demand: Demand, now: float
+    ) -> bool:
         if _place(slot) not in self._outstayed:
             return True
         stuck: Counter[str] = Counter()
         for tenancy in self._shares.tenants(_place(slot)):
             if tenancy.has_outstayed:
                 stuck.update(tenancy.attempt.granted)
-        room = room_of(demand, slot).items()
+        room = room_of(job_class, slot, demand, now).items()
         return all(amount + stuck[name] <= slot.capacity[name] for name, amount in room)
 
     def _likely_wait(self, slot: Slot, demand: Demand, now: float) -> float:
@@ -218,10 +221,17 @@ class Reservations:
         return rest if rest > 0 else None
 
 
-def room_of(demand: Demand, slot: Slot) -> Resources:
-    """What must be free for it, with devices that are known to suit it."""
-    named = {key: n for key, n in demand.rounded.items() if ":" in key}
-    return demand.requested | (named if slot.kind is SlotKind.PARTITIONABLE else {})
+def room_of(job_class: JobClass, slot: Slot, demand: Demand, now: float) -> Resources:
+    """What must be free for it, with devices that are known to suit it.
+
+    If its requirements ask for more to be free than it takes, only the empty slot is sure to do.
+    """
+    room = demand.requested | {key: n for key, n in demand.rounded.items() if ":" in key}
+    if not verdict(job_class, slot, now).holds_for_any_room:
+        just_that = dict.fromkeys(slot.capacity, 0) | room
+        if not isinstance(judge(job_class.first()[3], slot, just_that, now)[0], Demand):
+            return dict(slot.capacity)
+    return room
 
 
 def _shortfall(slot: Slot, demand: Demand) -> float:

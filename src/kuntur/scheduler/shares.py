@@ -16,7 +16,7 @@ from kuntur.scheduler.charges import Cap, Charge, Needs
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.jobs import Attempt, Cluster, Job
 from kuntur.scheduler.queue import Queue
-from kuntur.scheduler.quotas import GroupTurn, Quotas
+from kuntur.scheduler.quotas import NO_GROUP, GroupTurn, Quotas
 from kuntur.scheduler.roster import Roster
 from kuntur.scheduler.submitters import Submitter
 from kuntur.scheduler.usage import Usage
@@ -199,6 +199,14 @@ class Shares:
         of_group = self._group_turns[key]
         return None if of_group is None else (of_group, submitter.turn)
 
+    def note_group(self, job: Job, submitter: Submitter) -> None:
+        """Record in a job that is about to be offered under which group it got its turn."""
+        if submitter.record.group:
+            group = self.quotas.of(submitter.record.group)
+            regrouped = group.rules.regroups and group.is_full()
+            job.ad["SubmitterGroup"], job.ad["SubmitterAutoregroup"] = group.rules.name, regrouped
+            job.ad["SubmitterNegotiatingGroup"] = NO_GROUP if regrouped else group.rules.name
+
     def _enrol(self, job_class: JobClass, job: Job) -> Submitter:
         """Local and scheduler jobs belong to no group."""
         claim = ""
@@ -214,10 +222,6 @@ class Shares:
             submitter.begin_to_wait()
             submitter.find_turn()
         return submitter
-
-    def forget(self, submitter: Submitter) -> None:
-        self.usage.forget(submitter)
-        self.recount()
 
     def _submitter(self, user: str, claim: str) -> Submitter:
         if (found := self._affiliated.get((user, claim))) is None:

@@ -11,7 +11,7 @@ from kuntur.scheduler.roster import Roster, Slot, Worker
 
 
 class Vacancy(NamedTuple):
-    count: int
+    number: int
     free: Resources  # at that moment
 
 
@@ -63,7 +63,7 @@ class Vacancies:
     def _since(self, count: int) -> Iterator[Slot]:
         present = self._with_room[SlotKind.PARTITIONABLE]
         for slot, vacancy in reversed(self.latest.items()):
-            if vacancy.count <= count:
+            if vacancy.number <= count:
                 return
             if slot in present:
                 yield slot

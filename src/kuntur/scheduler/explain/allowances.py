@@ -94,7 +94,7 @@ def reservation_finding(shares: Shares, reservation: Reservation, *, is_own: boo
     owner = "" if is_own else f" of {reservation.job_class.submitter.name}"
     count = len(reservation.in_the_way)
     details = [
-        f"{words.count(count)} from before the reservation still {words.agree(count, 'runs', 'run')}",
+        f"{words.count(count)} from before still {words.agree(count, 'runs', 'run')} there",
         f"It lapses in {words.duration(reservation.until - shares.steady)} unless one of them ends",
     ]
     text = f"{reservation.slot.worker.name} is reserved for {job}{owner}, which needs {needs}."

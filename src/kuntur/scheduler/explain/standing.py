@@ -37,7 +37,7 @@ def standing_of(scheduler: Scheduler, job_class: JobClass) -> Standing:
     slots = list(scheduler.roster.slots[job_class.kind]) if job_class.kind else []
     unfit, closed, full, kept, lent, faults = [], [], {}, [], [], set()
     lacking: dict[Cap, float] = {}
-    capped = 0
+    capped: list[Slot] = []
     for slot in slots:
         answer, rank, holds_for_any_room = verdict(job_class, slot, now)
         if not isinstance(answer, Demand):
@@ -46,18 +46,19 @@ def standing_of(scheduler: Scheduler, job_class: JobClass) -> Standing:
             continue
         needs = outlook.needs(job_class, slot, answer, now)
         short_of = {cap: n for cap, n in needs.items() if reservations.lacking(job_class, {cap: n})}
-        lacking = short_of | lacking
+        lacking |= short_of
+        room = reservations.room_for(job_class, slot, rank[0])
+        known = answer if holds_for_any_room else None
         if slot.closed:
             closed.append(slot)
         elif short_of:
-            capped += 1
-        elif not _fits(job, slot, slot.free, answer if holds_for_any_room else None, now):
+            capped.append(slot)
+        elif not _fits(job, slot, slot.free, known, now):
             full[slot] = {r: n for r, n in amounts(answer.requested).items() if n > slot.free[r]}
             if slot in scheduler.roster.shared and answer.grant(_left_by_ours(scheduler, slot)):
                 lent.append(slot)
-        elif (room := reservations.room_for(job_class, slot, rank[0])) is not slot.free:
-            if not _fits(job, slot, room, answer if holds_for_any_room else None, now):
-                kept.append(slot)
+        elif room is not slot.free and not _fits(job, slot, room, known, now):
+            kept.append(slot)
     waits_for: Wait
     key: Hashable = job_class.submitter, job_class.claim
     own = reservations.of_class.get(job_class)
@@ -70,13 +71,13 @@ def standing_of(scheduler: Scheduler, job_class: JobClass) -> Standing:
     elif len(unfit) == len(slots):
         is_early = prepares_at(job, now) > now
         waits_for, key = ("deferred", None) if is_early else ("not_now", frozenset(faults))
-    elif len(unfit) + len(closed) + len(full) + len(kept) + capped < len(slots):
+    elif len(unfit) + len(closed) + len(full) + len(kept) + len(capped) < len(slots):
         waits_for = "next"
     elif own and own.slot:
         waits_for, key = "own_reservation", job_class
     elif kept:
         waits_for = "reserved"
-    elif capped and (not full or any(slot.has_room() for slot in _others(slots, unfit, full))):
+    elif capped and (not full or any(slot.has_room() for slot in capped)):
         waits_for, key = _WAITS.get(next(iter(lacking)).kind, "limit"), (key, frozenset(lacking))
     elif full:
         waits_for = "other_server" if len(lent) == len(full) else "busy"
@@ -94,10 +95,6 @@ def is_refused(job: Job, standing: Standing) -> bool:
 
 def prepares_at(job: Job, now: float) -> int:
     return job.integer("DeferralTime", 0, now) - job.integer("DeferralPrepTime", 0, now)
-
-
-def _others(slots: list[Slot], unfit: list[Slot], full: dict[Slot, dict[str, int]]) -> set[Slot]:
-    return set(slots).difference(unfit, full)
 
 
 def _fits(job: Job, slot: Slot, room: Resources, known: Demand | None, now: float) -> bool:

@@ -14,7 +14,7 @@ from kuntur.scheduler.explain.allowances import weight
 from kuntur.scheduler.fit import Demand
 from kuntur.scheduler.roster import Slot
 from kuntur.scheduler.scheduler import Scheduler
-from kuntur.scheduler.shares import Shares
+from kuntur.scheduler.shares import Shares, Turn
 from kuntur.scheduler.submitters import Submitter
 from kuntur.scheduler.verdicts import verdict
 
@@ -27,7 +27,7 @@ class Line(NamedTuple):
     Other users' jobs are not counted, since the turn changes hands with every start.
     """
 
-    jobs_ahead: int  # its owner's, and any that a machine's RANK prefers
+    jobs_ahead: int  # of its owner's
     before: list[Submitter]  # in the order of their turns
     after: list[Submitter]
 
@@ -47,7 +47,8 @@ class Line(NamedTuple):
 def line_of(
     scheduler: Scheduler, own: JobClass, place: Entry, usable: Collection[Slot]
 ) -> Sliced[Line]:
-    matchmaker, ahead, rivals = scheduler.matchmaker, 0, {}
+    matchmaker, ahead = scheduler.matchmaker, 0
+    rivals: dict[Submitter, tuple[float, Turn, Entry]] = {}
     own_place, own_favour, submitter = matchmaker.place_in_line(own), own.favour, own.submitter
     for other in list(scheduler.queue.idle.classes.values()):
         yield
