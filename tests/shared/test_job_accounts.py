@@ -1,15 +1,17 @@
 """Whom a shared pool's jobs run as, and what that keeps from them."""
 
+import contextlib
 import os
 import signal
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
 from support.job_accounts import DOMAIN, Submitter, is_alive
 from support.mounts import hung_mount, small_disk
 from support.pools import until
-from support.shared_pools import shared_pool
+from support.shared_pools import SharedPool, shared_pool
 
 FIRST_GUEST = 2_100_000_000
 IN_PLACE = "should_transfer_files = NO"
@@ -215,6 +217,19 @@ def test_worker_in_a_closed_folder_without_cgroups(site, owner, stranger):
     owner.remove(job)
     worker.close()
     site.workers.remove(worker)
+
+
+def test_spooled_local_job_of_a_user_with_no_account_runs_as_a_guest(open_folder, folder):
+    """The server's home is closed to other accounts, as a temporary folder is."""
+    pool = SharedPool(Path(tempfile.mkdtemp(dir=open_folder)))
+    with contextlib.closing(pool):
+        pool.start_server()
+        (folder / "job.sub").write_text(
+            "universe = local\nexecutable = /usr/bin/id\noutput = out\nqueue"
+        )
+        remote = pool.environ | {"KUNTUR_TOKEN": pool.token("far")}
+        pool.run("kuntur", "run", "job.sub", env=remote, timeout=60)
+    assert (folder / "out").read_text().startswith("uid=2100")
 
 
 def test_worker_refuses_an_execute_folder_that_jobs_cannot_reach(site, tmp_path):

@@ -34,7 +34,8 @@ def serve(daemon: Daemon) -> None:
 
 
 def _serves_strangers_as_root(home: Home) -> bool:
-    is_companion = home.path.name == "local" and Home(home.path.parent).is_shared()
+    outer = Home(home.path.parent)
+    is_companion = outer.companion().path == home.path and outer.is_shared()
     return os.geteuid() == 0 and (home.is_joined() or is_companion)
 
 

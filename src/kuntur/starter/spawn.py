@@ -310,7 +310,8 @@ def _failure(
         if launch.why_not_owner:
             remedy = (
                 f"Open {path} and the folders above it to every account, or have the file "
-                "transferred, with `should_transfer_files = YES` in the vanilla universe."
+                "transferred: with `should_transfer_files = YES`, or in any universe by "
+                "`kuntur submit --spool`."
             )
     evidence = Evidence(operation=operation, path=path, errno=error.errno)
     return SpawnFailed(Cause(Who.SETUP, reason, blame, code, error.errno or 0, evidence, remedy))

@@ -22,22 +22,18 @@ _HOME_LINK = "home"
 def sandbox_folder(config: LiveConfig, post: Post) -> Path:
     """Raises a ConfigError if jobs could not use it."""
     execute = config.at_start[knobs.EXECUTE]
-    if post.duty is Duty.PERSONAL:
+    if post.duty is Duty.PERSONAL or os.geteuid() != 0:
         return execute
     try:
-        if os.geteuid() == 0:
-            is_default = config.at_start.origin(knobs.EXECUTE.name) == "built-in default"
-            execute = _reachable(execute, post.pool_home.path, may_move=is_default)
-        if post.duty is Duty.COMPANION:  # a worker may have joined from the same home
-            execute /= "local"
-            if os.geteuid() == 0:
-                _make_passage(execute)
+        if post.duty is Duty.COMPANION:  # whose EXECUTE is Kuntur's choice, never the site's
+            return _reachable(execute, post.pool_home.companion().path, may_move=True)
+        is_default = config.at_start.origin(knobs.EXECUTE.name) == "built-in default"
+        return _reachable(execute, post.pool_home.path, may_move=is_default)
     except OSError as error:
         raise ConfigError(
             f"cannot make the folder for sandboxes, {error.filename}: {error.strerror}",
             remedy="Set EXECUTE to a folder on a local disk that root can write to.",
         ) from None
-    return execute
 
 
 def make_open_place() -> None:
@@ -48,13 +44,23 @@ def _reachable(execute: Path, home: Path, *, may_move: bool) -> Path:
     execute = execute.resolve()
     existing = [folder for folder in reversed(execute.parents) if folder.exists()]
     closed = next((f for f in existing if not f.stat().st_mode & stat.S_IXOTH), None)
-    if closed is not None and may_move:
-        return _moved(home, closed)
+    foreign = next((f for f in existing if f.stat().st_uid != 0), None)
+    if may_move and closed is not None:
+        return _moved(home, f"jobs' accounts may not enter {closed}")
+    if may_move and foreign is not None:
+        return _moved(home, f"{foreign} is not root's")
     if closed is not None:
         raise ConfigError(
             f"jobs could not reach their sandboxes in {execute}, as only some accounts may "
             f"enter {closed}",
             remedy=f"Run `chmod o+x {closed}`, or set EXECUTE to a folder elsewhere.",
+        )
+    if foreign is not None:
+        logging.warning(
+            "the owner of %s can replace the sandboxes in %s, and so take over any job. "
+            "Give that folder to root, or set EXECUTE to a folder elsewhere",
+            foreign,
+            execute,
         )
     for folder in existing:
         mode = folder.stat().st_mode
@@ -80,14 +86,14 @@ def _is_everyones(folder: Path) -> bool:
     return folder.exists() and bool(folder.stat().st_mode & stat.S_ISVTX)
 
 
-def _moved(home: Path, closed: Path) -> Path:
+def _moved(home: Path, why: str) -> Path:
     make_open_place()
     _remove_abandoned()
     place = OPEN_PLACE / f"execute-{hashlib.sha256(bytes(home.resolve())).hexdigest()[:12]}"
     _make_passage(place)
     with contextlib.suppress(FileExistsError):
         (place / _HOME_LINK).symlink_to(home.resolve())
-    logging.info("sandboxes are in %s, since jobs' accounts may not enter %s", place, closed)
+    logging.info("sandboxes are in %s, since %s", place, why)
     return place
 
 
@@ -96,10 +102,8 @@ def _remove_abandoned() -> None:
     for place in OPEN_PLACE.glob("execute-*"):
         link = place / _HOME_LINK
         with contextlib.suppress(OSError):
-            if link.is_symlink() and not link.exists():
-                sandboxes = [*place.glob("job-*"), *place.glob("local/job-*")]
-                if not sandboxes:
-                    shutil.rmtree(place)
+            if link.is_symlink() and not link.exists() and not any(place.glob("job-*")):
+                shutil.rmtree(place)
 
 
 def _make_passage(folder: Path) -> None:
