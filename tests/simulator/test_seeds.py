@@ -1,0 +1,23 @@
+"""The invariants hold through every storm, and afterwards every job finishes."""
+
+from collections import Counter
+
+import pytest
+
+from simulator.scenario import run_seed
+
+SEEDS, AT_A_TIME = 240, 30
+
+
+@pytest.mark.parametrize("first", range(0, SEEDS, AT_A_TIME))
+def test_pool_weathers_the_storm(first):
+    counts = sum(map(run_seed, range(first, first + AT_A_TIME)), Counter())
+
+    # Or the storm has gone soft, and proves nothing.
+    assert counts["starts"] > counts["jobs"]
+    assert all(counts[f"ended by {who}"] for who in ("job", "lease", "machine", "user"))
+    assert all(counts[f"event {number:03}"] for number in (22, 23, 24))
+
+
+def test_a_seed_decides_everything():
+    assert run_seed(7) == run_seed(7) != run_seed(8)
