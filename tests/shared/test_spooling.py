@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support.mounts import small_disk
 from support.pools import program, until
 from support.shared_pools import shared_pool
 
@@ -132,6 +133,22 @@ def test_a_job_never_sees_what_another_made_of_their_input(owner):
     finish(owner, cluster)
     owner.fetch(cluster)
     assert [Path(name).read_text() for name in ("1.out", "state")] == ["first\n", "changed\n"]
+
+
+def test_a_folder_holds_its_own_files_under_any_names(owner, monkeypatch):
+    Path("beside").write_text("")
+    Path("run/..%").mkdir(parents=True)
+    Path(os.fsdecode(b"run/..%/\xff\n x")).write_text("odd")
+    monkeypatch.chdir("run")
+    cluster = submit(
+        owner,
+        "shell = mkdir .r; cp -r ..% beside .r; ls -A\ntransfer_input_files = ./, ../beside\n"
+        'output = out\ntransfer_output_files = .r\ntransfer_output_remaps = ".r = back"\nqueue',
+    )
+    assert finish(owner, cluster).succeeded == 1
+    owner.fetch(cluster)
+    assert Path(os.fsdecode(b"back/..%/\xff\n x")).read_text() == "odd"
+    assert [name for name in Path("out").read_text().split() if name[0] not in "._"] == ["beside"]
 
 
 def test_paths_stay_in_the_spool(shared, owner, open_folder):
@@ -382,7 +399,8 @@ def test_a_server_that_is_not_root_spools_for_its_machines_users(new_shared_pool
         ) as run,
     ):
         try:
-            until(lambda: "Waiting:" in said.read_text(), "word that there is no machine")
+            until(lambda: "Waiting:" in said.read_text() or run.poll() is not None, "a word")
+            assert run.poll() is None, said.read_text()
             pool.server.kill()
             until(lambda: "is not running" in said.read_text(), "word of the server")
             pool.start_server()
@@ -391,3 +409,24 @@ def test_a_server_that_is_not_root_spools_for_its_machines_users(new_shared_pool
         finally:
             run.kill()
     assert (work / "out").read_text() == "text\n"
+
+
+def test_a_full_disk_under_the_spool_is_said_and_passes(open_folder, new_shared_pool):
+    with small_disk(open_folder / "spool-disk", 8192) as disk:
+        pool = new_shared_pool(f"SPOOL={disk}/spool")
+        owner = kuntur.connect(token=pool.token("owner"))
+        Path("input").write_bytes(bytes(16 * 2**20))
+        text = "shell = true\ntransfer_input_files = input\nqueue"
+        with pytest.raises(PoolError, match="cannot spool the inputs: No space left"):
+            owner.submit(text=text)
+        # As when the disk fills while they come.
+        mine = owner._transport
+        cluster = json.loads(mine.exchange("POST", "/clusters", b""))["cluster"]
+        items = [stream.File(f"{cluster}/in", 0o644), *[bytes(2**20)] * 16, b""]
+        with pytest.raises(PoolError, match="No space left"):
+            mine.exchange("PUT", "/spool/uploads/too-large", b"".join(stream.to_chunks(items)))
+        assert not os.listdir(disk / "spool/files/uploads")
+        assert not list(owner.query())
+        Path("input").write_bytes(b"small")
+        assert owner.submit(text=text).spooled
+        pool.close()

@@ -17,7 +17,7 @@ from kuntur.client.pool import Pool
 from kuntur.errors import PoolError
 from kuntur.model.jobs import Status
 from kuntur.protocol.api import Progress
-from kuntur.protocol.why import Explanation
+from kuntur.protocol.why import Advice, Explanation
 
 TIMEOUT_STATUS = 124  # as timeout(1) has it
 
@@ -103,7 +103,16 @@ def _wait(pool: Pool, ids: Sequence[str], timeout: float, fetch: bool) -> Summar
     completed = _completed(pool, ids) if state.succeeded or state.failed else []
     is_unfetched = not fetch and _is_unfetched(pool, ids, completed)
     found = problems.find(pool, ids, state)
+    if fetch:
+        found = [
+            structs.replace(each, advice=list(filter(_is_news, each.advice))) for each in found
+        ]
     return Summary(state, seconds, found, completed, is_unfetched, unwritten)
+
+
+def _is_news(advice: Advice) -> bool:
+    """To one whose jobs' files have just been fetched."""
+    return not any(command.startswith("kuntur fetch") for command in advice.commands)
 
 
 def _is_unfetched(pool: Pool, ids: Sequence[str], completed: list[ClassAd]) -> bool:

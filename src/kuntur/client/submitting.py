@@ -18,6 +18,7 @@ from kuntur.protocol.codec import Decoder, encode
 
 if TYPE_CHECKING:
     from kuntur.client.spooling import Cargo
+    from kuntur.protocol.spooling import Submitted
 
 _JOBS_PER_LINE = 500
 _LINE_BYTES = 2**20
@@ -76,12 +77,13 @@ def send_jobs(
             submission = os.urandom(16).hex()
             if cargo is not None:
                 sent.warnings = _spooled_warnings(sent.warnings) + _keep_receipts(transport, cargo)
-                _send_spooled(transport, submission, body, cargo, before_sending)
+                sent.warnings += _send_spooled(transport, submission, body, cargo, before_sending)
                 sent.warnings += _begin_logs(transport, list(sent.sizes)) if cargo.has_logs else []
             else:
                 if before_sending:
                     before_sending()
-                transport.exchange("PUT", f"/submissions/{submission}", body)
+                answer = transport.exchange("PUT", f"/submissions/{submission}", body)
+                sent.warnings += _submitted(answer).warnings if answer != b"{}" else []
     return sent
 
 
@@ -91,15 +93,13 @@ def _send_spooled(
     body: IO[bytes],
     cargo: "Cargo",
     before_sending: Callable[[], None] | None,
-) -> None:
+) -> list[str]:
     """The first request can queue nothing. It gets any refusal before the inputs are sent."""
-    from kuntur.protocol.spooling import Submitted
-
     route = f"/submissions/{submission}?spool&bytes={cargo.size}&entries={cargo.entries}"
-    decode = Decoder[Submitted](Submitted)
-    for uploads in itertools.count():
-        if not decode(transport.exchange("PUT", route, body)).needs_inputs:
-            return
+    uploads = 0
+    while True:
+        if not (answer := _submitted(transport.exchange("PUT", route, body))).needs_inputs:
+            return answer.warnings
         if uploads == _UPLOADS:
             raise PoolError(
                 "the server lost the inputs each time that they were sent",
@@ -108,6 +108,13 @@ def _send_spooled(
         transport.exchange("PUT", f"/spool/uploads/{submission}", cargo)
         if before_sending and not uploads:
             before_sending()
+        uploads += 1
+
+
+def _submitted(answer: bytes) -> "Submitted":
+    from kuntur.protocol.spooling import Submitted
+
+    return Decoder[Submitted](Submitted)(answer)
 
 
 def _keep_receipts(transport: Transport, cargo: "Cargo") -> list[str]:

@@ -2,10 +2,10 @@
 
 A spooled job's ad keeps its submitter's own paths, and its cluster's folder mirrors them:
 
-    12/inputs/home/ana/run.sh     as it was uploaded; no job changes these
-    12/outputs/home/ana/0.out     all that was written since, the event logs too
-    12/made/0                     the paths of job 12.0's outputs
-    12/made/folders               the paths of the folders among all outputs
+    12/inputs/root/home/ana/run.sh     as it was uploaded; no job changes these
+    12/outputs/root/home/ana/0.out     all that was written since, the event logs too
+    12/made/0                          the paths of job 12.0's outputs
+    12/made/folders                    the paths of the folders among all outputs
 
 Nothing here makes a link, and `..` becomes a plain name, so no path leads out. Methods that touch
 the disk are for threads.
@@ -56,6 +56,9 @@ class Quota:
         else:
             return
         raise OSError(errno.EDQUOT, f"the spool of {user} would pass its limit of {most}")
+
+    def room(self, user: str) -> int:
+        return max(self.limit.size - self._used.get(user, Usage()).size, 0)
 
     def charge(self, user: str, part: Usage, size: int, entries: int, *, check: bool) -> None:
         """Add to the user's account and to `part`, which `refund` takes off it again."""
@@ -208,6 +211,10 @@ class Mirror:
 
     def charge(self, size: int, entries: int, *, check: bool) -> None:
         self._quota.charge(self.user, self.usage, size, entries, check=check)
+
+    def room(self) -> int:
+        """How many more bytes its user may have."""
+        return self._quota.room(self.user)
 
     def grow(self, size: int) -> None:
         """For a file that is written in place. Raises EDQUOT."""

@@ -1,5 +1,7 @@
 """The bodies by which inputs are spooled and outputs fetched. `docs/remote.md` lists the routes."""
 
+import hashlib
+import os
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -20,12 +22,18 @@ def path_parts(path: str) -> tuple[str, ...]:
 
 
 def mirror_parts(path: str) -> tuple[str, ...]:
-    """The same as plain names, none of which leads upwards."""
-    return tuple(f"{part}%" if part.rstrip("%") == ".." else part for part in path_parts(path))
+    """The same as plain names. All up to the last `..` becomes one name at the top, so that it
+    leads nowhere, and shows in no folder that is an input."""
+    parts = path_parts(path)
+    if ".." not in parts:
+        return ("root", *parts)
+    end = len(parts) - parts[::-1].index("..")
+    return (hashlib.sha256(os.fsencode("/".join(parts[:end]))).hexdigest()[:32], *parts[end:])
 
 
 class Submitted(Struct, frozen=True, omit_defaults=True):
     needs_inputs: bool = False  # nothing was queued: upload them, and submit again
+    warnings: list[str] = []
 
 
 class Declared(Struct, frozen=True, omit_defaults=True):

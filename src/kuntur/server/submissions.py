@@ -48,6 +48,7 @@ class Submissions(Part):
     def routes(self) -> list[web.RouteDef]:
         return [
             web.post(f"{api.PREFIX}/clusters", self._reserve),
+            web.get(f"{api.PREFIX}/submissions/room", self._check_room),
             web.put(f"{api.PREFIX}/submissions/{_ID}", self._submit),
             web.put(f"{api.PREFIX}/spool/uploads/{_ID}", self._upload),
         ]
@@ -79,6 +80,12 @@ class Submissions(Part):
             self._reservations.add(cluster, caller.user)
         await coordinator.committed()
         return answer(api.Reservation(cluster, self._must_spool(caller)))
+
+    @needs(Right.WRITE)
+    async def _check_room(self, request: web.Request) -> web.Response:
+        admission = self._coordinator.scheduler.admission
+        admission.check_count(caller_of(request).user, _count(request, "jobs"))
+        return answer({})
 
     @needs(Right.WRITE)
     async def _upload(self, request: web.Request) -> web.Response:
@@ -114,7 +121,7 @@ class Submissions(Part):
                 await coordinator.next_turn()
                 coordinator.check_stored()
         await coordinator.committed()
-        return answer(Submitted())
+        return answer(Submitted(warnings=coordinator.logs.troubles({new.id for new in clusters})))
 
     def _queue(
         self, caller: Caller, key: tuple[str, str], clusters: list[NewCluster], *, is_spooled: bool
