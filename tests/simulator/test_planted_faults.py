@@ -2,6 +2,7 @@
 
 import pytest
 
+from kuntur.formats.config.sharing import SharingRules
 from kuntur.machine.custody import Custody
 from kuntur.machine.peers import Peer
 from kuntur.machine.turns import Turns
@@ -52,17 +53,12 @@ def server_drops_uploaded_outputs(patch):
 
 
 def server_does_not_store_a_change(patch):
+    store = Queue.changed
     patch(Queue, "changed", lambda self, job: self.index(job) if job.attempt else store(self, job))
 
 
-def server_counts_no_licences_after_a_restart(patch):
-    resume = Attempts.resume
-
-    def resume_free_of_charge(self, job, attempt):
-        attempt.charge = None
-        resume(self, job, attempt)
-
-    patch(Attempts, "resume", resume_free_of_charge)
+def server_ignores_a_concurrency_limit(patch):
+    patch(SharingRules, "limit", lambda self, name: (None, name))
 
 
 def server_tells_before_it_commits(patch):
@@ -75,19 +71,17 @@ def server_tells_before_it_commits(patch):
     patch(Server, "commit", tell_first)
 
 
-store = Queue.changed
-
 PLANTED = {
     server_gives_up_before_the_lease_ends: {referee.ONE_ATTEMPT},
     worker_believes_each_server_about_what_is_free: {referee.OWN_RESOURCES},
     worker_does_not_repeat_its_reports: {referee.PROGRESS},
     worker_takes_a_repeated_offer_for_a_new_one: {referee.ONE_ATTEMPT},
     worker_dates_a_job_by_its_own_clock: {referee.ONE_CLOCK},
-    server_takes_a_stale_report_for_the_present_attempts: {referee.ONE_TICKET, referee.RUNNING},
+    server_takes_a_stale_report_for_the_present_attempts: {referee.ONE_TICKET, referee.ONE_ATTEMPT},
     server_forgets_what_a_worker_holds: {referee.ONE_ATTEMPT, referee.NOTHING_LOST},
     server_drops_uploaded_outputs: {referee.WHOLE},
     server_does_not_store_a_change: {referee.COMMIT_FIRST},
-    server_counts_no_licences_after_a_restart: {referee.LIMITS},
+    server_ignores_a_concurrency_limit: {referee.LIMITS},
     server_tells_before_it_commits: {referee.COMMIT_FIRST},
 }
 

@@ -41,7 +41,8 @@ def prepare_worker(home: Home, tokens: Sequence[str], settings: Sequence[str]) -
             f"no token is saved in {home.path}",
             remedy="Get one with `kuntur token join` on the server, and give it with --join.",
         )
-    by_pool = {endpoint_of(token).key: token for token in map(str.strip, tokens)}
+    servers = {token: endpoint_of(token) for token in map(str.strip, tokens)}
+    by_pool = {(server.key, server.name): token for token, server in servers.items()}
     warnings = prepare(home, settings)
     if tokens:
         replace_file(home.servers_file, "".join(f"{token}\n" for token in by_pool.values()), 0o600)

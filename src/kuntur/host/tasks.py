@@ -1,14 +1,9 @@
 """What the event loops of the server and the worker both keep going in the background."""
 
 import asyncio
-import contextlib
 import time
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar
-
-from kuntur.protocol.codec import encode
-
-T = TypeVar("T")
+from collections.abc import Callable, Coroutine
+from typing import Any
 
 
 class Background:
@@ -28,13 +23,6 @@ class Background:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
             self._on_failure(error)
-
-
-async def keep_sending(frames: asyncio.Queue[T], send: Callable[[bytes], Awaitable[None]]) -> None:
-    """Until the link breaks, which whoever reads from it will notice."""
-    with contextlib.suppress(ConnectionError):
-        while True:
-            await send(encode(await frames.get()))
 
 
 async def next_second() -> None:

@@ -39,6 +39,7 @@ from kuntur.server.machine_routes import MachineRoutes
 from kuntur.server.mail import Mail
 from kuntur.server.part import Part
 from kuntur.server.privileges import check_sources, give_up_root
+from kuntur.server.revival import revive
 from kuntur.server.searches import Searches
 from kuntur.server.share_routes import ShareRoutes
 from kuntur.server.spooling import Spooling
@@ -118,9 +119,8 @@ class _Server:
         )
         # The collector would walk a deep queue again and again, for seconds at a time.
         gc.set_threshold(50_000, 20, 100)
-        scheduler = Scheduler(
-            identity, store.load(), time.time(), settings[knobs.PERIODIC_EXPR_INTERVAL]
-        )
+        interval = settings[knobs.PERIODIC_EXPR_INTERVAL]
+        scheduler = revive(store, lambda stored: Scheduler(identity, stored, time.time(), interval))
         checkpoints = Checkpoints(
             spool / "checkpoints", lambda job: bool(scheduler.queue.find(job))
         )
@@ -151,11 +151,14 @@ class _Server:
         asyncio.get_running_loop().add_signal_handler(
             signal.SIGHUP, lambda: coordinator.background.start(self._reload_for_signal())
         )
+        asyncio.get_running_loop().add_signal_handler(
+            signal.SIGHUP, lambda: coordinator.background.start(self._reconfigure_by_signal())
+        )
         coordinator.crashed.add_done_callback(lambda _: self._stopping.set())
         coordinator.start()
         routes = [
             web.get(f"{api.PREFIX}/pool", self._status),
-            web.post(f"{api.PREFIX}/pool/reconfigure", self._reconfigure),
+            web.post(f"{api.PREFIX}/pool/reconfigure", self._answer_reconfigure),
             *(route for part in self._parts for route in part.routes()),
         ]
         stop_listening = await self._gate.open(routes, self._note_use)
@@ -182,33 +185,36 @@ class _Server:
         workers = sum(not worker.is_leaving() for worker in scheduler.roster.workers.values())
         return answer(api.PoolStatus(kuntur.__version__, workers, scheduler.queue.size))
 
-    async def _reconfigure(self, request: web.Request) -> web.Response:
-        return answer(await self._reload())
+    async def _answer_reconfigure(self, request: web.Request) -> web.Response:
+        return answer(await self._reconfigure())
 
-    async def _reload_for_signal(self) -> None:
+    async def _reconfigure_by_signal(self) -> None:
         try:
-            problems = (await self._reload()).problems
+            outcome = await self._reconfigure()
         except KunturError as error:
-            problems = [str(error)]
-        for problem in problems:
-            logging.warning("cannot take up the new configuration: %s", problem)
+            logging.warning("keeping the earlier configuration: %s", error)
+            return
+        for problem in outcome.problems:
+            logging.warning("a worker keeps its earlier configuration: %s", problem)
+        if outcome.need_restart:
+            logging.warning("these wait for a restart: %s", ", ".join(outcome.need_restart))
 
-    async def _reload(self) -> api.Reconfigured:
+    async def _reconfigure(self) -> api.Reconfigured:
         if self._broker is not None:
             check_sources(self._config.current)
         applied, need_restart = self._config.reload()
         apply_log_settings(self._daemon, self._config)
         self._configure()
-        self._coordinator.scheduler.health.forgive()  # which makes this the remedy
+        self._coordinator.scheduler.health.forgive()  # which makes `kuntur reconfig` the remedy
         self._coordinator.wake()
         problems = []
         for reply in await self._workers.reconfigure():
-            if reply.problem and not self._coordinator.is_shared:
-                raise ConfigError(reply.problem)
-            problems += [reply.problem] if reply.problem else []
+            problems += filter(None, [reply.problem])
             applied += reply.applied
             need_restart += reply.need_restart
-        return api.Reconfigured(sorted(set(applied)), sorted(set(need_restart)), sorted(problems))
+        if problems and not self._coordinator.is_shared:
+            raise ConfigError(problems[0])
+        return api.Reconfigured(sorted(set(applied)), sorted(set(need_restart)), problems)
 
     def _configure(self) -> None:
         scheduler, config = self._coordinator.scheduler, self._config.current
