@@ -24,7 +24,7 @@ from support.web import Site, multi_file_plugin
 
 MIB = 2**20
 DOMAIN = "UID_DOMAIN=transfers.test"
-SMALL_JOB = "request_disk = 1MB"
+SMALL_JOB = "request_disk = 100MB"
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def _pool(open_folder):
         pool.worker = pool.add_worker(
             DOMAIN,
             "INPUT_CACHE_MB=48",
-            "TRANSFER_STALL_TIMEOUT=3",
+            "TRANSFER_STALL_TIMEOUT=2",
             f"FILETRANSFER_PLUGINS={multi_file_plugin(pool.folder / 'plugin', 'vault')}",
             tokens=[pool.neck.reroute(pool.join_token())],
         )
@@ -188,16 +188,32 @@ def test_a_large_transfer_queues_visibly_and_a_small_one_passes(pool):
 
 def test_a_hung_mount_delays_only_its_user_and_is_not_taken_for_a_broken_link(pool, two_users):
     owner, log = Submitter(pool, two_users[0]), pool.worker.home.path / "log/worker.log"
+    logged_before = len(log.read_text())
     with hung_mount(pool.folder / "hung") as hung:
         inputs = f'+TransferInput = "{hung}/data"'
         stuck = owner.submit("", TRANSFER, inputs)
-        until(lambda: "being transferred" in why(pool, stuck), "the transfer to hang")
+        sending = owner.submit("truncate -s 50M a", f'transfer_output_remaps = "a={hung}/a"')
+        until(lambda: "waiting for the disk" in why(pool, stuck), "the inputs to hang")
+        until(lambda: "TransferOutStarted" in pool.ad(sending), "the outputs to hang")
 
-        waited = submit(pool, random_file("data", 4 * MIB) + "sleep 3.5", "data")
+        waited = submit(pool, random_file("data", 4 * MIB) + "sleep 2.5", "data")
 
         succeed(pool, waited)
-        assert f"{stuck}.0: a transfer broke off" not in log.read_text()
-    assert pool.finish(stuck)["HoldReasonCode"] == 13
+        assert "broke off" not in log.read_text()[logged_before:]
+    assert [pool.finish(job)["HoldReasonCode"] for job in (stuck, sending)] == [13, 12]
+
+
+def test_a_small_file_that_the_cache_has_lost_is_fetched_and_counted(pool):
+    check = random_file("small", 1000)
+    succeed(pool, submit(pool, check, "small"))
+    for path in (pool.worker.home.path / "cache").glob("?" * 64):
+        path.unlink()
+
+    (ad,) = succeed(pool, submit(pool, check, "small"))
+
+    size, counts = 1000 + os.path.getsize("job.sh"), ad["TransferInputStats"]
+    assert ad["BytesRecvd"] == counts["CedarSizeBytesTotal"] == size
+    assert not counts.get("CacheSizeBytesTotal")
 
 
 def test_a_url_crosses_once_for_each_version(pool):
@@ -212,7 +228,9 @@ def test_a_url_crosses_once_for_each_version(pool):
 
 def test_an_unpacked_image_travels_once_with_its_links(pool):
     Path("image/usr/bin").mkdir(parents=True)
-    check = f"cd image/bin; {random_file('image/usr/bin/tool', MIB)} test -L ../bin -a -L ../gone"
+    check = (
+        f"test -L image/gone && cd image/bin || exit 1; {random_file('image/usr/bin/tool', MIB)}"
+    )
     os.symlink("usr/bin", "image/bin")
     os.symlink("/etc/no/such/file", "image/gone")
     os.mkfifo("image/pipe")

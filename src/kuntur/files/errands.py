@@ -7,6 +7,7 @@ It ends, with all that it started, as soon as the worker closes the connection.
 import contextlib
 import ctypes
 import errno
+import json  # noqa: F401  for names that are not UTF-8
 import os
 import select
 import signal

@@ -2,7 +2,8 @@
 
 import base64
 import email.utils
-import encodings.idna  # noqa: F401  an errand cannot import it later
+import encodings.idna  # an errand cannot import these later
+import encodings.punycode  # noqa: F401
 import errno
 import functools
 import http.client
@@ -46,9 +47,14 @@ class Web:
 
     def look(self, url: str) -> Iterator[Item]:
         """Any fault is left for `get` to meet."""
+        seconds = min(_LOOK_SECONDS, self._terms.stall_seconds)
         try:
-            with self._open("HEAD", url, min(_LOOK_SECONDS, self._terms.stall_seconds)) as response:
-                version, size = _version(response)
+            with self._open("HEAD", url, seconds) as response:
+                (version, size), age = _version(response), _age(response)
+            if age == 0:  # in a second, its date will tell
+                time.sleep(1)
+                with self._open("HEAD", url, seconds) as response:
+                    version, size = _version(response)
         except _FAULTS:
             return
         if version:
@@ -159,19 +165,27 @@ def _escaped(text: str, encoding: str = "utf-8") -> str:
 
 def _version(response: http.client.HTTPResponse) -> tuple[str, int]:
     """What any change of the file would change, and its size; or nothing."""
-    tag, modified, length, date, control = (
+    tag, modified, length, control = (
         response.headers.get(name, "")
-        for name in ("ETag", "Last-Modified", "Content-Length", "Date", "Cache-Control")
+        for name in ("ETag", "Last-Modified", "Content-Length", "Cache-Control")
     )
     if "no-store" in control.lower() or not (length.isdecimal() and 0 < int(length) < 2**56):
         return "", 0
-    times = [email.utils.parsedate_tz(text) for text in (modified, date)]
-    if times[0] and times[1]:
-        # Dates are in whole seconds, and many servers make their tags from the same.
-        is_telling = email.utils.mktime_tz(times[0]) < email.utils.mktime_tz(times[1])
-    else:
-        is_telling = tag.startswith('"')
+    # Dates are in whole seconds, and many servers make their tags from the same.
+    is_telling = tag.startswith('"') if (age := _age(response)) is None else age > 0
     return (ascii((tag, modified, length)), int(length)) if is_telling else ("", 0)
+
+
+def _age(response: http.client.HTTPResponse) -> float | None:
+    """Of the file, on the web server's own clock."""
+    try:
+        modified, now = (
+            email.utils.parsedate_to_datetime(response.headers.get(name, ""))
+            for name in ("Last-Modified", "Date")
+        )
+        return (now - modified).total_seconds()
+    except (ValueError, TypeError, OverflowError):
+        return None
 
 
 def _as_fault(error: BaseException) -> _Fault:

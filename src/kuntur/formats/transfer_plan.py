@@ -2,6 +2,8 @@
 
 import posixpath
 
+from msgspec.structs import replace
+
 from kuntur.classad import ClassAd
 from kuntur.formats.transfer_lists import (
     parse_plugins,
@@ -91,9 +93,10 @@ def input_sources(job: ClassAd, *, with_image: bool = False) -> list[Source]:
 
 
 def input_urls(job: ClassAd) -> list[Source]:
-    """What the worker fetches by itself."""
+    """What the worker fetches by itself. A URL has no mode, so the job's program is given one."""
+    program = posixpath.normpath(job.string("Cmd", ""))
     return [
-        source
+        replace(source, executable=True) if source.name == program else source
         for source in dict.fromkeys(_inputs(job))
         if url_scheme(source.path) and not (source.is_image and source.path.startswith("file:"))
     ]
@@ -136,7 +139,11 @@ def output_rules(job: ClassAd, streams: list[str]) -> OutputRules:
 
 def _never_by_default(job: ClassAd) -> list[str]:
     names = [JOB_AD, MACHINE_AD, STDOUT, STDERR, executable_name(job) or ""]
-    return names + [posixpath.basename(path) for path in event_logs(job)]
+    for log in event_logs(job):
+        name = posixpath.basename(log)
+        if posixpath.normpath(OutputTargets(job)(name)) == posixpath.normpath(log):
+            names.append(name)
+    return names
 
 
 def event_logs(job: ClassAd) -> list[str]:

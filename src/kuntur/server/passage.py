@@ -27,6 +27,7 @@ _QUEUED = {
     TransferStage.INPUT_STARTED: TransferStage.INPUT_QUEUED,
     TransferStage.OUTPUT_STARTED: TransferStage.OUTPUT_QUEUED,
 }
+_SLOW_DISK = "the server is waiting for the disk that has its input files"
 _NEXT_TURN = "the rest of its input files wait in the server's queue (MAX_CONCURRENT_UPLOADS)"
 
 
@@ -64,9 +65,10 @@ class Passage:
 
     def set_step(self, step: str) -> None:
         """Only for showing, so it waits for some other change to be stored."""
-        job = self._coordinator.scheduler.attempts.current(self.attempt)
-        if job and job.attempt and job.attempt.transfer_stage < TransferStage.INPUT_FINISHED:
-            job.attempt.step = step
+        attempt = self.job.attempt
+        is_present = attempt and attempt.number == self.attempt.number
+        if attempt and is_present and attempt.transfer_stage < TransferStage.INPUT_FINISHED:
+            attempt.step = step
 
     async def take_turn(self) -> None:
         """Before each chunk of a transfer that has more than one."""
@@ -80,7 +82,10 @@ class Passage:
 
     async def on_thread(self, work: Callable[[], T]) -> T:
         self._running = running = self._threads.submit(work)
-        result = await self.wait_for(asyncio.wrap_future(running), lambda: self.note(self._started))
+        result = await self.wait_for(
+            asyncio.wrap_future(running), lambda: self.set_step(_SLOW_DISK)
+        )
+        self.set_step("")
         self._check_link()  # or a request that was replaced could undo the work of its successor
         return result
 

@@ -17,6 +17,7 @@ from kuntur.server.transfer_limits import size_limit
 
 Items = Generator[stream.Item, None, None]
 
+_MOST_COUNTS = 256
 _FROM_URLS = "its input files are being fetched from their URLs"
 _FROM_CACHE = "its input files are being copied from the machine's cache, as they arrive there"
 
@@ -66,12 +67,16 @@ class Sender:
         return await passage.answer(last)
 
     def finish(self, passage: Passage, receipt: Receipt) -> None:
-        """Only what came from this server counts as received."""
-        job, size = passage.job, receipt.get(FROM_SERVER, (0, 0))[1]
-        if job.attempt is None or not self._coordinator.scheduler.attempts.current(passage.attempt):
+        """Only what came from this server counts as received. A later word corrects an earlier."""
+        scheduler, size = self._coordinator.scheduler, receipt.get(FROM_SERVER, (0, 0))[1]
+        job = scheduler.attempts.current(passage.attempt)
+        if job is None or job.attempt is None:
             return
-        if job.attempt.transfer_stage < TransferStage.INPUT_FINISHED:
-            job.ad["TransferInputStats"] = _statistics(job.ad.get("TransferInputStats"), receipt)
+        is_correction = job.attempt.transfer_stage >= TransferStage.INPUT_FINISHED
+        earlier = job.ad.get("TransferInputStats")
+        job.ad["TransferInputStats"] = _statistics(earlier, receipt, is_correction=is_correction)
+        job.attempt.bytes_in = size
+        scheduler.queue.changed(job)
         passage.set_step("")
         passage.note(TransferStage.INPUT_STARTED)
         passage.note(TransferStage.INPUT_FINISHED, size)
@@ -117,14 +122,17 @@ def _then(first: Items, second: Items) -> Items:
     yield from second
 
 
-def _statistics(earlier: object, receipt: Receipt) -> ClassAd:
+def _statistics(earlier: object, receipt: Receipt, *, is_correction: bool) -> ClassAd:
     """HTCondor's attributes, for the last attempt and for all."""
-    statistics = ClassAd()
-    if isinstance(earlier, ClassAd):
-        statistics.update({name: n for name, n in earlier.items() if name.endswith("Total")})
-    for method, counts in receipt.items():
-        for what, count in zip(("FilesCount", "SizeBytes"), counts, strict=True):
-            total = statistics.get(f"{method}{what}Total")
-            statistics[f"{method}{what}LastRun"] = count
-            statistics[f"{method}{what}Total"] = count + (total if isinstance(total, int) else 0)
-    return statistics
+    items = earlier.items() if isinstance(earlier, ClassAd) else ()
+    before = {name: count for name, count in items if isinstance(count, int)}
+    counts = {
+        name: count - before.get(name.removesuffix("Total") + "LastRun", 0) * is_correction
+        for name, count in list(before.items())[:_MOST_COUNTS]
+        if name.endswith("Total")
+    }
+    for method, (files, size) in receipt.items():
+        for name, count in ((f"{method}FilesCount", files), (f"{method}SizeBytes", size)):
+            counts[f"{name}LastRun"] = count
+            counts[f"{name}Total"] = min(counts.get(f"{name}Total", 0) + count, 2**62)
+    return ClassAd(counts)

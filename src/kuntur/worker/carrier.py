@@ -13,6 +13,7 @@ from kuntur.machine.claims import Fetch, Send
 from kuntur.model.transfers import Catalog, TransferFailure
 from kuntur.worker.cache import CacheKeeper
 from kuntur.worker.job_files import JobFiles
+from kuntur.worker.lines import Spares
 from kuntur.worker.transfers import Door, Progress, Transfer
 from kuntur.worker.urls import UrlJob
 
@@ -26,6 +27,7 @@ class Carrier:
     def __init__(self, home: Home, config: LiveConfig, files: JobFiles) -> None:
         self._config, self._files = config, files
         self._caches = CacheKeeper(config)
+        self._spares = Spares()
         self._threads = Lane(_THREADS)
         self._transfers: dict[str, Transfer] = {}
         self._broken: dict[str, tuple[float, Progress]] = {}  # the oldest first
@@ -44,7 +46,7 @@ class Carrier:
             refused.set_result((TransferFailure("read", ".job.ad", 0, error.cause, False), {}))
             return refused
         access = self._files.of(order.terms.account)
-        transfer = Transfer(door, progress, urls, access, self._config.current)
+        transfer = Transfer(door, progress, urls, access, self._config.current, self._spares)
         self._transfers[order.key] = transfer
         is_cached = isinstance(order, Fetch) and not isinstance(door.server, LocalEndpoint)
         outcome = loop.run_in_executor(

@@ -24,10 +24,10 @@ class ServerInputs:
     def __init__(self, line: Line, filler: Filler, server_key: str, attempt: str) -> None:
         self._line, self._filler, self._cache = line, filler, filler.cache
         self._server_key, self._attempt = server_key, attempt
-        self._has_new_offers = False
+        self._needs_receipt = False
 
     def fetch(self) -> bool:
-        """Returns whether the server is waiting for a receipt. Raises `Failed`."""
+        """Returns whether the server needs a receipt. Raises `Failed`."""
         if self._cache is None:
             self._filler.take(self._line.download(Cargo.INPUTS), FROM_SERVER, lambda _: None)
             return False
@@ -40,13 +40,13 @@ class ServerInputs:
                 if batch := self._next_batch(offers, claims, time.monotonic() < impatient_at):
                     self._ask_for(batch)
                 elif offers:
-                    self._line.close()  # the wait may outlast it
+                    self._line.release()  # the wait may outlast it
                     self._cache.wait(_LOOK_SECONDS)
-        return self._has_new_offers
+        return self._needs_receipt
 
     def _noting_offers(self, items: Iterator[Item]) -> Iterator[Item]:
         for item in items:
-            self._has_new_offers |= isinstance(item, Offer) and not item.carrier
+            self._needs_receipt |= isinstance(item, Offer) and not item.carrier
             yield item
 
     def _entry(self, key: str) -> str:
@@ -98,6 +98,7 @@ class ServerInputs:
                 return None
             return filling
 
+        self._needs_receipt = True
         wanted = [
             Wanted(offer.path, offer.name, offer.key, offer.size, filling.offset if filling else 0)
             for offer, filling in batch.values()

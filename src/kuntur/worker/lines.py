@@ -4,6 +4,7 @@ import array
 import contextlib
 import fcntl
 import http.client
+import select
 import socket
 import termios
 import threading
@@ -19,6 +20,8 @@ from kuntur.protocol.transfers import BEAT_HEADER
 
 _BEATS = 4  # in the time that counts as a stall
 _ERRAND_END_SECONDS = 5.0
+_SPARE_SECONDS = 5.0
+_MOST_SPARES = 8
 
 
 class TransferBroke(Exception):
@@ -53,6 +56,37 @@ class Cancellation:
             self._sockets -= {connection}
 
 
+class Spares:
+    """Connections that have just served, since a TLS handshake costs more than a small transfer."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: list[tuple[float, Endpoint, http.client.HTTPConnection]] = []
+
+    def take(self, server: Endpoint) -> http.client.HTTPConnection:
+        with self._lock:
+            self._drop_stale()
+            for index in reversed(range(len(self._idle))):
+                if self._idle[index][1] is server:
+                    return self._idle.pop(index)[2]
+        return server.connection()
+
+    def give(self, server: Endpoint, connection: http.client.HTTPConnection) -> None:
+        with self._lock:
+            self._idle.append((time.monotonic(), server, connection))
+            if len(self._idle) > _MOST_SPARES:
+                self._idle.pop(0)[2].close()
+
+    def _drop_stale(self) -> None:
+        for spare in list(self._idle):
+            since, _, connection = spare
+            watch = select.poll()
+            watch.register(connection.sock, select.POLLIN)
+            if time.monotonic() - since > _SPARE_SECONDS or watch.poll(0):
+                self._idle.remove(spare)
+                connection.close()
+
+
 class Line:
     """Requests about one attempt. A server that is merely waiting beats, so silence is a break."""
 
@@ -63,7 +97,9 @@ class Line:
         route: str,
         stall_seconds: float,
         cancellation: Cancellation,
+        spares: Spares,
     ) -> None:
+        self._server, self._spares = server, spares
         self._connection = server.connection()
         self._headers = headers | {BEAT_HEADER: str(stall_seconds / _BEATS)}
         self._route, self._stall_seconds, self._cancellation = route, stall_seconds, cancellation
@@ -73,6 +109,13 @@ class Line:
         """The next request connects again."""
         self._cancellation.forget(self._socket)
         self._connection.close()
+
+    def release(self) -> None:
+        """After an answer that was read to its end."""
+        self._cancellation.forget(self._socket)
+        if self._connection.sock is not None:
+            self._spares.give(self._server, self._connection)
+            self._connection = self._server.connection()
 
     def download(
         self, what: str, body: object = None, headers: dict[str, str] | None = None
@@ -90,13 +133,14 @@ class Line:
         connection = self._connect()
         headers = self._headers | {"Transfer-Encoding": "chunked"}
         self._connection.request("PUT", f"{self._route}/{what}", None, headers)
-        with contextlib.suppress(BrokenPipeError):  # an early refusal can still be read
+        with contextlib.suppress(ConnectionError):  # an early refusal can still be read
             for chunk in chunks:
                 self._send(connection, b"%x\r\n%b\r\n" % (len(chunk), chunk))
             self._send(connection, b"0\r\n\r\n")
         connection.settimeout(self._stall_seconds)
         with self._connection.getresponse() as response:
             if response.status == http.client.GONE:
+                self.close()
                 return None
             _check(response)
             return response.read()
@@ -112,6 +156,8 @@ class Line:
     def _connect(self) -> socket.socket:
         if self._connection.sock is None:
             self.close()
+            self._connection = self._spares.take(self._server)
+        if self._connection.sock is None:
             self._connection.connect()
         connection: socket.socket = self._connection.sock
         self._socket = connection

@@ -23,7 +23,7 @@ from kuntur.protocol.codec import Decoder, MalformedMessage
 from kuntur.protocol.transfers import RECEIPT
 from kuntur.worker.fetching import ServerInputs
 from kuntur.worker.filling import Failed, Filler, Tally
-from kuntur.worker.lines import Cancellation, Line
+from kuntur.worker.lines import Cancellation, Line, Spares
 from kuntur.worker.lines import TransferBroke as TransferBroke
 from kuntur.worker.urls import UrlJob, Urls
 
@@ -52,21 +52,34 @@ class Progress:
 
 class Transfer:
     def __init__(
-        self, door: Door, progress: Progress, urls: UrlJob | None, access: Access, config: Config
+        self,
+        door: Door,
+        progress: Progress,
+        urls: UrlJob | None,
+        access: Access,
+        config: Config,
+        spares: Spares,
     ) -> None:
         self._progress, self._url_job, self._access, self._config = progress, urls, access, config
         self._terms = progress.order.terms
         self._server_key = door.server.key
         self._cancellation = Cancellation()
         route = f"{link.FILES_ROUTE}/{self._terms.attempt}"
-        self._line = Line(*door, route, config[knobs.TRANSFER_STALL_TIMEOUT], self._cancellation)
+        self._line = Line(
+            *door, route, config[knobs.TRANSFER_STALL_TIMEOUT], self._cancellation, spares
+        )
 
     def run(self, cache: Cache | None) -> tuple[TransferFailure | None, Catalog]:
         try:
             with contextlib.closing(self._line):
-                if isinstance(order := self._progress.order, Send):
-                    return self._send(order), {}
-                return None, self._fetch(cache)
+                order = self._progress.order
+                outcome = (
+                    (self._send(order), {})
+                    if isinstance(order, Send)
+                    else (None, self._fetch(cache))
+                )
+                self._line.release()
+                return outcome
         except Failed as error:
             return error.failure, {}
         except KunturError as error:
@@ -106,7 +119,7 @@ class Transfer:
         inputs = ServerInputs(self._line, filler, self._server_key, str(terms.attempt))
         needs_receipt = inputs.fetch()
         if self._url_job is not None and self._url_job.inputs:
-            self._line.close()  # a download may outlast it
+            self._line.release()  # a download may outlast it
             self._urls(self._url_job).download(filler, self._server_key)
             needs_receipt = True
         return sandbox.catalog, needs_receipt

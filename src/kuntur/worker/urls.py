@@ -184,7 +184,7 @@ class Urls:
             self._check_size(source, filler, 0)
 
     def _copy_in(self, source: Source, filler: Filler) -> None:
-        local = Source(_local_path(source.path), source.name)
+        local = replace(source, path=_local_path(source.path))
         items = stream.read_sources([local], None, self._access)
         with contextlib.closing(items):
             filler.take(self._checked(items, source, filler), _label(source.path), lambda _: None)
@@ -215,7 +215,7 @@ class Urls:
         found: Filling | Absent | None = Absent.NO_ROOM
         for item in self._errand.ask(Look(source.path)) if filler.cache else ():
             if isinstance(item, stream.Offer):
-                offer = replace(item, name=source.name, mode=0o644)
+                offer = replace(item, name=source.name, mode=_mode(source))
         if offer is not None and filler.cache is not None:
             self._check_size(source, filler, offer.size)
             way = ascii(sorted(self._network.items()))  # a proxy has a say in what arrives
@@ -236,7 +236,7 @@ class Urls:
 
         try:
             items = self._checked(self._errand.ask(Get(source.path)), source, filler)
-            filler.take(_named(items, source.name), _label(source.path), claim)
+            filler.take(_named(items, source), _label(source.path), claim)
         finally:
             if filling:
                 filling.close()
@@ -258,13 +258,17 @@ class Urls:
             raise Failed(replace(problem, operation="download"))
 
 
-def _named(items: Iterable[stream.Item], name: str) -> Iterator[stream.Item]:
+def _named(items: Iterable[stream.Item], source: Source) -> Iterator[stream.Item]:
     """An errand's word counts for the data, and for nothing else."""
     for item in items:
         if isinstance(item, stream.File):
-            yield replace(item, name=name, mode=0o644)
+            yield replace(item, name=source.name, mode=_mode(source))
         elif isinstance(item, bytes):
             yield item
+
+
+def _mode(source: Source) -> int:
+    return 0o755 if source.executable else 0o644
 
 
 def _raise_failures(url: str, items: Iterable[stream.Item]) -> None:

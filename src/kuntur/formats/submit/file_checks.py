@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from kuntur.formats.submit import values
+from kuntur.formats.transfer_lists import url_file_name, url_scheme
 
 _MISSING = "does not exist"
 _REMEMBERED_PATHS = 4096
@@ -95,6 +96,11 @@ def _executable_problem(path: str, name: str) -> Problem | None:
 
 
 def _where_to_look(name: str) -> str:
+    if url_scheme(name):
+        return (
+            "Put the URL in `transfer_input_files`, and write "
+            f"`executable = {url_file_name(name)}` and `transfer_executable = false`."
+        )
     if "/" not in name and (found := shutil.which(name)):
         return f"PATH is not searched: write `executable = {found}`."
     if " " in name:
