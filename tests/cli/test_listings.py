@@ -66,7 +66,7 @@ def test_arguments_are_shown_as_a_shell_would_take_them(pool):
 
 def test_idle_jobs_that_fit_no_machine_are_pointed_out(pool):
     pool.submit("executable = /bin/true\nrequest_cpus = 99\nqueue 2")
-    assert "2 idle jobs fit no machine" in pool.run("kuntur", "q").stdout
+    assert "2 idle jobs can never start" in pool.run("kuntur", "q").stdout
 
 
 def test_json_is_the_whole_ads_in_any_locale(pool):

@@ -254,6 +254,13 @@ def test_junk_and_large_requests_are_refused_quickly_and_quietly(server):
     assert (
         "may name 200,000" in ask(server, token, "POST", "jobs/wait", {"jobs": ["1"] * 200_001})[1]
     )
+    for route, body in (
+        ("jobs/search", {"constraint": "1 + " * 2**14 + "1"}),
+        ("history/search", {"attributes": ["ProcId"] * 2**14}),
+        ("jobs/edit", {"constraint": "true", "attributes": {"Note": "x" * 2**16}}),
+    ):
+        status, text = ask(server, token, "POST", route, body)
+        assert (status, "64 KiB" in text) == (413, True)
     assert server.complaints() == []
 
 

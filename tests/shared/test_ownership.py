@@ -202,3 +202,16 @@ def test_an_administrator_changes_any_job_but_edits_none_of_roots(scene, own_job
     chosen = f"ClusterId == {roots}"
     assert administrator.edit(None, {"UserLog": parse("Iwd")}, constraint=chosen).changed == 0
     assert administrator.act("remove", roots).changed == 1
+
+
+def test_a_super_user_is_an_administrator_until_the_knob_changes(scene):
+    job = f"{scene.idle}.0"
+    scene.pool.server.configure(f"QUEUE_SUPER_USERS={scene.stranger.name}")
+    try:
+        scene.pool.run("kuntur", "reconfig")
+        assert scene.run("condor_qedit", job, "Grant", "1").returncode == 0
+    finally:
+        scene.pool.server.configure("QUEUE_SUPER_USERS=")
+        scene.pool.run("kuntur", "reconfig")
+    assert scene.run("condor_qedit", job, "Grant", "2").returncode == 1
+    assert scene.pool.ad(job)["Grant"] == 1

@@ -18,13 +18,13 @@ from kuntur.protocol.api import Progress
 
 _BATCH_ATTRIBUTES = (
     *jobs.STATE,
-    *("JobBatchName", "Cmd", "QDate", "TotalSubmitProcs", "User"),
+    *("JobBatchName", "Cmd", "QDate", "TotalSubmitProcs", "User", "JobDisconnectedDate"),
 )
 _JOB_ATTRIBUTES = (
     *jobs.STATE,
     *jobs.COMMAND,
     *jobs.RUN_TIME,
-    *("RequestCpus", "RequestMemory", "HoldReason", "User"),
+    *("RequestCpus", "RequestMemory", "HoldReason", "User", "JobDisconnectedDate"),
 )
 # Those that every table has, and those that appear when a batch has jobs in them.
 _COUNTED = ("idle", "starting", "running", "suspended", "held", "succeeded", "failed", "removed")
@@ -84,13 +84,20 @@ class _Tally:
     def __init__(self) -> None:
         self.states: Counter[str] = Counter()
         self.held: list[JobId] = []
+        self.out_of_contact = 0
 
     def add(self, ad: ClassAd) -> str:
         state = jobs.state(ad)
         self.states[state] += 1
         if state == "held":
             self.held.append(jobs.job_id(ad))
+        self.out_of_contact += _is_out_of_contact(ad, state)
         return state
+
+
+def _is_out_of_contact(ad: ClassAd, state: str) -> bool:
+    is_placed = state in ("starting", "running", "suspended")
+    return is_placed and ad.integer("JobDisconnectedDate", 0) > 0
 
 
 @dataclass
@@ -165,7 +172,7 @@ def _show_jobs(
     )
     columns = [
         Column("ID"),
-        Column("STATE", styles=jobs.STYLES),
+        Column("STATE", styles=jobs.STYLES | {"out": "yellow"}),
         Column("TIME", right=True),
         Column("CPUS", right=True),
         Column("MEMORY", right=True),
@@ -197,7 +204,7 @@ def _job_rows(
         yield [
             str(jobs.job_id(ad)),
             *audience.owner(ad),
-            state,
+            "out of contact" if _is_out_of_contact(ad, state) else state,
             words.duration(jobs.run_time(ad, now)),
             str(ad.integer("RequestCpus", "")),
             "" if memory is None else words.size(memory),
@@ -210,13 +217,15 @@ def _job_rows(
 def _show_footer(tally: _Tally, where: str, verdict: Progress | None) -> None:
     counts = progress.listed(tally.states)
     output.say(f"\n{words.count(tally.states.total())} {where}: {counts}.")
+    if away := tally.out_of_contact:
+        are = words.agree(away, "is", "are")
+        output.say(f"{words.count(away)} {are} out of contact: see `kuntur why`.", "yellow")
     if verdict and (stuck := verdict.unmatchable):
-        fit = words.agree(stuck, "fits", "fit")
-        output.say(f"\n{words.count(stuck, 'idle job')} {fit} no machine:", "yellow")
+        output.say(f"\n{words.count(stuck, 'idle job')} can never start:", "yellow")
         for obstacle in verdict.obstacles:
             output.say(output.wrapped(sys.stdout, obstacle, "  "))
     if verdict and verdict.delays:
-        output.say("\nMachines that idle jobs would fit take none for now:", "yellow")
+        output.say("\nIdle jobs wait because:", "yellow")
         for delay in verdict.delays:
             output.say(output.wrapped(sys.stdout, delay, "  "))
 

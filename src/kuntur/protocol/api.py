@@ -117,8 +117,9 @@ class Progress(Struct, frozen=True):
     """How many of the chosen jobs are in each state.
 
     `failed` jobs completed with a signal or a failing exit code. `unmatchable` counts those idle
-    jobs that fit no machine even when it is empty, and `obstacles` says why. `settled` means that
-    nothing more will happen unless someone acts: each job has ended, is held or is unmatchable.
+    jobs that fit no machine, limit or quota even when it is empty, and `obstacles` says why.
+    `settled` means that nothing more will happen unless someone acts: each job has ended, is held
+    or is unmatchable.
     """
 
     idle: int = 0
@@ -132,7 +133,7 @@ class Progress(Struct, frozen=True):
     obstacles: list[str] = []
     settled: bool = False
     suspended: int = 0
-    delays: list[str] = []  # why machines that idle jobs would fit take none for now
+    delays: list[str] = []  # what keeps the other idle jobs waiting
 
     @property
     def ended(self) -> int:

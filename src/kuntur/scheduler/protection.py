@@ -24,7 +24,8 @@ _BOOKKEEPING = re.compile(
         |Ckpts|SystemHolds|(Holds|Vacates)(ByReason)?)
     | JobRunCount | ShadowBday | LastMatchTime | LastVacateTime | CompletionDate
     | Job(Current|Last)?StartDate | JobCurrentStartExecutingDate | JobMaterializeDate
-    | JobDisconnectedDate | LastJobLeaseRenewal
+    | JobDisconnectedDate | JobLeaseExpiration | LastJobLeaseRenewal
+    | TotalJobReconnectAttempts | JobCurrentReconnectAttempt
     | (Last)?RemoteWallClockTime | (Cumulative)?Remote(User|Sys)Cpu
     | (Committed|Cumulative)(Slot|Suspension)Time | CommittedTime
     | TotalSuspensions | LastSuspensionTime | Activation\w*Duration

@@ -26,6 +26,7 @@ from kuntur.server.part import Part
 from kuntur.server.web import (
     LONGEST_REASON,
     answer,
+    check_sizes,
     constraint_of,
     read_body,
     targets_of,
@@ -54,7 +55,7 @@ class JobRoutes(Part):
         act = await read_body(request, api.Act)
         if len(act.reason or "") > LONGEST_REASON or abs(act.subcode) >= 2**31:
             raise PoolError(f"a reason may have {LONGEST_REASON} characters, and a subcode 32 bits")
-        caller, (targets, constraint) = caller_of(request), _chosen(act)
+        caller, (targets, constraint) = caller_of(request), _chosen(request, act)
         self._ownership(request).check(self._queued(targets), act.action)
         self._coordinator.check_database()
         steps = self._coordinator.scheduler.actions.act(
@@ -65,7 +66,7 @@ class JobRoutes(Part):
     @needs(Right.WRITE)
     async def _edit(self, request: web.Request) -> web.Response:
         edit = await read_body(request, api.Edit)
-        caller, (targets, constraint) = caller_of(request), _chosen(edit)
+        caller, (targets, constraint) = caller_of(request), _chosen(request, edit)
         coordinator = self._coordinator
         self._ownership(request).check(self._queued(targets), "edit")
         for target in self._queued(targets):
@@ -207,7 +208,10 @@ class JobRoutes(Part):
         return answer(body)
 
 
-def _chosen(selection: api.Selection) -> tuple[list[Target], Expr | None]:
+def _chosen(
+    request: web.Request, selection: api.Act | api.Edit
+) -> tuple[list[Target], Expr | None]:
+    check_sizes(request, selection)
     if not selection.jobs and selection.constraint is None:
         raise PoolError("no jobs were chosen", remedy='Give ids, or the constraint "true" for all.')
     return targets_of(selection.jobs), constraint_of(selection)

@@ -17,7 +17,7 @@ from kuntur.server.callers import Caller, caller_of, needs
 from kuntur.server.coordinator import SLICE_SECONDS
 from kuntur.server.ownership import privacy_of
 from kuntur.server.part import Part
-from kuntur.server.web import constraint_of, read_body, targets_of
+from kuntur.server.web import check_sizes, constraint_of, read_body, targets_of
 
 _VIEWS_KEPT = 200
 
@@ -53,6 +53,7 @@ class Searches(Part):
         jobs: Iterable[tuple[int, ClassAd]],
         extra: api.WireAd,
     ) -> web.StreamResponse:
+        check_sizes(request, search)
         caller = caller_of(request)
         seen: Iterable[tuple[int, ClassAd | None]] = jobs
         if search.mine or not caller.is_administrator:

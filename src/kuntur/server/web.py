@@ -22,6 +22,7 @@ LONGEST_REASON = 4096
 
 _SEE_DOCS = "docs/api.md describes the requests."
 _SMALL_BODY_BYTES = 2**18
+_EXPRESSION_BYTES = 2**16
 
 _large_bodies: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()  # by user
 
@@ -88,6 +89,19 @@ def targets_of(ids: list[str]) -> list[Target]:
             remedy="Name whole clusters, or use a constraint.",
         )
     return [parse_target(text) for text in ids]
+
+
+def check_sizes(request: web.Request, selection: api.Search | api.Act | api.Edit) -> None:
+    """These are parsed in one go, on the event loop, and then applied to job after job."""
+    if caller_of(request).is_administrator:
+        return
+    for part in ("constraint", "attributes"):
+        if len(encode(getattr(selection, part, None))) > _EXPRESSION_BYTES:
+            raise Refused(
+                413,
+                f"a request's {part} may take {_EXPRESSION_BYTES // 2**10} KiB, and this is longer",
+                "Split it up.",
+            )
 
 
 def constraint_of(selection: api.Selection) -> Expr | None:
