@@ -248,9 +248,10 @@ def test_a_reserved_cluster_is_its_callers_across_a_restart(shared, owner):
     lines = [api.ClusterLine(cluster, {"JobStatus": 5}), api.JobsLine([{}]), api.EndLine()]
     body, route = b"\n".join(map(encode, lines)), "/submissions/the-same-id?spool"
     inputs = b"".join(stream.to_chunks([stream.Folder(f"{cluster}/work", 0o755)]))
-    Path("input").write_text("kept\n")
+    Path("input").write_text("kept\n" * 2**20)
     waiting = submit(
-        owner, "shell = cat input\ntransfer_input_files = input\noutput = out\nhold = true\nqueue"
+        owner,
+        "shell = head -1 input\ntransfer_input_files = input\noutput = out\nhold = true\nqueue",
     )
     mine.exchange("PUT", "/spool/uploads/the-same-id", inputs)
 
@@ -268,6 +269,9 @@ def test_a_reserved_cluster_is_its_callers_across_a_restart(shared, owner):
     assert [ad["Owner"] for ad in owner.query(cluster)] == ["owner"]
     with pytest.raises(PoolError, match="not reserved"):
         theirs.exchange("PUT", route, body)
+    Path("input").write_bytes(bytes(4 * 2**20))
+    with pytest.raises(PoolError, match="MAX_SPOOL_MB_PER_USER"):
+        owner.submit(text="shell = true\ninput = input\nqueue")
     shared.wait_for(shared.workers[0])
     owner.act("release", waiting)
     finish(owner, waiting)

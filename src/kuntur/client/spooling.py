@@ -131,9 +131,9 @@ class Cargo:
 
 def _use_transfer(ad: ClassAd) -> None:
     """With no FileSystemDomain, no machine is chosen for sharing the submitter's files."""
-    ad.pop("FileSystemDomain", None)
     if ad.string("ShouldTransferFiles", "IF_NEEDED").upper() == "IF_NEEDED":
         ad["ShouldTransferFiles"] = "YES"
+        ad.pop("FileSystemDomain", None)
 
 
 def _check(job: ClassAd) -> None:

@@ -251,8 +251,10 @@ class Mirror:
         self._quota = Quota()
         self.usage = Usage()
 
-    def recount(self) -> None:
+    def recount(self, *, needs_inputs: bool) -> None:
         """For a spool that an earlier server left."""
+        if not needs_inputs:
+            shutil.rmtree(self.folder / INPUTS, ignore_errors=True)
         inputs, outputs = (_measure(self.folder / name) for name in (INPUTS, _OUTPUTS))
         size, entries = inputs.size + outputs.size, inputs.entries + outputs.entries
         self.charge(size - self.usage.size, entries - self.usage.entries, check=False)

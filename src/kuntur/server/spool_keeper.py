@@ -94,7 +94,8 @@ class SpoolKeeper:
         if not self._records.all:
             return
         for attempt, renames in changes.publish:
-            self._spool.mirror(attempt.cluster).expect(attempt.proc, renames)
+            if self._spool.has(attempt.cluster):
+                self._spool.mirror(attempt.cluster).expect(attempt.proc, renames)
         for cluster in changes.clusters.values():
             if cluster.closed and (kept := self.get(cluster.id)):
                 self._put(cluster.id, replace(kept, closed_at=self._now(), jobs=cluster.admitted))
@@ -112,18 +113,18 @@ class SpoolKeeper:
             if queued is not None:
                 kept = kept or Kept(queued.user)
             elif kept is None or kept.closed_at is None:
-                if (user := coordinator.store.archive.user_of(cluster)) is None:
+                user = kept.user if kept else coordinator.store.archive.user_of(cluster)
+                if user is None:
                     spool.abandon(cluster)
-                    self._records.drop(str(cluster))
                     continue
                 size = coordinator.store.archive.count_ended(Target(cluster, None)).total()
-                kept = kept or Kept(user)
-                kept = replace(kept, closed_at=self._now(), jobs=size)
+                # With none, its records may be damaged, and its files are not to pass for fetched.
+                kept = replace(kept or Kept(user), closed_at=self._now(), jobs=max(size, 1))
             if kept != self.get(cluster):
                 self._records.put(str(cluster), kept)
             (mirror := spool.mirror(cluster)).user = kept.user
             if not kept.is_delivered:
-                threads.submit(mirror.recount)
+                threads.submit(mirror.recount, needs_inputs=queued is not None)
         threads.submit(spool.delete_abandoned)
 
     def _now(self) -> float:
