@@ -151,14 +151,11 @@ class _Server:
         asyncio.get_running_loop().add_signal_handler(
             signal.SIGHUP, lambda: coordinator.background.start(self._reload_for_signal())
         )
-        asyncio.get_running_loop().add_signal_handler(
-            signal.SIGHUP, lambda: coordinator.background.start(self._reconfigure_by_signal())
-        )
         coordinator.crashed.add_done_callback(lambda _: self._stopping.set())
         coordinator.start()
         routes = [
             web.get(f"{api.PREFIX}/pool", self._status),
-            web.post(f"{api.PREFIX}/pool/reconfigure", self._answer_reconfigure),
+            web.post(f"{api.PREFIX}/pool/reconfigure", self._reconfigure),
             *(route for part in self._parts for route in part.routes()),
         ]
         stop_listening = await self._gate.open(routes, self._note_use)
@@ -185,36 +182,33 @@ class _Server:
         workers = sum(not worker.is_leaving() for worker in scheduler.roster.workers.values())
         return answer(api.PoolStatus(kuntur.__version__, workers, scheduler.queue.size))
 
-    async def _answer_reconfigure(self, request: web.Request) -> web.Response:
-        return answer(await self._reconfigure())
+    async def _reconfigure(self, request: web.Request) -> web.Response:
+        return answer(await self._reload())
 
-    async def _reconfigure_by_signal(self) -> None:
+    async def _reload_for_signal(self) -> None:
         try:
-            outcome = await self._reconfigure()
+            problems = (await self._reload()).problems
         except KunturError as error:
-            logging.warning("keeping the earlier configuration: %s", error)
-            return
-        for problem in outcome.problems:
-            logging.warning("a worker keeps its earlier configuration: %s", problem)
-        if outcome.need_restart:
-            logging.warning("these wait for a restart: %s", ", ".join(outcome.need_restart))
+            problems = [str(error)]
+        for problem in problems:
+            logging.warning("cannot take up the new configuration: %s", problem)
 
-    async def _reconfigure(self) -> api.Reconfigured:
+    async def _reload(self) -> api.Reconfigured:
         if self._broker is not None:
             check_sources(self._config.current)
         applied, need_restart = self._config.reload()
         apply_log_settings(self._daemon, self._config)
         self._configure()
-        self._coordinator.scheduler.health.forgive()  # which makes `kuntur reconfig` the remedy
+        self._coordinator.scheduler.health.forgive()  # which makes this the remedy
         self._coordinator.wake()
         problems = []
         for reply in await self._workers.reconfigure():
-            problems += filter(None, [reply.problem])
+            if reply.problem and not self._coordinator.is_shared:
+                raise ConfigError(reply.problem)
+            problems += [reply.problem] if reply.problem else []
             applied += reply.applied
             need_restart += reply.need_restart
-        if problems and not self._coordinator.is_shared:
-            raise ConfigError(problems[0])
-        return api.Reconfigured(sorted(set(applied)), sorted(set(need_restart)), problems)
+        return api.Reconfigured(sorted(set(applied)), sorted(set(need_restart)), sorted(problems))
 
     def _configure(self) -> None:
         scheduler, config = self._coordinator.scheduler, self._config.current
