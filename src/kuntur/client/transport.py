@@ -7,6 +7,7 @@ import http.client
 import os
 import time
 from collections.abc import Callable, Iterator
+from ssl import SSLEOFError, SSLZeroReturnError
 from typing import Protocol, TypeVar
 
 from kuntur.client import personal
@@ -259,6 +260,6 @@ class Transport:
 
 
 def _is_hang_up(error: OSError) -> bool:
-    # By name, so that commands without a token need not import ssl.
-    is_tls_end = type(error).__name__ in ("SSLEOFError", "SSLZeroReturnError")
-    return is_tls_end or isinstance(error, BrokenPipeError | ConnectionResetError)
+    return isinstance(
+        error, ConnectionResetError | BrokenPipeError | SSLEOFError | SSLZeroReturnError
+    )
