@@ -47,10 +47,12 @@ async def take_outputs(
         receiver.close()
         staging.finish()
 
-    bounds = Bounds(
-        *size_limit(coordinator, ad, "MaxTransferOutputMB", knobs.MAX_TRANSFER_OUTPUT_MB),
-        coordinator.config.current[knobs.MAX_TRANSFER_OUTPUT_FILES],
-    )
+    limit, knob = size_limit(coordinator, ad, "MaxTransferOutputMB", knobs.MAX_TRANSFER_OUTPUT_MB)
+    if isinstance(owner := job.cluster.file_owner, int):
+        room = coordinator.files.spool.mirror(owner).room()
+        if limit is None or room < limit:
+            limit, knob = room, f"what is left of {knobs.MAX_SPOOL_MB_PER_USER.name}"
+    bounds = Bounds(limit, knob, coordinator.config.current[knobs.MAX_TRANSFER_OUTPUT_FILES])
     await _take(passage, Screen(receiver, declared, bounds, targets), finish, abandon)
     passage.note(TransferStage.OUTPUT_FINISHED, receiver.size)
     coordinator.scheduler.attempts.note_outputs(passage.attempt, staging.whole, receiver.failure)

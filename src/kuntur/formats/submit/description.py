@@ -25,6 +25,8 @@ class ClusterPlan:
     """All of the first job's attributes but ProcId."""
     procs: Iterator[ClassAd]
     """Each has `ad` as its base, and holds ProcId and what differs; UNDEFINED masks the base."""
+    size: int = 0
+    """How many jobs there will be."""
 
 
 class Description:
@@ -60,7 +62,8 @@ class Description:
             jobs = self._jobs(cluster_id, batches)
             first = next(jobs)
             assert first.base is not None
-            yield ClusterPlan(cluster_id, first.base, chain([first], jobs))
+            size = sum(batch.size for batch in batches)
+            yield ClusterPlan(cluster_id, first.base, chain([first], jobs), size)
 
     def rehearse(self) -> None:
         """Make the first jobs, to find faults before a real cluster id is asked for."""
