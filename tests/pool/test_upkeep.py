@@ -85,6 +85,9 @@ def test_results_wait_while_nothing_can_be_stored_and_none_is_lost(cramped):
     assert not cramped.api.wait(plain, timeout=0.2).settled
     for command in (["q"], ["history"], ["status"], ["why", held]):
         assert cramped.run("kuntur", *command).stdout
+    cramped.kill("worker")
+    assert "slot1" in cramped.run("kuntur", "status").stdout, "a new worker is welcomed"
+    cramped.kill("server")
 
     ballast.unlink()
     for name, job in (("plain", plain), ("carried", carried)):

@@ -63,10 +63,10 @@ class Backups:
 
     def _copy(self, copier: Callable[[Path], None]) -> IO[bytes]:
         """The file has no name any more."""
-        size = sum(file.stat().st_size for file in self._spool.glob(f"{self._database.path.name}*"))
-        free = self._database.reserve.free_bytes()
-        place = self._spool if free is None or free > size + _MARGIN else None
         try:
+            size = sum(file.stat().st_size for file in self._spool.glob("queue.db*"))
+            free = self._database.reserve.free_bytes()
+            place = self._spool if free is None or free > size + _MARGIN else None
             with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=place) as folder:
                 copier(Path(folder, "queue.db"))
                 return Path(folder, "queue.db").open("rb")

@@ -44,6 +44,7 @@ class Mail(Part):
             set()
         )  # clusters with a letter on its way, which keeps theirs in order
         self._may_have_mail = True
+        self._is_stopping = False
         self._warned_at: float | None = None
         coordinator.observers.append(self._committed)
 
@@ -58,6 +59,12 @@ class Mail(Part):
     def tick(self) -> None:
         self._dispatch()
 
+    async def finish(self) -> None:
+        """A letter that is on its way when the server stops would be sent again by the next."""
+        self._is_stopping = True
+        while self._busy:
+            await asyncio.sleep(_PAUSE_SECONDS)
+
     def _committed(self, changes: Changes) -> None:
         if changes.letters:
             self._may_have_mail = True
@@ -65,8 +72,10 @@ class Mail(Part):
 
     def _dispatch(self) -> None:
         coordinator = self._coordinator
+        if self._is_stopping or coordinator.is_behind:
+            return
         with contextlib.suppress(PoolError):  # the database is damaged, which others will tell
-            while self._may_have_mail and len(self._busy) < _AT_ONCE and not coordinator.is_behind:
+            while self._may_have_mail and len(self._busy) < _AT_ONCE:
                 if (unsent := self._letters.next(time.time(), self._busy)) is None:
                     self._may_have_mail = not self._letters.is_empty()
                     return
@@ -112,7 +121,8 @@ class Mail(Part):
 
     async def _why(self, letter: Letter) -> Explanation | None:
         coordinator = self._coordinator
-        steps = explain(coordinator.scheduler, coordinator.store.archive, [Target(*letter.job)])
+        archive, targets = coordinator.store.archive, [Target(*letter.job)]
+        steps = explain(coordinator.scheduler, archive, targets, user=letter.user)
         try:
             return next(iter(await coordinator.drive(steps)), None)
         except KunturError:

@@ -17,3 +17,6 @@ class Part:
 
     def tick(self) -> None:
         """Called each second."""
+
+    async def finish(self) -> None:
+        """Called as the server stops, which waits a few seconds at most."""

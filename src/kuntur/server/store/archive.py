@@ -25,6 +25,7 @@ from kuntur.scheduler.changes import Changes
 from kuntur.scheduler.jobs import Cluster, Job, Phase
 from kuntur.server.store import salvage
 from kuntur.server.store.database import Database
+from kuntur.server.store.loading import IS_MISPLACED
 from kuntur.server.store.salvage import LARGEST, Unreadable, decoded
 from kuntur.server.store.schema import clusters, events, jobs, pool, tickets
 
@@ -54,7 +55,11 @@ class Archive:
         return _EXPIRED_SUBMISSION if self._is_long_gone(cluster) else None
 
     def user_of(self, cluster: int) -> str | None:
-        user = (self._cluster_ad(cluster) or ClassAd()).get("User")
+        query = select(clusters.c.essentials).where(clusters.c.id == cluster)
+        user = None
+        for row in self._rows(query):
+            user = salvage.readable_attributes(row.essentials).get("User")
+        user = user or (self._cluster_ad(cluster) or ClassAd()).get("User")
         return user if isinstance(user, str) and user else None
 
     def count_ended(self, target: Target) -> Counter[Phase]:
@@ -274,7 +279,7 @@ def _ended_job(cluster: Cluster, row: Any) -> Job:
 
 
 def _departed(target: Target | None) -> list[ColumnElement[bool]]:
-    conditions: list[ColumnElement[bool]] = [jobs.c.departure.is_not(None)]
+    conditions: list[ColumnElement[bool]] = [jobs.c.departure.is_not(None), ~IS_MISPLACED]
     if target is not None:
         conditions.append(jobs.c.cluster == target.cluster)
     if target is not None and target.proc is not None:

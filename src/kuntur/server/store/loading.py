@@ -14,12 +14,18 @@ from kuntur.classad import ClassAd
 from kuntur.formats.config import knobs
 from kuntur.model.jobs import Status
 from kuntur.scheduler.damage import UNREADABLE, is_set_aside
-from kuntur.scheduler.jobs import Attempt, Cluster, Job, JobState
+from kuntur.scheduler.jobs import Attempt, Cluster, Job, JobState, Phase
 from kuntur.scheduler.leases import lease_seconds
 from kuntur.server.store import salvage, schema
 from kuntur.server.store.salvage import LARGEST, Damage, Unreadable, as_bytes, is_count
 
 _MOST_JOBS = int(knobs.MAX_JOBS_PER_SUBMISSION.default)
+_QUEUED = [
+    each.value for each in Phase if each not in (Phase.SUCCEEDED, Phase.FAILED, Phase.REMOVED)
+]
+
+IS_MISPLACED = schema.jobs.c.phase.in_(_QUEUED) | (schema.jobs.c.departure > LARGEST)
+"""Of a job with a place in the history: that place is damage, and the job is in the queue."""
 
 
 class Suspicion(Struct):
@@ -84,7 +90,7 @@ class _Loader:
         query = (
             select(table.c.proc, table.c.state, table.c.ad, table.c.worker)
             .where(table.c.cluster == cluster.id, table.c.proc.between(0, LARGEST))
-            .where(table.c.departure.is_(None) | (table.c.departure > LARGEST))
+            .where(table.c.departure.is_(None) | IS_MISPLACED)
             .order_by(table.c.proc)
         )
         for proc, state, ad, worker in self._connection.execute(query):

@@ -4,6 +4,7 @@ With it, results are still stored and jobs can still be removed, while new ones 
 """
 
 import contextlib
+import errno
 import os
 from pathlib import Path
 
@@ -38,8 +39,9 @@ class Reserve:
                 os.posix_fallocate(descriptor, 0, wanted)
             finally:
                 os.close(descriptor)
-        except OSError:
-            return False
+        except OSError as error:
+            # Where there can be no reserve, the queue does without.
+            return error.errno not in (errno.ENOSPC, errno.EDQUOT)
         return True
 
     def give_up_some(self) -> bool:

@@ -98,7 +98,7 @@ def _delete_jobs(rows: list[Any], departures: int, connection: Connection) -> No
         [{"c": cluster, "counts": encode(dict(each))} for cluster, each in counts.items()],
     )
     is_empty = ~exists().where(jobs.c.cluster == clusters.c.id)
-    emptied = {"emptied_at": _HAS_EVENTS, "ad": b"", "edits": b"", "essentials": None}
+    emptied = {"emptied_at": _HAS_EVENTS, "ad": b"", "edits": b""}
     connection.execute(update(clusters).where(chosen, is_empty).values(emptied))
 
 

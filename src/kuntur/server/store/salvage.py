@@ -114,8 +114,8 @@ def essentials(ad: ClassAd) -> bytes:
 
 
 def cluster_stand_in(cluster: int, value: object, kept: object, problem: str) -> ClassAd:
-    ad = _readable_attributes(value)
-    ad.update(_readable_attributes(kept))
+    ad = readable_attributes(value)
+    ad.update(readable_attributes(kept))
     for name, default in (("Owner", ""), ("User", ""), ("QDate", 0), ("JobStatus", 1)):
         if type(ad.get(name)) is not type(default):
             ad[name] = default
@@ -126,7 +126,7 @@ def cluster_stand_in(cluster: int, value: object, kept: object, problem: str) ->
 def job_stand_in(proc: int, value: object, base: ClassAd, problem: str) -> ClassAd:
     ad = ClassAd(base=base)
     owned = {name.lower() for name in OWNED_ATTRIBUTES}
-    ad.update(item for item in _readable_attributes(value).items() if item[0].lower() not in owned)
+    ad.update(item for item in readable_attributes(value).items() if item[0].lower() not in owned)
     ad.update({"ProcId": proc, UNREADABLE: problem})
     return ad
 
@@ -169,7 +169,7 @@ def _unknown_job(problem: str) -> WireAd:
     return {**held_on_admission(problem), UNREADABLE: problem}
 
 
-def _readable_attributes(value: object) -> ClassAd:
+def readable_attributes(value: object) -> ClassAd:
     ad = ClassAd()
     try:
         attributes = decoded(_decode_object, value)
