@@ -4,9 +4,10 @@ import pytest
 from support.simulation import EPOCH
 
 from kuntur.classad import parse
+from kuntur.machine.machine import Machine
 from kuntur.model.tickets import Who
 from kuntur.protocol import link
-from kuntur.scheduler.contacts import StaleLink
+from kuntur.scheduler.contacts import StaleLink, Twin
 from kuntur.scheduler.explain.timeline import timeline
 
 
@@ -179,6 +180,18 @@ def test_a_hello_that_a_later_link_has_overtaken_changes_nothing(sim):
     assert sim.event_numbers(job) == [0, 1, 5]
 
 
+def test_a_copy_of_a_running_machine_is_turned_away(sim):
+    worker = sim.add_worker(remote=True)
+    (job,) = sim.submit()
+    copy = Machine(worker.settings, worker.badge._replace(boot="another"))
+
+    with pytest.raises(Twin, match=r"delete run/worker\.key"):
+        sim.scheduler.connect(copy.hello(sim.key), sim.scheduler.accept("<10.0.0.9:0>"))
+
+    sim.advance(10)
+    assert sim.event_numbers(job) == [0, 1, 5]
+
+
 def test_all_that_was_ever_said_can_be_said_again(sim):
     worker = sim.add_worker(cpus=2, remote=True)
     orders, reports = [], []
@@ -243,6 +256,7 @@ def test_a_workers_clock_shows_nowhere(sim, error):
     worker = sim.add_worker(remote=True, policy=policy)
     worker.clock_error = error
     worker.restart()
+    sim.settle()
     sim.advance(1)
     (slot,) = sim.scheduler.slot_ads()
     assert (slot["EnteredCurrentState"], slot["MyCurrentTime"]) == (EPOCH, EPOCH + 1)

@@ -92,9 +92,10 @@ def test_room_is_kept_only_briefly_for_a_server_that_does_not_use_it(sim, other)
     worker = sim.add_worker(remote=True)
     _, second = sim.submit(2, RunsFor=3)
     other.submit()
+    sim.advance(1)
     worker.partitioned.add(other.key)
 
-    sim.advance(4)
+    sim.advance(3)
     assert sim.running() == []
     sim.advance(4)
     assert sim.running() == [second]
@@ -104,6 +105,7 @@ def test_an_endless_job_does_not_idle_the_machine_for_ever(sim, other):
     sim.add_worker(cpus=2, remote=True)
     sim.submit(RunsFor=10**6)
     other.submit(RequestCpus=2)
+    sim.advance(1)
     (small,) = sim.submit()
 
     sim.advance(590)

@@ -36,7 +36,8 @@ def command(
 
     With no MACHINE, every machine is drained. Jobs that are stopped go back to the queue, and
     later start again from the beginning or their last checkpoint. MaxJobRetirementTime is 0 unless
-    you set it, so use --peaceful if no work should be lost.
+    you set it, so use --peaceful if no work should be lost. A machine that has other servers too
+    goes on running their jobs.
 
     \b
     Examples:

@@ -148,6 +148,9 @@ class Intake:
             return limit
         except KunturError as error:
             return error
+        except Exception as error:  # no job's ad may cost the others their link
+            self._custody.outbox.notices.append((True, f"job {claim.terms.attempt.job}: {error!r}"))
+            return KunturError(f"its ad made the worker fail, with {error!r}")
         return None
 
     def _begin(self, claim: Claim) -> None:
@@ -173,7 +176,10 @@ class Intake:
 def job_ad(peer: Peer, message: link.Offer | link.Describe) -> ClassAd:
     if (cluster := peer.clusters.get(message.attempt.cluster)) is None:
         raise link.Breach(f"it spoke of job {message.attempt.job} without its cluster's ad")
-    return ClassAd.from_wire(message.ad, base=cluster)
+    job = ClassAd.from_wire(message.ad, base=cluster)
+    if "ClusterId" not in job or "ProcId" not in job:
+        raise link.Breach(f"the ad of job {message.attempt.job} does not say which job it is")
+    return job
 
 
 def _expressions(job: ClassAd) -> set[Expr]:

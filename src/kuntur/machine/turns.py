@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from kuntur.machine.ledger import Ledger
 from kuntur.machine.peers import Peer
-from kuntur.model.slots import Resources
+from kuntur.model.slots import Resources, amounts
 
 _SECONDS_TO_USE = 3.0  # for a server to take room that is all there
 _SECONDS_TO_GATHER = 600.0  # doubled each time that it was not enough
@@ -30,6 +30,7 @@ class Turns:
         self._wants: dict[str, dict[Peer, Resources]] = {}  # by slot id
         self._turns: dict[str, _Turn] = {}
         self._given = 0
+        self._cores: Counter[str] = Counter()  # by server, at the last review
         # These three by slot and server, and cleared when that server starts a job there.
         self._suspended: dict[tuple[str, Peer], float] = {}  # until then
         self._wasted: Counter[tuple[str, Peer]] = Counter()
@@ -65,7 +66,7 @@ class Turns:
         return {slot: kept for slot in self._turns if (kept := self._kept(peer, slot))}
 
     def review(self, boot: float) -> None:
-        cores = self._ledger.cores() if self._wants else Counter()
+        cores = self._cores = self._ledger.cores() if self._wants else Counter()
         for slot, wants in self._wants.items():
             if not self._ledger.has_slot(slot):
                 self._turns.pop(slot, None)
@@ -121,7 +122,13 @@ class Turns:
         if turn is None or turn.peer is peer or not self._ledger.has_slot(slot):
             return {}
         free, want = self._ledger.free(slot), self._wants[slot][turn.peer]
-        return {name: n for name in want if (n := min(want[name], free.get(name, 0))) > 0}
+        jobs = 1
+        if turn.ready_since is not None:  # then as many as fit, up to drawing level with this peer
+            behind = self._cores[peer.key] - self._cores[turn.peer.key]
+            level = (free.get("Cpus", 0) + behind) // 2 // max(want.get("Cpus", 1), 1)
+            fitting = (free.get(name, 0) // n for name, n in amounts(want).items() if n)
+            jobs = max(min([level, *fitting]), 1)
+        return {name: n for name in want if (n := min(jobs * want[name], free.get(name, 0))) > 0}
 
 
 def _covers(room: Resources, want: Resources) -> bool:

@@ -8,11 +8,12 @@ never to have begun, as one that lost a race, is withdrawn: it leaves no ticket,
 attempt has its number.
 """
 
+import contextlib
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from kuntur.classad import ClassAd
+from kuntur.classad import ClassAd, EvaluationLimit
 from kuntur.errors import KunturError
 from kuntur.formats.match_macros import expand_match_macros, has_match_macros
 from kuntur.model.events import TransferStage
@@ -156,9 +157,9 @@ class Attempts:
             if job.attempt_id() not in lapsed_ids:
                 self.leases.regained(job, attempt)
         for attempt_id in held:  # a queue from a backup has not counted that far
-            job = self._queue.find(attempt_id.job)
-            if job and job.attempt is None and 0 < attempt_id.number - job.attempts < 10_000:
-                job.attempts = attempt_id.number
+            idle = self._queue.find(attempt_id.job)
+            if idle and idle.attempt is None and 0 < attempt_id.number - idle.attempts < 10_000:
+                idle.attempts = attempt_id.number
         return missing
 
     def repeat_orders(self, worker: Worker, missing: set[Job]) -> None:
@@ -301,7 +302,8 @@ class Attempts:
             if "Cpus" in attempt.granted and slot:
                 dynamic = with_room(slot.ad, attempt.granted)
                 dynamic["Name"] = name
-                accounting.note_machine(job.ad, dynamic, self._queue.now)
+                with contextlib.suppress(EvaluationLimit):
+                    accounting.note_machine(job.ad, dynamic, self._queue.now)
         else:
             accounting.note_slot(job.ad, name, attempt.granted)
         self._log_match("accepted", job, name, attempt.granted)

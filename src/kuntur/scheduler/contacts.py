@@ -24,6 +24,10 @@ class StaleLink(link.Breach):
     """Its hello was delayed until after that of a later link, so what it says is out of date."""
 
 
+class Twin(StaleLink):
+    """Another machine is in touch under the same key, and they would take each other's jobs."""
+
+
 class Contacts:
     def __init__(
         self,
@@ -56,9 +60,15 @@ class Contacts:
         name = hello.name if is_local else self._names.name_for(hello.key, hello.name)
         if origin.number < self._latest.get(name, 0):
             raise StaleLink(f"{name} has opened another link since")
-        self._latest[name] = origin.number
         if earlier := self._roster.workers.get(name):
+            is_alive = earlier.silent_ticks <= earlier.renews_in + 1
+            if is_alive and not is_local and earlier.boot != hello.boot:
+                raise Twin(
+                    f"{name} is connected from another machine. If this one is a copy of it, "
+                    "delete run/worker.key in the worker's home, and restart the worker."
+                )
             self.disconnect(earlier)
+        self._latest[name] = origin.number
         worker = Worker(name, origin.address or hello.address, is_local=is_local, boot=hello.boot)
         self._leases.heard_from(name)
         held = hello.attempts.get(self._identity.pool, [])

@@ -147,7 +147,7 @@ class Scheduler:
     def cannot_log(self, job_id: JobId, reason: str) -> None:
         """Scripts wait on the event log, so a job whose log cannot be written should not start."""
         job = self.queue.find(job_id)
-        if job is not None and job.phase is Phase.IDLE:
+        if job is not None and job.phase in (Phase.IDLE, Phase.STARTING):
             self.lifecycle.hold(
                 job, Cause(Who.SETUP, reason, Blame.JOB, HoldCode.UnableToInitUserLog)
             )

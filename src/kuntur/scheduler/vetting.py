@@ -20,6 +20,7 @@ from kuntur.scheduler.slot_ads import slot_id
 
 _LONGEST_TEXT = 20_000
 _MOST_VALUES = 100
+_MOST_CORES = 100_000
 _MOST_ATTRIBUTES = 5000
 _MOST_EXPRESSION_TEXT = 500_000
 _STEPS_PER_SLOT = 500
@@ -65,6 +66,10 @@ def _check_shape(advert: link.SlotAdvert, *, is_local: bool) -> None:
     whole = {key.partition(":")[0] for key in advert.capacity}
     if not needed | whole <= advert.capacity.keys():
         raise Breach(f"{slot} does not say how much it has of each resource")
+    if advert.capacity.get("Cpus", 0) > _MOST_CORES and not is_local:
+        raise Breach(f"{slot} has more than {_MOST_CORES:,} cores")
+    if advert.closed is not None:
+        sound_cause(advert.closed)
     if len(advert.ad) > _MOST_ATTRIBUTES or len(amounts(advert.capacity)) > _MOST_VALUES:
         raise Breach(f"{slot} has too many attributes or resources")
 

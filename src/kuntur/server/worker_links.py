@@ -21,7 +21,7 @@ from kuntur.model.rights import Right
 from kuntur.protocol import absence, api, link
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 from kuntur.protocol.tailing import ReadOutput
-from kuntur.scheduler.contacts import StaleLink
+from kuntur.scheduler.contacts import StaleLink, Twin
 from kuntur.scheduler.roster import Origin, Worker
 from kuntur.scheduler.slot_listing import list_absent
 from kuntur.scheduler.vetting import sound_text
@@ -58,6 +58,7 @@ class _Link:
         self.worker: Worker | None = None
         self.questions: dict[int, asyncio.Future[link.Peeked | link.Reconfigured | None]] = {}
         self.has_overflowed = False
+        self.busy = 0.0  # the seconds that it has taken since it last gave way
         self._transport = request.transport
         self._unsent: deque[bytes] = deque()
         self._unsent_bytes = 0
@@ -192,18 +193,18 @@ class WorkerLinks(Part):
         sender = asyncio.create_task(connection.keep_sending())
         try:
             await self._converse(connection)
-        except (TimeoutError, StaleLink, ConnectionError):
+        except (TimeoutError, ConnectionError):
             connection.cut()
         except (MalformedMessage, link.Breach) as error:
             sender.cancel()
-            await self._dismiss(connection, str(error)[:1000])
+            if isinstance(error, Twin) or not isinstance(error, StaleLink):
+                await self._dismiss(connection, str(error)[:1000])
         finally:
             sender.cancel()
         return socket
 
     async def _converse(self, connection: _Link) -> None:
         coordinator, socket = self._coordinator, connection.socket
-        busy = 0.0
         try:
             while True:
                 frame = await socket.receive(None if connection.worker else _HELLO_SECONDS)
@@ -215,13 +216,7 @@ class WorkerLinks(Part):
                     raise link.Breach("it sent text, not a frame of the link")
                 if frame.type is not WSMsgType.BINARY:
                     return
-                began = time.perf_counter()
-                self._take(connection, frame.data)
-                coordinator.wake()
-                # However much it says, it gets half of the server's time at most.
-                if (busy := busy + time.perf_counter() - began) > SLICE_SECONDS:
-                    await asyncio.sleep(0 if connection.origin.address is None else busy)
-                    busy = 0.0
+                await self._take(connection, frame.data)
         finally:
             for request in connection.questions:
                 connection.answer(request, None)
@@ -232,19 +227,33 @@ class WorkerLinks(Part):
                 coordinator.scheduler.disconnect(worker)
                 coordinator.wake()
 
-    def _take(self, connection: _Link, frame: bytes) -> None:
+    async def _take(self, connection: _Link, frame: bytes) -> None:
+        """However much a worker says, it gets half of the server's time at most."""
+        since = time.perf_counter()
         if connection.worker is None:
             self._check_version(connection, frame)
         messages = _decode(frame)
         logs.trace("from the worker", messages)
+        if not messages:
+            raise link.Breach("it sent an empty frame")
+        for message in messages:
+            self._hear(connection, message)
+            connection.busy += time.perf_counter() - since
+            if connection.busy > SLICE_SECONDS:
+                self._coordinator.wake()
+                await asyncio.sleep(0 if connection.origin.address is None else connection.busy)
+                connection.busy = 0.0
+            since = time.perf_counter()
+        self._coordinator.wake()
+
+    def _hear(self, connection: _Link, message: link.FromWorker) -> None:
         try:
-            for message in messages:
-                if connection.worker is None:
-                    self._greet(connection, message)
-                elif isinstance(message, link.Reconfigured | link.Peeked):
-                    connection.answer(message.request, message)
-                else:
-                    self._coordinator.scheduler.receive(connection.worker, message)
+            if connection.worker is None:
+                self._greet(connection, message)
+            elif isinstance(message, link.Reconfigured | link.Peeked):
+                connection.answer(message.request, message)
+            else:
+                self._coordinator.scheduler.receive(connection.worker, message)
         except link.Breach:
             raise
         except Exception as error:

@@ -18,12 +18,12 @@ _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 def badge_of(home: Home, name: str) -> Badge:
-    """The name is part of the secret, so copies of one disk image are not taken for one worker."""
+    """The name and the place are part of the secret, so that a copy of a home is a new worker."""
     path = home.run / "worker.key"
     if not (path.exists() and (secret := path.read_text(errors="replace").strip())):
         replace_file(path, secret := secrets.token_hex(32), 0o600)
     boot = _BOOT_ID.read_text()[:13] if _BOOT_ID.exists() else ""
-    return Badge(name, f"{secret}/{name}", boot)
+    return Badge(name, ascii((secret, name, str(home.path.resolve()))), boot)
 
 
 def drains_of(home: Home) -> dict[str, link.Drain]:

@@ -23,7 +23,7 @@ from kuntur.worker.connecting import Unwelcome
 from kuntur.worker.transfers import Door
 
 _PAUSE_AFTER_A_FAULT = 5.0
-_UNREACHABLE = "unreachable"
+_SOUND_SECONDS = 60.0
 _QUIET_SECONDS = 5.0  # an outage that is shorter is a restart, and not worth a word
 
 _decode = Decoder[list[link.ToWorker]](list[link.ToWorker])
@@ -53,7 +53,8 @@ class ServerLink:
         self._outgoing: asyncio.Queue[list[link.FromWorker]] | None = None
         self._reading: asyncio.Task[None] | None = None
         self._pass = ""
-        self._said: str | None = None  # of the present trouble
+        self._is_missed = False  # has it said that it cannot reach the server?
+        self._complaint: str | None = None  # the latest
 
     def door(self) -> Door:
         return Door(self.server, {link.PASS_HEADER: self._pass})
@@ -78,7 +79,7 @@ class ServerLink:
             try:
                 await self._visit()
             except Unwelcome as refusal:
-                self.refusal = refusal
+                self.refusal, self._is_missed = refusal, True
                 if not self._host.turned_away():
                     self._complain(" ".join(str(refusal).split("\n")))
             except (MalformedMessage, KunturError) as error:
@@ -101,6 +102,7 @@ class ServerLink:
         outgoing.put_nowait([self._host.machine().hello(self.key)])
         sending = asyncio.create_task(_keep_sending(outgoing, socket))
         reading = self._reading = asyncio.create_task(self._read(socket))
+        began = time.monotonic()
         try:
             await asyncio.wait([reading])
             if not reading.cancelled():
@@ -109,6 +111,8 @@ class ServerLink:
             sending.cancel()
             reading.cancel()
             self._outgoing = self._reading = None
+            if time.monotonic() > began + _SOUND_SECONDS:
+                self._complaint = None
             self._host.machine().server_lost(self.key)
             if self.lost_at is None:
                 self.lost_at = time.monotonic()
@@ -131,15 +135,15 @@ class ServerLink:
                     self._welcomed(message)
                 else:
                     self._host.obey(self, message)
+            if not self._is_local:
+                await asyncio.sleep(0)  # however much it says, the others are heard too
 
     def _welcomed(self, welcome: link.Welcome) -> None:
         self._pass = welcome.transfer_pass
         logging.info("connected to the server of pool %s, epoch %d", welcome.pool, welcome.epoch)
-        if not self._is_local and (not self.has_joined or self._said == _UNREACHABLE):
+        if not self._is_local and (not self.has_joined or self._is_missed):
             self._host.announce(f"Joined the pool at {self.server.name} as {welcome.name}.")
-        self.lost_at, self.has_joined = None, True
-        if self._said == _UNREACHABLE:
-            self._said = None
+        self.lost_at, self.has_joined, self._is_missed = None, True, False
 
     def _pause(self) -> float:
         lost_for = time.monotonic() - (self.lost_at or 0)
@@ -149,16 +153,17 @@ class ServerLink:
 
     def _note_outage(self, error: Exception) -> None:
         is_brief = self.has_joined and time.monotonic() < (self.lost_at or 0) + _QUIET_SECONDS
-        if not (self._is_local or is_brief or self._said == _UNREACHABLE):
-            self._said = _UNREACHABLE
+        if not (self._is_local or is_brief or self._is_missed):
+            self._is_missed = True
             self._host.announce(
                 f"Cannot reach the server at {self.server.name}: {_in_words(error)}. "
                 "The worker keeps trying."
             )
 
     def _complain(self, problem: str) -> None:
-        if self._said != problem:
-            self._said = problem
+        """Once, unless it comes again after a link that was sound for a while."""
+        if self._complaint != problem:
+            self._complaint = problem
             logging.warning("%s", problem[:2000])
 
 

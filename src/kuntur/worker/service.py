@@ -39,6 +39,7 @@ from kuntur.worker.vitals import read_vitals
 
 _DISK_CHECK_SECONDS = 60
 _COMPANION_WAITS_SECONDS = 10
+_PARTING_SECONDS = 2
 
 _decode_from_starter = Decoder[starter.FromStarter](starter.FromStarter)
 
@@ -94,13 +95,20 @@ class _Worker:
         if self._state.shutting_down and self._post.duty is Duty.PERSONAL:
             memory.keep_drains(self._home, {})
         if self._to_starter is not None:
-            if self._takes_starter_along and self._state.is_empty():
-                self._tell_starter([starter.Quit()])
-            self._to_starter.close()
-            with contextlib.suppress(OSError, TimeoutError):
-                await asyncio.wait_for(self._to_starter.wait_closed(), 1)
+            await self._leave_starter(self._to_starter)
         if self._failure is not None:
             raise self._failure
+
+    async def _leave_starter(self, writer: asyncio.StreamWriter) -> None:
+        is_quitting = self._takes_starter_along and self._state.is_empty()
+        if is_quitting:
+            self._tell_starter([starter.Quit()])
+        writer.close()
+        with contextlib.suppress(OSError):
+            async with asyncio.timeout(_PARTING_SECONDS):
+                await writer.wait_closed()
+                while is_quitting and self._home.pid("starter"):  # or the next would count on it
+                    await asyncio.sleep(0.01)
 
     def machine(self) -> Machine:
         """The machine, with its clocks set. What it then decides is carried out soon after."""
@@ -249,7 +257,7 @@ class _Worker:
             machine.poll(read_vitals())
 
     async def _keep_starter(self) -> None:
-        while True:
+        while not self._done.done():
             reader, writer = await dial_starter(self._home)
             try:
                 async for line in reader:

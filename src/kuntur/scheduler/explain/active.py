@@ -94,8 +94,8 @@ def out_of_contact(found: Diagnosis, attempt: Attempt, now: float = 0) -> Diagno
     since, left = words.duration(now - attempt.lost_at), words.duration(attempt.given_up_at - now)
     cause = f"It is out of contact: nothing has been heard from {attempt.worker} for {since}."
     lease = (
-        f"Its lease of {words.duration(attempt.lease)} ends in {left}. Until then it may go on "
-        "running; after that it has been killed, and is tried again."
+        f"Its lease ends in {left} ({words.duration(attempt.lease)} and a margin). Until then it "
+        "may go on running. By then it has been killed, and so can be tried again."
     )
     evidence = [Finding(lease), Finding(f"The last that was heard: {in_sentence(found.cause)}")]
     if attempt.is_remote or attempt.worker.startswith(COMPANION_PREFIX):

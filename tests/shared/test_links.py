@@ -1,0 +1,182 @@
+"""Workers and servers as real processes: names, restarts, signals, clocks and bad peers."""
+
+import asyncio
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import aiohttp
+import pytest
+from pool.probes import logged, milestones
+from support.pools import until
+from support.shared_pools import shared_pool
+
+from kuntur.host.remote import endpoint_of
+from kuntur.protocol import link
+from kuntur.protocol.codec import Decoder, encode
+from kuntur.worker.connecting import open_link
+
+JOB = "executable = /bin/sleep\narguments = {}\nshould_transfer_files = yes\nlog = {}\n"
+
+
+@pytest.fixture(scope="module")
+def _pool(open_folder):
+    with shared_pool(open_folder) as pool:
+        yield pool
+
+
+@pytest.fixture
+def pool(_pool, folder):
+    yield _pool
+    _pool.api.act("remove", constraint="true", force=True)
+    for worker in _pool.workers:
+        worker.close()
+
+
+def start_sleeper(pool, log="log", more=""):
+    job = pool.submit(JOB.format(600, log) + f"{more}\nqueue")
+    until(lambda: pool.ad(job)["JobStatus"] == 2, "the job to start")
+    return job
+
+
+def wait_for_events(log, *numbers):
+    until(lambda: milestones(logged(log)[0]) == list(numbers), f"the events {numbers}")
+
+
+def names(pool):
+    return sorted(slot["Name"] for slot in pool.api.slots() if slot["SlotType"] != "Dynamic")
+
+
+def test_a_job_outlives_an_upgrade_of_its_worker_and_the_death_of_its_server(pool):
+    worker = pool.add_worker(name="upgraded")
+    job = start_sleeper(pool)
+    assert f"Joined the pool at {pool.address} as upgraded." in worker.output.read_text()
+    assert pool.api.slots()[0]["MyAddress"] == "<127.0.0.1:0>"
+    pool.run("kuntur", "drain", "upgraded", "--peaceful")
+
+    worker.stop(signal.SIGUSR2)
+    wait_for_events("log", 0, 1, 22)
+    assert worker.process.returncode == 0
+    assert "upgraded has been out of contact for" in pool.run("kuntur", "status").stdout
+    assert "Its lease ends in 4" in pool.run("kuntur", "why", job).stdout
+
+    worker.start()
+    wait_for_events("log", 0, 1, 22, 23)
+    pool.server.kill()
+    pool.start_server()
+    wait_for_events("log", 0, 1, 22, 23, 22, 23)
+    assert (pool.ad(job)["NumJobStarts"], pool.ad(job)["NumJobReconnects"]) == (1, 2)
+    assert pool.api.slots()[0]["State"] == "Drained"
+
+    worker.stop(signal.SIGTERM)
+    wait_for_events("log", 0, 1, 22, 23, 22, 23, 4)
+    until(lambda: worker.home.pid("starter") is None, "the starter to go too")
+    assert pool.complaints() == []
+
+
+def test_two_servers_share_a_worker_and_one_that_dies_takes_nothing_along(pool, new_shared_pool):
+    other = new_shared_pool()
+    tokens = [pool.join_token(), other.join_token()]
+    worker = pool.add_worker("NUM_CPUS=2", name="both", tokens=tokens)
+    other.wait_for(worker)
+    long = start_sleeper(pool)
+    until(lambda: other.api.slots()[0].get("OtherServersCpus") == 1, "the other to hear of it")
+    assert "Their jobs hold 1 core" in other.run("kuntur", "status").stdout
+
+    batches = [
+        (each, each.submit(JOB.format(0, f"log{n}") + "queue 10"))
+        for n, each in enumerate((pool, other))
+    ]
+    for each, batch in batches:
+        assert each.api.wait(batch, timeout=60).succeeded == 10
+        assert {ad["NumShadowStarts"] for ad in each.api.history(batch)} == {1}
+    matches = (other.home.path / "log/match.log").read_text()
+    assert matches.count(" accepted job ") == 10
+    assert matches.count(" offered job ") == 10 + matches.count(" outbid job ")
+
+    other.server.kill()
+    assert pool.finish(pool.submit(JOB.format(0, "last") + "queue"))["ExitCode"] == 0
+    assert pool.ad(long)["JobStatus"] == 2
+    assert milestones(logged("log")[0]) == [0, 1]
+
+
+def test_workers_of_one_host_get_names_of_their_own_and_reconfigure_apart(pool):
+    token = pool.join_token()
+    first, second = (
+        pool.new_worker("FULL_HOSTNAME=node", name=name, tokens=[token]) for name in "ab"
+    )
+    for count, worker in enumerate((first, second), 1):
+        worker.start()
+        until(lambda count=count: len(names(pool)) == count, "the worker to join")
+    assert names(pool) == ["slot1@node", "slot1@node_2"]
+
+    first.configure("NUM_CPUS=3")
+    second.configure("NUM_CPUS=many")
+    outcome = pool.run("kuntur", "reconfig", check=False)
+    assert "node_2: " in outcome.stderr
+    cores = {slot["Machine"]: slot["Cpus"] for slot in pool.api.slots()}
+    assert cores["node"] == 3
+
+
+def test_a_worker_whose_only_token_is_refused_says_so_and_exits(pool):
+    worker = pool.new_worker(name="refused", tokens=[pool.token("owner")])
+
+    worker.start()
+
+    assert worker.process.wait(60) == 1
+    said = worker.output.read_text()
+    assert "needs the right DAEMON" in said
+    assert "Traceback" not in said
+    until(lambda: worker.home.pid("starter") is None, "the starter to go too")
+
+
+@pytest.mark.skipif(not shutil.which("faketime"), reason="needs faketime")
+def test_a_workers_clock_that_is_an_hour_off_shows_in_no_date(pool):
+    began = int(time.time())
+    pool.add_worker(name="late", prefix=("faketime", "-f", "-1h"))
+
+    job = pool.submit(
+        JOB.format(0, "log") + "deferral_time = QDate + 1\ndeferral_window = 60\nqueue"
+    )
+    ad = pool.finish(job)
+
+    (slot,) = pool.api.slots()
+    dates = [
+        began,
+        ad["QDate"] + 1,
+        ad["JobCurrentStartExecutingDate"],
+        ad["ToE"]["When"],
+        ad["CompletionDate"],
+        time.time(),
+    ]
+    assert dates == sorted(dates)
+    assert began - 2 <= slot["EnteredCurrentState"] <= time.time()
+
+
+def say(pool, frame):
+    """What the server answers to this first frame, on a link with a worker's token."""
+
+    async def converse():
+        async with open_link(endpoint_of(pool.join_token())) as socket:
+            await socket.send_bytes(frame)
+            return [each.data async for each in socket if each.type is aiohttp.WSMsgType.BINARY]
+
+    decode = Decoder(list[link.ToWorker])
+    return [message for data in asyncio.run(converse()) for message in decode(data)]
+
+
+@pytest.mark.parametrize(
+    ("frame", "reason"),
+    [
+        (b'[{"type": "hello", "version": 999, "name": "new"}]', "Upgrade Kuntur on the server's"),
+        (b"\xff[", "decode"),
+        (encode([link.Renew(0, 1)]), "did not begin with a hello"),
+    ],
+)
+def test_a_worker_that_speaks_another_language_is_told_so(pool, frame, reason):
+    (dismissal,) = say(pool, frame)
+
+    assert reason in dismissal.reason
+    assert reason in Path(pool.home.path, "log/server.log").read_text()
+    assert pool.api.slots() == []
