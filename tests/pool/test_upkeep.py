@@ -86,7 +86,8 @@ def test_results_wait_while_nothing_can_be_stored_and_none_is_lost(cramped):
     for command in (["q"], ["history"], ["status"], ["why", held]):
         assert cramped.run("kuntur", *command).stdout
     cramped.kill("worker")
-    assert "slot1" in cramped.run("kuntur", "status").stdout, "a new worker is welcomed"
+    cramped.up()
+    until(cramped.api.slots, "a new worker to be welcomed", timeout=20)
     cramped.kill("server")
 
     ballast.unlink()

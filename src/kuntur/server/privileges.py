@@ -29,7 +29,7 @@ def give_up_root(daemon: Daemon, config: Config) -> Broker | None:
     spool, log = config[knobs.SPOOL], config[knobs.LOG]
     with _step(f"give {spool} to", account, "Set SPOOL to a new folder on a local disk."):
         handover.give_spool(spool, account)
-    with _step(f"give the logs in {log} to", account, "Move that away, or set LOG to a new folder."):
+    with _step(f"give the logs in {log} to", account, "Move them, or set LOG to a new folder."):
         names = logs.names_of("server.log", config[knobs.MAX_NUM_SCHEDD_LOG])
         handover.give_logs(log, [*names, *logs.names_of("match.log", 1)], account)
     broker = Broker()  # before the view changes, since users' paths must mean what they say
@@ -115,7 +115,7 @@ def _configuration(home: Path, config: Config) -> list[str]:
     shown = [str(home / CONFIG_FOLDER), *folders]
     files = [
         source
-        for source in (*config.sources, config.text("MAIL") or "")
+        for source in (*config.sources, config[knobs.MAIL], config[knobs.SENDMAIL])
         if not any(Path(source).is_relative_to(each) for each in shown)
     ]
     return [place for place in (*folders, *files) if os.path.isabs(place) and os.path.exists(place)]
