@@ -284,6 +284,7 @@ def test_limits_name_themselves_and_queue_nothing(shared, owner):
     Path("large").write_bytes(b"." * 9 * 2**20)
     for text, knob in [
         ("queue 6", "would exceed MAX_JOBS_PER_OWNER"),
+        ("queue 5000000", "would exceed MAX_JOBS_PER_OWNER"),
         ("transfer_input_files = large\nqueue", "MAX_SPOOL_MB_PER_USER"),
         (f"arguments = {'x' * 2**20}\nexecutable = /bin/true\nshell =\nqueue", "MAX_JOB_AD_KB"),
     ]:
@@ -413,6 +414,15 @@ def test_a_server_that_is_not_root_spools_for_its_machines_users(new_shared_pool
         finally:
             run.kill()
     assert (work / "out").read_text() == "text\n"
+
+
+def test_a_personal_pool_spools_on_request_even_a_stream(pool):
+    text = "shell = echo text\noutput = out\nstream_output = true\nqueue"
+    submission = pool.api.submit(text=text, spool=True)
+    assert finish(pool.api, submission).succeeded == 1
+    assert not Path("out").exists()
+    assert pool.api.fetch(submission).files == [os.path.abspath("out")]
+    assert Path("out").read_text() == "text\n"
 
 
 def test_a_full_disk_under_the_spool_is_said_and_passes(open_folder, new_shared_pool):

@@ -11,12 +11,12 @@ from pathlib import Path
 import click
 
 from kuntur.cli import interrupts, options, output, watching, words
+from kuntur.client.locating import locate
 from kuntur.client.pool import Pool, Submission, connect, submit_description
 from kuntur.errors import KunturError, SubmitError
 from kuntur.formats.config import load_config
 from kuntur.formats.submit import Description, SubmitText, read_submit
 from kuntur.formats.text import read_stream
-from kuntur.host.home import Home
 
 _MACRO_NAME = re.compile(r"\+?[A-Za-z_][\w.]*", re.ASCII)
 
@@ -112,7 +112,7 @@ def _read(file: str, definitions: Sequence[str]) -> Description:
         )
     macros = dict(map(_definition, definitions))
     cwd = Path.cwd()
-    config = load_config(Home().path)
+    config = load_config(locate().home.path)
     output.warn(config.warnings())
     source = _standard_input() if file == "-" else Path(file)
     return read_submit(source, config, cwd=cwd, environ=os.environ, macros=macros)

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 _JOBS_PER_LINE = 500
 _LINE_BYTES = 2**20
 _IN_MEMORY_BYTES = 16 * 2**20
+_JOBS_WORTH_ASKING = 1000  # whether there is room, before they are made
+_FACTORY = frozenset(["JobMaterializeLimit", "JobMaterializeMaxIdle"])
 _UPLOADS = 3  # a server that restarts forgets one
 
 
@@ -63,6 +65,8 @@ def send_jobs(
     # answer is lost must be repeatable without running the description's commands again.
     with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as body:
         for plan in description.clusters(reserve_cluster):
+            if plan.size > _JOBS_WORTH_ASKING and _FACTORY.isdisjoint(plan.ad):
+                transport.exchange("GET", f"/submissions/room?jobs={plan.size}", b"")
             if sent.spooled:
                 from kuntur.client.spooling import Cargo
 

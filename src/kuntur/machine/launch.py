@@ -36,7 +36,8 @@ def prepare(
         identity = settings.identities.choose(terms.server, terms.pool, job, slot.ad, slot.kind)
     terms.account = identity.account
     transfers = _transfers(job, slot, identity, settings)
-    in_sandbox = _streams_in_sandbox(job, may_reach_server=not is_shared) if transfers else {}
+    is_beside = not is_shared and job.get("IsSpooled") is not True
+    in_sandbox = _streams_in_sandbox(job, may_reach_server=is_beside) if transfers else {}
     _read_terms(terms, job, now)
     if transfers:
         plan.check_submit_side(job)

@@ -12,11 +12,11 @@ from pathlib import Path
 from kuntur.classad import ClassAd, unparse
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Given, Syntax, whole_number
 from kuntur.cli.condor.launch import Failure, complain
+from kuntur.client.locating import locate
 from kuntur.errors import KunturError, PoolError, SubmitError
 from kuntur.formats.config import load_config
 from kuntur.formats.submit import ClusterPlan, Description, SubmitText, read_submit, write_dry_run
 from kuntur.formats.text import read_stream
-from kuntur.host.home import Home
 
 SYNTAX = Syntax(
     "condor_submit",
@@ -112,7 +112,7 @@ class _Jobs:
                 self._factories.add(plan.id)
             if self._keep_ads:
                 self.ads += (ads := list(plan.procs))
-                yield ClusterPlan(plan.id, plan.ad, iter(ads))
+                yield ClusterPlan(plan.id, plan.ad, iter(ads), plan.size)
             else:
                 yield plan
 
@@ -136,7 +136,7 @@ def _read(files: list[str], macros: dict[str, str], arguments: Arguments) -> lis
         if given := arguments.last(flag):
             quoted = given.value if given.value.startswith('"') else unparse(given.value, old=True)
             append.append(f"MY.{attribute} = {quoted}")
-    config = load_config(Home().path)
+    config = load_config(locate().home.path)
     _warn(config.warnings())
     sources: list[Path | SubmitText] = list(map(_source, files))
     if not sources:
