@@ -16,8 +16,10 @@ COMMANDS = [
     "q",
     "why",
     "tail",
+    "fetch",
     "history",
     "status",
+    "users",
     "hold",
     "release",
     "rm",
@@ -27,6 +29,13 @@ COMMANDS = [
     "drain",
     "up",
     "down",
+    "server",
+    "worker",
+    "token",
+    "login",
+    "logout",
+    "reconfig",
+    "backup",
 ]
 
 

@@ -37,6 +37,9 @@ class Transfer:
         if job is None or job.attempt.worker != self._link.peer.name:
             self._answer("the attempt is gone" if is_fetch else None)
             return
+        if not is_fetch and job.attempt.started_at is None:  # it has overtaken the link
+            self._server.later(0.1, self._begin)
+            return
         stage = TransferStage.INPUT_STARTED if is_fetch else TransferStage.OUTPUT_STARTED
         attempts.note_transfer(attempt, stage)
         self._server.later(self._world.chance.uniform(0.01, 2), self._finish)

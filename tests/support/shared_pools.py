@@ -97,13 +97,13 @@ class SharedPool(PersonalPool):
 
     def start_server(self):
         self.server.start()
-        until(self._answers, "the server to answer")
+        until(self.answers, "the server to answer")
 
     def token(self, user, *options):
         return self.run("kuntur", "token", "create", user, *options).stdout.strip()
 
-    def join_token(self):
-        return self.run("kuntur", "token", "join").stdout.strip()
+    def join_token(self, *options):
+        return self.run("kuntur", "token", "join", *options).stdout.strip()
 
     def new_worker(self, *knobs, name=None, tokens=None, **options):
         """With a home and a name of its own, and so no file system in common. Not yet started."""
@@ -142,7 +142,7 @@ class SharedPool(PersonalPool):
     def complaints(self):
         return [line for each in (self.server, *self.workers) for line in each.complaints()]
 
-    def _answers(self):
+    def answers(self):
         self.server.check_alive()
         with contextlib.suppress(OSError, KunturError), self.home.dial("server"):
             return self.home.is_shared() and self.api.slots() is not None

@@ -49,5 +49,10 @@ def up(home: Home, settings: Sequence[str]) -> UpReport:
 
 def down(home: Home) -> list[Role]:
     """Stop the processes that are running, and name them. Running jobs go back to the queue."""
+    if (home.is_shared() or home.is_joined()) and not home.is_ours():
+        raise PoolError(
+            f"{home.path} is a shared pool's home, which only its administrator can stop",
+            remedy="To stop your own jobs, use `kuntur rm` or `kuntur hold`.",
+        )
     personal.stop(home.companion())
     return personal.stop(home)

@@ -43,7 +43,7 @@ def reconfigure(settings: Sequence[str]) -> Report:
                 remedy="Run this on its server's machine.",
             )
         _tell_server(transport, report := Report())
-    elif not _is_ours(transport.home) and not settings:  # an administrator, if the server agrees
+    elif not transport.home.is_ours() and not settings:  # an administrator, if the server agrees
         _tell_server(transport, report := Report())
     else:
         report = _save(transport.home, settings)
@@ -54,12 +54,8 @@ def reconfigure(settings: Sequence[str]) -> Report:
     return report
 
 
-def _is_ours(home: Home) -> bool:
-    return not home.run.exists() or home.run.stat().st_uid == os.geteuid()
-
-
 def _save(home: Home, settings: Sequence[str]) -> Report:
-    if not _is_ours(home):
+    if not home.is_ours():
         raise PoolError(
             f"the settings in {home.path} belong to the account that runs the pool",
             remedy="Run this as that account, which is usually root.",

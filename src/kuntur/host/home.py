@@ -45,6 +45,9 @@ class Home:
         """Is it the home of a `kuntur worker`?"""
         return os.path.exists(self.servers_file)
 
+    def is_ours(self) -> bool:
+        return not self.run.exists() or self.run.stat().st_uid == os.geteuid()
+
     def saved_address(self) -> str | None:
         return self.shared_marker.read_text().strip() if self.is_shared() else None
 

@@ -171,6 +171,8 @@ class _Server:
             async with asyncio.timeout(_PARTING_SECONDS):
                 await coordinator.committed()
                 await coordinator.logs.sync()
+                for part in self._parts:
+                    await part.finish()
         coordinator.store.close()
 
     def _note_use(self) -> None:
