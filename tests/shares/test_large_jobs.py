@@ -143,3 +143,17 @@ def test_a_job_that_the_machine_ranks_higher_passes_a_reservation(sim):
     (favoured,) = sim.submit(owner="owner")
 
     assert favoured in sim.running()
+
+
+def test_a_large_job_is_not_starved_by_another_server_s_small_ones(sim):
+    other = sim.add_server()
+    sim.add_worker(cpus=4, remote=True)
+    other.submit(each=stream(60))
+
+    (job,) = sim.submit(RequestCpus=4)
+
+    answer, text = sim.why_one(job)
+    assert answer.waits_for == "other_server"
+    assert "worker0 runs its jobs on 4 cores" in text
+    assert sim.seconds_until_start(job, 14)
+    other.store.close()

@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from kuntur.cli import options, output, progress, why_layout, words
-from kuntur.client.pool import connect
+from kuntur.client.pool import caller_in, connect
 from kuntur.protocol.why import Explanation
 
 
@@ -19,7 +19,7 @@ def command(ids: list[str], as_json: bool) -> None:
     """Say why jobs are waiting, held, or ended as they did.
 
     For one job (12.3) it gives the cause, the evidence, what to do, and a timeline of all its
-    attempts. For a cluster (12), or without an ID for the whole queue, it groups the jobs by
+    attempts. For a cluster (12), or without an ID for all your jobs, it groups the jobs by
     cause. A job may have left the queue.
 
     \b
@@ -28,13 +28,13 @@ def command(ids: list[str], as_json: bool) -> None:
       kuntur why 12
       kuntur why --json 12.3 | jq -r '.[0].cause'
     """
-    answers = connect().why(ids or None)
+    pool = connect()
+    answers = pool.why(ids or None)
     if as_json:
         print(json.dumps(msgspec.to_builtins(answers)))
     elif not answers:
-        output.say(
-            "The queue is empty. For a job that has left it, give an id from kuntur history."
-        )
+        empty = "You have no jobs in the queue" if caller_in(pool) else "The queue is empty"
+        output.say(f"{empty}. For a job that has left it, give an id from kuntur history.")
     elif len(answers) == answers[0].count == 1:
         why_layout.show_job(sys.stdout, answers[0])
     else:

@@ -8,6 +8,7 @@ import heapq
 import math
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakValueDictionary
 
 from kuntur.classad import ClassAd, unparse
 from kuntur.model.jobs import Universe
@@ -24,10 +25,11 @@ if TYPE_CHECKING:
 Entry = tuple[int, int, int, Job]  # minus the priority, cluster, proc
 _ClassEntry = tuple[float, Entry, int, "JobClass"]  # minus the favour, its first job
 Ranks = tuple[float, float]  # the machine's of the job, and the job's of the machine
-_Signature = tuple[tuple[str, str], ...]
+_Values = tuple[tuple[str, str], ...]
+_Signature = tuple[_Values, _Values]  # what fitting reads, and what says whose the jobs are
 
-_OF_SHARES = ("user", "accountinggroup", "niceuser", "concurrencylimits")
-_ALWAYS_READ = frozenset({"jobuniverse", *MATCH_ATTRIBUTES, *_OF_SHARES})
+_ALWAYS_READ = frozenset({"jobuniverse", "concurrencylimits", *MATCH_ATTRIBUTES})
+_OF_SUBMITTER = ("user", "accountinggroup", "niceuser")
 _KINDS = {
     Universe.VANILLA: SlotKind.PARTITIONABLE,
     Universe.LOCAL: SlotKind.LOCAL,
@@ -48,15 +50,19 @@ class Verdict(NamedTuple):
     holds_for_any_room: bool = False
 
 
+class Verdicts(dict[Slot, Verdict]):
+    """One for all the classes that differ only in their submitter."""
+
+
 class JobClass:
     submitter: Submitter
 
-    def __init__(self, signature: _Signature, kind: SlotKind | None) -> None:
+    def __init__(self, signature: _Signature, kind: SlotKind | None, verdicts: Verdicts) -> None:
         self.signature = signature
         self.kind = kind  # None for a universe that no slot runs
         self.size = 0
         self.claim = ""  # its AccountingGroup
-        self.verdicts: dict[Slot, Verdict] = {}
+        self.verdicts = verdicts
         self.favour = math.inf  # the highest Rank that a machine gives it, once that is known
         self.least: tuple[int, int] | None = None  # the cores and memory that it needs anywhere
         self.obstacle: tuple[str | None] | None = None  # once the matchmaker has looked for one
@@ -102,6 +108,7 @@ class IdleJobs:
         self._latest_choice: tuple[object, list[_ClassEntry], float] = None, [], 0
         self._significant = _ALWAYS_READ
         self._of_cluster: dict[Cluster, tuple[set[str], _Signature] | None] = {}
+        self._verdicts: WeakValueDictionary[_Values, Verdicts] = WeakValueDictionary()
         self._serial = 0
 
     def add(self, job: Job, priority: int) -> None:
@@ -109,7 +116,8 @@ class IdleJobs:
         job_class = self.classes.get(signature)
         is_new = job_class is None
         if job_class is None:
-            job_class = self.classes[signature] = JobClass(signature, kind_of(job.ad))
+            verdicts = self._verdicts.setdefault(signature[0], Verdicts())
+            job_class = self.classes[signature] = JobClass(signature, kind_of(job.ad), verdicts)
             self._enrol(job_class, job)
             self.arrivals += 1
             job_class.waiting_since = self.vacancies
@@ -208,11 +216,15 @@ class IdleJobs:
         if shared and shared[0].isdisjoint([name.lower() for name, _ in job.ad.own_items()]):
             return shared[1]
         own = self._describe(job.ad)
-        return own[1] if own else (("", str(job.id)),)
+        return own[1] if own else ((("", str(job.id)),), ())
 
     def _describe(self, ad: ClassAd) -> tuple[set[str], _Signature] | None:
         """The names that matching reads, and their values; None if it may read any."""
-        found = reads(ad, names=self._significant)
-        if found.dynamic:
+        fitting, whose = reads(ad, names=self._significant), reads(ad, names=_OF_SUBMITTER)
+        if fitting.dynamic or whose.dynamic:
             return None
-        return found.my, tuple((name, unparse(ad[name])) for name in sorted(found.my) if name in ad)
+        return fitting.my | whose.my, (_values(ad, fitting.my), _values(ad, whose.my))
+
+
+def _values(ad: ClassAd, names: set[str]) -> _Values:
+    return tuple((name, unparse(ad[name])) for name in sorted(names) if name in ad)

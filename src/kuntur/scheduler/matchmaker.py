@@ -94,7 +94,8 @@ class Matchmaker:
             job_class.obstacle = None
             present = self.roster.slots[job_class.kind] if job_class.kind else {}
             if len(job_class.verdicts) > 2 * len(present):
-                job_class.verdicts = {s: v for s, v in job_class.verdicts.items() if s in present}
+                for gone in job_class.verdicts.keys() - present:
+                    del job_class.verdicts[gone]
             if job_class.entry is None or job_class.favour < math.inf:
                 job_class.favour = math.inf
                 self._idle.put_in_line(job_class)
@@ -129,7 +130,9 @@ class Matchmaker:
                 continue
             job_class = self._idle.take_from_line(lane, self.shares.turn, self.shares.version)
             if job_class is None:
-                self._swept_at = self._idle.arrivals if lane.is_vanilla else self._swept_at
+                if lane.is_vanilla:
+                    self._swept_at = self._idle.arrivals
+                    self._vacancies.note_sweep(self._waiting_for_room, now)
                 continue
             if ranked and job_class.favour == math.inf:
                 job_class.favour = self._highest_rank(job_class, now)
@@ -190,8 +193,10 @@ class Matchmaker:
         best: tuple[Ranks, Match, Needs] | None = None
         missed: list[Missed] = []
         lacking: dict[Cap, Needs] = {}
-        reads_clock = False
+        reads_clock, is_vanilla = False, lane.is_vanilla
         for slot in self._vacancies.worth_trying(job_class, lane):
+            if is_vanilla and self._vacancies.is_too_full(slot, job_class, now):
+                continue
             answer, rank, reusable = when_empty = verdict(job_class, slot, now)
             room = reservations.room_for(job_class, slot, rank[0])
             if isinstance(answer, Demand) and not reusable:

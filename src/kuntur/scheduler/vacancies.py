@@ -9,6 +9,8 @@ from kuntur.scheduler.classes import IdleJobs, JobClass
 from kuntur.scheduler.references import reads
 from kuntur.scheduler.roster import Roster, Slot, Worker
 
+_MISSES_BEFORE_RECOUNT = 32
+
 
 class Vacancy(NamedTuple):
     number: int
@@ -22,7 +24,8 @@ class Vacancies:
         self._idle = idle
         self._with_room = roster.with_room
         self._anywhere_at = 0
-        self._least = (2**63, 2**63)  # cores and memory, of any class that found no room
+        self._least: dict[int, int] = {}  # by cores, the least memory of a class that found no room
+        self._misses = 0
 
     def note(self, worker: Worker) -> None:
         self._idle.vacancies += 1
@@ -35,14 +38,33 @@ class Vacancies:
     def note_anywhere(self) -> None:
         self._idle.vacancies += 1
         self._anywhere_at, self._promising = self._idle.vacancies, {}
-        self._least = (2**63, 2**63)
+        self._least = {}
         present = self._with_room[SlotKind.PARTITIONABLE]
         self.latest = {slot: each for slot, each in self.latest.items() if slot in present}
 
     def found_none(self, job_class: JobClass, now: float) -> None:
         job_class.found_no_room_at = self._idle.vacancies
+        self._misses += 1
+        self._note_needs(job_class, now)
+
+    def note_sweep(self, waiting: Iterable[JobClass], now: float) -> None:
+        """Every class has been tried, and these found no room."""
+        self._promising.clear()
+        if self._misses >= _MISSES_BEFORE_RECOUNT:  # so the needs of those that left are forgotten
+            self._least, self._misses = {}, 0
+            for job_class in waiting:
+                if job_class.size:
+                    self._note_needs(job_class, now)
+
+    def is_too_full(self, slot: Slot, job_class: JobClass, now: float) -> bool:
+        """Can it be passed over unjudged? Not if room appeared there, which it might reserve."""
         cores, memory = least_of(job_class, now)
-        self._least = min(self._least[0], cores), min(self._least[1], memory)
+        free, capacity = slot.free, slot.capacity
+        if cores <= free["Cpus"] and memory <= free["Memory"]:
+            return False
+        vacancy = self.latest.get(slot)
+        is_news = vacancy is not None and vacancy.number > job_class.waiting_since
+        return not is_news and cores <= capacity["Cpus"] and memory <= capacity["Memory"]
 
     def worth_trying(self, job_class: JobClass, lane: SlotKind) -> Iterable[Slot]:
         since = job_class.found_no_room_at
@@ -52,13 +74,17 @@ class Vacancies:
 
     def could_take_any(self) -> bool:
         """Is there room for even the smallest of the classes that have found none before?"""
-        cores, memory = self._least
         while self._promising:
             slot = next(reversed(self._promising))
-            if slot.has_room() and slot.free["Cpus"] >= cores and slot.free["Memory"] >= memory:
+            cores, memory = slot.free["Cpus"], slot.free["Memory"]
+            if any(c <= cores and m <= memory for c, m in self._least.items()) and slot.has_room():
                 return True
             del self._promising[slot]
         return False
+
+    def _note_needs(self, job_class: JobClass, now: float) -> None:
+        cores, memory = least_of(job_class, now)
+        self._least[cores] = min(memory, self._least.get(cores, memory))
 
     def _since(self, count: int) -> Iterator[Slot]:
         present = self._with_room[SlotKind.PARTITIONABLE]

@@ -33,7 +33,9 @@ def verdict(job_class: JobClass, slot: Slot, now: float) -> Verdict:
         reusable = isinstance(answer, Demand) and holds_for_any_room(
             job.ad, slot.ad, slot.capacity, answer
         )
-        found = job_class.verdicts[slot] = Verdict(answer, rank, reusable)
+        found = Verdict(answer, rank, reusable)
+        if not (isinstance(answer, Misfit) and answer.too_costly):  # which is one cluster's affair
+            job_class.verdicts[slot] = found
     return found
 
 

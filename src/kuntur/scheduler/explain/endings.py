@@ -73,6 +73,17 @@ def failure_remedies(job: Job, status: Exit, now: float) -> list[Remedy]:
 
 
 def removed(job: Job, tickets: Sequence[Ticket], now: float) -> Diagnosis:
+    found, attempt = _removal(job, tickets, now), job.attempt
+    if attempt is None or attempt.lost_at is None:
+        return found
+    text = (
+        f"It stays in the queue until {attempt.worker}, which is out of contact, has stopped it, "
+        f"or else its lease ends, in {words.duration(attempt.given_up_at - now)}."
+    )
+    return found._replace(evidence=[Finding(text), *found.evidence])
+
+
+def _removal(job: Job, tickets: Sequence[Ticket], now: float) -> Diagnosis:
     reason = job.text("RemoveReason", now) or "no reason was given"
     cause = last_cause(job, "removed") or Cause(Who.USER, reason)
     by_policy = cause.who is Who.POLICY

@@ -219,10 +219,10 @@ class _Sorter:
             return (code, subcode, pattern(reason), more), reason
         if state == "removed":
             reason = job.text("RemoveReason", now)
-            return pattern(reason), reason
+            return (pattern(reason), bool(attempt and attempt.lost_at)), reason
         if attempt is None:
             return (endings.exit_of(job, now) if state == "failed" else None), None
-        is_heard = attempt.worker in self._scheduler.roster.workers
+        is_heard = attempt.lost_at is None
         if state == "starting":
             return (is_heard, attempt.transfer_stage, pattern(attempt.step)), job.id
         changed_by = attempt.moments[-1].cause.who if attempt.moments else None
@@ -270,8 +270,7 @@ class _Sorter:
             found = active.suspended(attempt)
         else:
             found = (active.starting if state == "starting" else active.running)(job, attempt, now)
-        is_heard = attempt.worker in self._scheduler.roster.workers
-        return found if is_heard else active.out_of_contact(found, attempt)
+        return active.out_of_contact(found, attempt, now)
 
     def _fetching(self, job: Job) -> list[Remedy]:
         if not job.attempts or job.integer("StageOutFinish", 0, self._queue.now):

@@ -72,9 +72,11 @@ class Wording:
             text = "Install a runtime for this kind of image, then have its machine look again:"
             remedies.append(Remedy(text, ["kuntur reconfig"]))
         if any(_URL_SCHEME.search(each.text) for each in obstacles):
-            remedies.append(
-                Remedy("Name a local copy instead of the URL, or let the program move the file.")
+            text = (
+                "Bring a plugin for it with `transfer_plugins`, have one added to "
+                "FILETRANSFER_PLUGINS, or name a local copy instead of the URL."
             )
+            remedies.append(Remedy(text))
         return remedies
 
     def _reason(self, obstacle: Obstacle) -> str:

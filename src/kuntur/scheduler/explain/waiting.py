@@ -48,7 +48,7 @@ def idle(
         return _refused(job, tickets)
     match standing.waits_for:
         case "no_worker":
-            found = _no_worker(is_shared=shares.is_shared)
+            found = _no_worker(own, is_shared=shares.is_shared)
         case "over_limit" if standing.lacking:
             found = allowances.over_limit(scheduler, own, standing.lacking)
         case "limit" | "quota" | "ceiling":
@@ -189,7 +189,11 @@ def _other_servers(standing: Standing, wording: Wording) -> list[Finding]:
     return [Finding(text, details, machines=len(shared))] if shared else []
 
 
-def _no_worker(*, is_shared: bool) -> Diagnosis:
+def _no_worker(job_class: JobClass, *, is_shared: bool) -> Diagnosis:
+    if is_shared and job_class.kind is not SlotKind.PARTITIONABLE:
+        cause = "The server's own worker, which runs local and scheduler jobs, is not connected."
+        text = "The server starts it within seconds. If it stays away, the server's log says why."
+        return Diagnosis(cause, remedies=[Remedy(text)])
     remedy = Remedy("To start the worker:", ["kuntur up"])
     if is_shared:
         text = "An administrator makes a join token, and starts a worker with it on each machine:"
