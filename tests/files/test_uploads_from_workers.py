@@ -69,6 +69,12 @@ def test_what_is_not_declared_is_refused_and_stdout_still_arrives(folder, items,
     assert (failure.errno, arrived) == (errno.EPERM, ["out"])
 
 
+def test_nothing_is_taken_for_a_job_that_transfers_nothing(folder):
+    items = [*file("a"), *file("_condor_stdout")]
+
+    assert upload(folder, items, ShouldTransferFiles="NO")[1] == []
+
+
 def test_the_event_log_is_spared_under_any_name_unless_it_is_declared(folder):
     (folder / "log").write_text("events")
     (folder / "alias").symlink_to("log")

@@ -1,7 +1,10 @@
 """What crosses the network between a server and a worker, and what a broken link costs."""
 
+import asyncio
+import contextlib
 import errno
 import hashlib
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -21,6 +24,12 @@ from support.mounts import hung_mount, small_disk
 from support.pools import until
 from support.shared_pools import shared_pool
 from support.web import Site, multi_file_plugin
+
+from kuntur.files.stream import File, to_chunks
+from kuntur.host.remote import endpoint_of
+from kuntur.protocol import link
+from kuntur.protocol.codec import encode
+from kuntur.worker.connecting import open_link
 
 MIB = 2**20
 DOMAIN = "UID_DOMAIN=transfers.test"
@@ -121,7 +130,7 @@ def test_a_file_that_changes_but_keeps_its_size_and_time_is_sent_again(pool, siz
 
 def test_when_the_first_job_is_removed_another_goes_on_from_there(pool):
     check = random_file("data", 16 * MIB)
-    pool.neck.allowance = 8 * MIB
+    pool.neck.allow(8 * MIB)
     first = submit(pool, check, "data")
     until(lambda: pool.neck.standing, "the transfer to stand still")
     others = submit(pool, check, "data", count=3)
@@ -137,13 +146,12 @@ def test_when_the_first_job_is_removed_another_goes_on_from_there(pool):
 
 def test_transfers_whose_packets_vanish_are_done_again_and_counted_once(pool):
     script = random_file("data", 16 * MIB) + "cp data result"
-    pool.neck.allowance = 6 * MIB
+    pool.neck.allow(6 * MIB)
     job = submit(pool, script, "data", "log = log")
 
     for allowance in (12 * MIB, None):
         until(lambda: pool.neck.standing, "the transfer to stand still")
-        pool.neck.open(for_those_standing=False)
-        pool.neck.allowance = allowance
+        pool.neck.open(for_those_standing=False, then_allow=allowance)
 
     (ad,) = succeed(pool, job)
     assert (ad["BytesRecvd"], ad["BytesSent"]) == (16 * MIB + os.path.getsize("job.sh"), 16 * MIB)
@@ -154,14 +162,13 @@ def test_transfers_whose_packets_vanish_are_done_again_and_counted_once(pool):
 
 def test_a_server_killed_in_each_direction_costs_nothing(pool):
     script = random_file("data", 16 * MIB) + "cp data result"
-    pool.neck.allowance = 6 * MIB
+    pool.neck.allow(6 * MIB)
     job = submit(pool, script, "data", "log = log")
 
     for allowance in (12 * MIB, None):
         until(lambda: pool.neck.standing, "the transfer to stand still")
         pool.server.kill()
-        pool.neck.open()
-        pool.neck.allowance = allowance
+        pool.neck.open(then_allow=allowance)
         pool.start_server()
 
     succeed(pool, job)
@@ -171,7 +178,7 @@ def test_a_server_killed_in_each_direction_costs_nothing(pool):
 
 
 def test_a_large_transfer_queues_visibly_and_a_small_one_passes(pool):
-    pool.neck.allowance = 2 * MIB
+    pool.neck.allow(2 * MIB)
     first = submit(pool, random_file("a", 40 * MIB), "a", name="a.sh")
     until(lambda: pool.neck.standing, "the first to stand still")
     second = submit(pool, random_file("b", 2 * MIB), "b", "log = log", name="b.sh")
@@ -256,6 +263,33 @@ def test_the_server_takes_nothing_that_the_job_does_not_declare(pool):
     assert (Path("kept").read_text(), Path("a").read_text()) == ("old", "a\n")
 
 
+def test_another_workers_token_reaches_no_file_of_this_ones_attempt(pool):
+    job = submit(pool, "sleep 600", "")
+    wait_until_running(pool, job)
+    server, route = endpoint_of(pool.join_token()), f"{link.FILES_ROUTE}/{job}.0.1"
+    planted = b"".join(to_chunks([File("planted", 0o644), b""]))
+    requests = ("GET", "inputs", None), ("POST", "wanted", b"[]"), ("PUT", "outputs", planted)
+
+    def statuses(transfer_pass):
+        for method, what, body in requests:
+            with contextlib.closing(server.connection()) as connection:
+                connection.request(
+                    method, f"{route}/{what}", body, {link.PASS_HEADER: transfer_pass}
+                )
+                yield connection.getresponse().status
+
+    async def as_a_worker():
+        hello = link.Hello(link.VERSION, "other", "<127.0.0.1:0>", [], {}, [], "key", "boot", 0, 0)
+        async with open_link(server) as socket:
+            await socket.send_bytes(encode([hello]))
+            welcome, *_ = json.loads(await socket.receive_bytes())
+            return list(statuses(welcome["transfer_pass"]))
+
+    assert list(statuses("guess")) == [409] * 3
+    assert asyncio.run(as_a_worker()) == [410] * 3
+    assert os.listdir() == ["job.sh"]
+
+
 def test_the_pools_limit_on_outputs_holds_though_the_worker_knows_none(pool):
     ad = run_transferring(pool, "echo said; truncate -s 61M large")
 
@@ -297,10 +331,15 @@ def test_no_path_link_url_or_cache_gives_a_stranger_the_owners_file(pool, two_us
         ("echo mine > a", f'transfer_output_remaps = "a = {link}"'),
         ("echo mine > a", f'transfer_output_remaps = "a = file://{secret}"'),
     ]
-    jobs = [stranger.submit(script, TRANSFER, *lines) for script, *lines in tries]
+    statements = []
+    for script, *lines in tries:
+        resets = [f"{line.partition('=')[0]}=" for line in lines]
+        statements += [f"arguments = \"-c '{script or ':'}'\"", *lines, "queue", *resets]
+    job = stranger.submit("", TRANSFER, "executable = /bin/sh", *statements)
 
-    for job in jobs:
-        reason = pool.finish(job)["HoldReason"]
+    pool.finish(job)
+    for proc in range(len(tries)):
+        reason = pool.ad(f"{job}.{proc}")["HoldReason"]
         assert "Permission denied" in reason or "no luck" in reason
     assert secret.read_text().startswith("s3cret")
     assert subprocess.run(["grep", "-rq", "s3cret", stranger.user.home]).returncode == 1

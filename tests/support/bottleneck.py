@@ -3,17 +3,18 @@
 import contextlib
 import socket
 import threading
+from collections import Counter
 
 from kuntur.protocol.addresses import parse_address
 from kuntur.protocol.tokens import parse_token
 
 
 class Bottleneck:
-    """While `allowance` is set, a connection that has passed so many bytes one way stands still."""
+    """`standing` has the connections that `allow` has brought to a stop."""
 
     def __init__(self, address):
         self.passed = 0
-        self.allowance = None
+        self._allowance, self._sizes = None, Counter()
         self.standing = set()
         self._address = parse_address(address)
         self._changed = threading.Condition()
@@ -24,10 +25,15 @@ class Bottleneck:
         address = parse_address(f"127.0.0.1:{self._listener.getsockname()[1]}")
         return parse_token(token)._replace(address=address).text()
 
-    def open(self, *, for_those_standing=True):
+    def allow(self, size):
+        """From now on, a connection stands still once it has passed so many bytes one way."""
+        with self._changed:
+            self._allowance, self._sizes = size, Counter()
+
+    def open(self, *, for_those_standing=True, then_allow=None):
         """Those left standing never move or close again, as if their packets were dropped."""
         with self._changed:
-            self.allowance = None
+            self.allow(then_allow)
             for flow in self.standing:
                 flow.is_lost = not for_those_standing
             self.standing = set()
@@ -53,12 +59,11 @@ class Bottleneck:
                     threading.Thread(target=self._pump, args=[flow, *ends], daemon=True).start()
 
     def _pump(self, flow, source, target):
-        size = 0
         with contextlib.suppress(OSError):
             while data := source.recv(2**16):
-                size += len(data)
                 with self._changed:
-                    if self.allowance is not None and size > self.allowance:
+                    self._sizes[source] += len(data)
+                    if self._allowance is not None and self._sizes[source] > self._allowance:
                         self.standing.add(flow)
                     self._changed.wait_for(lambda: flow not in self.standing and not flow.is_lost)
                     self.passed += len(data)

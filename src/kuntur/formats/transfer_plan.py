@@ -216,6 +216,11 @@ class DeclaredFiles:
         self._names = {sandbox_name(path, preserve) for path in split_file_list(listed or "")}
         self._streams = {name for attribute, name in _STREAMS.items() if travels(job, attribute)}
         self._never = set(_never_by_default(job))
+        if (
+            job.string("ShouldTransferFiles", "").upper() == "NO"
+            and job.get("IsSpooled") is not True
+        ):
+            self._has_list, self._names, self._streams = True, set(), set()
 
     def names(self, name: str) -> bool:
         """Did the user ask for this very file?"""
