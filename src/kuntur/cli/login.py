@@ -22,6 +22,11 @@ def login(token: str | None, status: bool) -> None:
     """Save a token, so that commands use its shared pool.
 
     Without TOKEN it is read from stdin, which keeps it out of `ps` and the shell's history.
+
+    \b
+    Examples:
+      kuntur login             then paste the token
+      kuntur login --status    which pool do my commands use?
     """
     from kuntur.host.remote import endpoint_of
 
@@ -55,6 +60,10 @@ def logout() -> None:
     """Delete the token that `kuntur login` saved.
 
     It stays valid until it expires, or `kuntur token revoke` ends it.
+
+    \b
+    Examples:
+      kuntur logout
     """
     file = login_file()
     try:
