@@ -230,7 +230,7 @@ def test_why_says_whose_turn_it_is_and_counts_only_the_owner_s_jobs_as_ahead(sim
 
     answer, text = sim.why_one(late[0])
     assert answer.waits_for == "busy"
-    assert "the next turn is its owner's; it is its owner's next job" in answer.cause
+    assert "by fair share the next turn is this job's" in answer.cause
     assert "SECRET" not in text
 
 

@@ -153,3 +153,17 @@ def test_limits_and_quotas_hold_through_crashes_edits_and_partitions(sim, seed):
 
     assert {sim.ad(job)["JobStatus"] for job in jobs} == {4}
     assert [limit.in_use for limit in sim.census().limits] == [0]
+
+
+def test_a_removed_job_that_is_out_of_contact_keeps_its_units(sim):
+    sim.configure("XSW_LIMIT = 1")
+    lost = sim.add_worker(remote=True)
+    removed, waiting = sim.submit(2, ConcurrencyLimits="xsw", RunsFor=99)
+    sim.add_worker(remote=True)
+    lost.cut_off()
+
+    sim.act("remove", removed)
+    sim.advance(5)
+
+    assert sim.why_one(waiting)[0].waits_for == "limit"
+    assert f"kuntur rm --force {removed}" in sim.why_one(removed)[1]

@@ -8,6 +8,7 @@ from kuntur.model.tickets import Cause, Exit, Ticket, Who
 from kuntur.protocol.why import Finding
 from kuntur.scheduler.explain import tickets as told
 from kuntur.scheduler.explain.diagnosis import (
+    Command,
     Diagnosis,
     Remedy,
     expression_findings,
@@ -80,7 +81,8 @@ def removed(job: Job, tickets: Sequence[Ticket], now: float) -> Diagnosis:
         f"It stays in the queue until {attempt.worker}, which is out of contact, has stopped it, "
         f"or else its lease ends, in {words.duration(attempt.given_up_at - now)}."
     )
-    return found._replace(evidence=[Finding(text), *found.evidence])
+    remedy = Remedy("To take it out without waiting:", [Command("kuntur rm --force")])
+    return found._replace(evidence=[Finding(text), *found.evidence], remedies=[remedy])
 
 
 def _removal(job: Job, tickets: Sequence[Ticket], now: float) -> Diagnosis:

@@ -38,6 +38,8 @@ class Line(NamedTuple):
                 f"{words.count(count)} {words.agree(count, 'is', 'are')}" if count else "no job is"
             )
             return f"{jobs} ahead of it"
+        if not (self.before or count):
+            return "by fair share the next turn is this job's"
         turn = f"{self.before[0].name}'s" if self.before else "its owner's"
         own = f"{count:,} of its owner's jobs {words.agree(count, 'is', 'are')} ahead of it"
         own = own if count else "it is its owner's next job"
