@@ -48,7 +48,7 @@ def test_a_job_that_ends_during_a_partition_is_reported_once_and_in_order(sim):
     assert sim.event_numbers(job) == [0, 1, 22, 23, 5]
     lines = timeline(queued, sim.tickets(job), EPOCH + sim.clock)
     assert [(line.when - EPOCH, line.text.split(":")[0]) for line in lines[3:]] == [
-        (13, "out of contact"),
+        (0, "out of contact"),
         (20, "ended after 20s"),
         (100, "in contact again"),
     ]

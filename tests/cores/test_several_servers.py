@@ -2,7 +2,11 @@
 
 import pytest
 
+from kuntur.errors import KunturError
+from kuntur.model.ids import AttemptId
+from kuntur.model.slots import Activity
 from kuntur.model.tickets import Who
+from kuntur.protocol import link
 from kuntur.protocol.link import Drain, DrainPace
 
 
@@ -177,3 +181,23 @@ def test_what_a_server_that_is_no_longer_served_left_is_cleared_after_its_lease(
 
     assert worker.machine.is_empty()
     assert not worker.starter.processes
+
+
+@pytest.mark.parametrize(
+    "nonsense",
+    [
+        link.Offer(AttemptId(9, 0, 1), "slot1@worker0", {}, 2**61, 20),
+        link.ShareCluster(9, {"A": {"expr": "1 +"}}),
+        link.Describe(AttemptId(1, 0, 1), {"a\nb": 1}, Activity.BUSY),
+    ],
+)
+def test_one_servers_nonsense_does_not_reach_the_others_jobs(sim, other, nonsense):
+    worker = sim.add_worker(cpus=2, remote=True)
+    (ours,), _ = sim.submit(), other.submit()
+
+    with pytest.raises(KunturError):
+        worker.machine.from_server(other.key, nonsense)
+    worker.hang_up(other.key)
+    sim.advance(10)
+
+    assert sim.event_numbers(ours) == [0, 1, 5]

@@ -4,17 +4,24 @@ import asyncio
 import shutil
 import signal
 import time
+from collections import deque
 from pathlib import Path
 
 import aiohttp
 import pytest
+from aiohttp import web
 from pool.probes import logged, milestones
 from support.pools import until
 from support.shared_pools import shared_pool
 
+from kuntur.host.home import Home
 from kuntur.host.remote import endpoint_of
+from kuntur.host.spawning import spawn, start_lock
+from kuntur.model.ids import AttemptId
 from kuntur.protocol import link
 from kuntur.protocol.codec import Decoder, encode
+from kuntur.scheduler.match_log import Entry
+from kuntur.server.match_log import MatchLog
 from kuntur.worker.connecting import open_link
 
 JOB = "executable = /bin/sleep\narguments = {}\nshould_transfer_files = yes\nlog = {}\n"
@@ -180,3 +187,49 @@ def test_a_worker_that_speaks_another_language_is_told_so(pool, frame, reason):
     assert reason in dismissal.reason
     assert reason in Path(pool.home.path, "log/server.log").read_text()
     assert pool.api.slots() == []
+
+
+def test_a_worker_drops_the_link_of_a_server_that_talks_nonsense_and_lives_on(folder):
+    home = Home(folder / "home")
+    home.create()
+    log = home.path / "log/worker.log"
+
+    async def babble(request):
+        socket = web.WebSocketResponse()
+        await socket.prepare(request)
+        await socket.receive()
+        await socket.send_bytes(b'[{"type": "stop", "signal": 1e99}]')
+        await socket.receive()
+        hung_up.set()
+        return socket
+
+    async def serve():
+        application = web.Application()
+        application.router.add_get(link.ROUTE, babble)
+        await (runner := web.AppRunner(application)).setup()
+        await web.SockSite(runner, home.listen("server")).start()
+        await asyncio.wait_for(hung_up.wait(), 60)
+        await runner.cleanup()
+
+    hung_up = asyncio.Event()
+    with start_lock(home) as lock:
+        starter, worker = (spawn(home, role, lock) for role in ("starter", "worker"))
+    try:
+        asyncio.run(serve())
+        until(lambda: "WARNING dropped the link" in log.read_text(), "the worker to say why")
+        assert worker.poll() is None
+    finally:
+        for process in (worker, starter):
+            process.terminate()
+            process.wait(60)
+
+
+def test_the_match_log_rotates_and_keeps_a_users_text_on_its_line(tmp_path):
+    log = MatchLog(tmp_path / "match.log")
+    log.max_bytes = 10
+
+    for reason in ("first", "second\n2026 INFO forged"):
+        log.write(deque([Entry(0, "refused", AttemptId(1, 0, 1), "owner", "slot1@node", reason)]))
+
+    assert (tmp_path / "match.log.1").read_text().endswith("on slot1@node: first\n")
+    assert (tmp_path / "match.log").read_text().endswith(": second\\n2026 INFO forged\n")

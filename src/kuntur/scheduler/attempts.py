@@ -369,7 +369,6 @@ class Attempts:
 
     def _ended(self, job: Job, attempt: Attempt, ticket: Ticket) -> None:
         self._unplace(job, attempt)
-        self.leases.ended(job, attempt, ticket)
         moments = attempt.moments
         if attempt.absences:
             moments = sorted([*moments, *attempt.absences], key=lambda moment: moment.when)
@@ -385,6 +384,7 @@ class Attempts:
         )
         self._health.ended(job, ticket)
         self._milestones.log_growth(job, attempt, ticket.usage)
+        self.leases.ended(job, attempt, ticket)
         if attempt.outputs:
             attempt.ticket = ticket
             self._queue.changes.publish.append((job.attempt_id(), attempt.outputs))

@@ -81,10 +81,10 @@ class Leases:
     def lost(self, job: Job, attempt: Attempt, reason: str) -> None:
         now, silence = self._queue.now, self.silence(attempt.worker)
         if attempt.lost_at is None:
-            attempt.lost_at = now
+            attempt.lost_at = max(now - silence, attempt.started_at or attempt.offered_at)
+            job.ad.update(JobDisconnectedDate=int(now), JobCurrentReconnectAttempt=1)
         if attempt.worker in self._heard:
             job.ad["LastJobLeaseRenewal"] = int(now - silence)
-        job.ad.update(JobDisconnectedDate=int(attempt.lost_at), JobCurrentReconnectAttempt=1)
         attempt.given_up_at = now - silence + _patience(attempt)
         job.ad["JobLeaseExpiration"] = int(attempt.given_up_at)
         if attempt.is_remote:
@@ -103,7 +103,7 @@ class Leases:
     def regained(self, job: Job, attempt: Attempt) -> None:
         if attempt.is_loss_logged:
             accounting.increase(job.ad, "NumJobReconnects")
-            self._note(attempt, IN_CONTACT, "The worker connected")
+            _note(attempt, self._queue.now, IN_CONTACT, "The worker connected")
             self._log(job, attempt, events.Reconnected(*self._about(job, attempt), attempt.address))
         self._close(job, attempt)
         self.renewed([job])
@@ -123,7 +123,7 @@ class Leases:
         if attempt.is_loss_logged or attempt.started_at is None or "Cpus" not in attempt.granted:
             return
         attempt.is_loss_logged = True
-        self._note(attempt, OUT_OF_CONTACT, _IN_WORDS[reason])
+        _note(attempt, attempt.lost_at or self._queue.now, OUT_OF_CONTACT, _IN_WORDS[reason])
         event = events.Disconnected(*self._about(job, attempt), attempt.address, reason)
         self._log(job, attempt, event)
 
@@ -138,13 +138,14 @@ class Leases:
     def _about(self, job: Job, attempt: Attempt) -> tuple[JobId, float, str]:
         return job.id, self._queue.now, attempt.dynamic_slot or attempt.slot
 
-    def _note(self, attempt: Attempt, what: str, reason: str) -> None:
-        moment = Moment(self._queue.now, what, Cause(Who.LEASE, reason))
-        attempt.absences = abridged([*attempt.absences, moment])
-
     def _log(self, job: Job, attempt: Attempt, event: events.JobEvent) -> None:
         if attempt.is_logged:
             self._queue.record(job, event)
+
+
+def _note(attempt: Attempt, when: float, what: str, reason: str) -> None:
+    when = max(when, attempt.absences[-1].when) if attempt.absences else when
+    attempt.absences = abridged([*attempt.absences, Moment(when, what, Cause(Who.LEASE, reason))])
 
 
 def _patience(attempt: Attempt) -> float:

@@ -57,7 +57,7 @@ class _Link:
         self.who = "a worker" + (f" at {request.remote}" if origin.address else "")
         self.worker: Worker | None = None
         self.questions: dict[int, asyncio.Future[link.Peeked | link.Reconfigured | None]] = {}
-        self.has_overflowed = False
+        self._has_overflowed = False
         self.busy = 0.0  # the seconds that it has taken since it last gave way
         self._transport = request.transport
         self._unsent: deque[bytes] = deque()
@@ -66,7 +66,9 @@ class _Link:
 
     def send(self, messages: list[link.ToWorker]) -> None:
         if self._unsent_bytes > _MOST_UNSENT_BYTES:
-            self.has_overflowed = True
+            if not self._has_overflowed:
+                logging.warning("dropping the link of %s: it does not read what is sent", self.who)
+            self._has_overflowed = True
             self.cut()
             return
         self._unsent.append(data := encode(messages))
@@ -208,8 +210,6 @@ class WorkerLinks(Part):
         try:
             while True:
                 frame = await socket.receive(None if connection.worker else _HELLO_SECONDS)
-                if connection.has_overflowed:
-                    raise link.Breach("it does not read what it is sent")
                 if getattr(frame.data, "code", None) == WSCloseCode.MESSAGE_TOO_BIG:
                     raise link.Breach(f"a frame may have {link.MAX_WORKER_FRAME_BYTES:,} bytes")
                 if frame.type is WSMsgType.TEXT:

@@ -88,7 +88,7 @@ def suspended(attempt: Attempt) -> Diagnosis:
     return Diagnosis(cause, evidence, [remedy])
 
 
-def out_of_contact(found: Diagnosis, attempt: Attempt, now: float = 0) -> Diagnosis:
+def out_of_contact(found: Diagnosis, attempt: Attempt, now: float) -> Diagnosis:
     if attempt.lost_at is None:
         return found
     since, left = words.duration(now - attempt.lost_at), words.duration(attempt.given_up_at - now)
