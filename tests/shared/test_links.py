@@ -1,6 +1,7 @@
 """Workers and servers as real processes: names, restarts, signals, clocks and bad peers."""
 
 import asyncio
+import os
 import shutil
 import signal
 import time
@@ -233,3 +234,21 @@ def test_the_match_log_rotates_and_keeps_a_users_text_on_its_line(tmp_path):
 
     assert (tmp_path / "match.log.1").read_text().endswith("on slot1@node: first\n")
     assert (tmp_path / "match.log").read_text().endswith(": second\\n2026 INFO forged\n")
+
+
+def test_a_worker_that_is_slow_to_reconfigure_goes_on_running_jobs(pool, folder):
+    worker = pool.add_worker(name="slow")
+    os.mkfifo(pipe := folder / "amount")
+    worker.configure(f"MACHINE_RESOURCE_INVENTORY_Widgets = /bin/cat {pipe}")
+
+    worker.process.send_signal(signal.SIGHUP)
+    with pipe.open("w") as amount:  # opens once the command is running
+        assert pool.finish(pool.submit(JOB.format(0, "log") + "queue"))["ExitCode"] == 0
+        amount.write("DetectedWidgets = 3\n")
+
+    until(lambda: pool.api.slots()[0].get("Widgets") == 3, "the new slot")
+    assert Decoder(link.Reconfigured)(until(lambda: _answer_of(worker))).problem is None
+
+
+def _answer_of(worker):
+    return worker.home.reconfigured_file.exists() and worker.home.reconfigured_file.read_bytes()

@@ -90,6 +90,7 @@ class Claim:
     transferring: bool = False
     dropping: bool = False  # the transfer under way has been cancelled
     broken_transfers: int = 0
+    broke_at: float | None = None  # the last of those, on the boot clock
     announced: bool = False
     started_at: float | None = None
     stop: starter.Stop | None = None

@@ -208,7 +208,10 @@ class Custody:
     def transfer_broke(self, claim: Claim, reason: str) -> None:
         """The link failed, not a file. It is tried again at the next tick or on the next link."""
         claim.transferring = False
-        claim.broken_transfers += claim.is_heard()
+        # A server that has died unnoticed is not the job's fault, so it must have answered since.
+        renewed_at = claim.peer.renewed_at
+        if claim.is_heard() and (claim.broke_at is None or (renewed_at or 0) > claim.broke_at):
+            claim.broken_transfers, claim.broke_at = claim.broken_transfers + 1, self.boot
         if claim.dropping:
             self._drop_transfers(claim)
         elif claim.broken_transfers >= _TRANSFER_TRIES:

@@ -74,6 +74,10 @@ class Machine:
     def is_empty(self) -> bool:
         return not self._claims
 
+    def needs_starter(self) -> bool:
+        """Is there more than sandboxes to delete, which the next worker would see to?"""
+        return any(claim.stage is not Stage.CLEANING for claim in self._claims.values())
+
     def is_done(self) -> bool:
         """Has a shutdown gone as far as it can? The starter keeps the rest for the next worker."""
         return self.shutting_down and not any(

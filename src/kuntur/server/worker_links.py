@@ -34,7 +34,7 @@ from kuntur.server.web import answer
 Answer = TypeVar("Answer", link.Peeked, link.Reconfigured)
 
 _HELLO_SECONDS = 30
-_ANSWER_SECONDS = 30
+_ANSWER_SECONDS = 75  # trying container runtimes can take most of that
 _MOST_UNSENT_BYTES = 64 * 2**20
 _COMPLAINT_SECONDS = 600
 

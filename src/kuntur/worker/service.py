@@ -76,6 +76,7 @@ class _Worker:
         self._carrier = Carrier(self._home, config, self._files)
         self._background = Background(lambda error: self._crash(error, "a task failed"))
         self._takes_starter_along = False
+        self._describing = asyncio.Lock()
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -83,7 +84,7 @@ class _Worker:
         for number in (signal.SIGQUIT, signal.SIGINT):
             loop.add_signal_handler(number, lambda: self._shut_down(fast=True))
         loop.add_signal_handler(signal.SIGUSR2, self._step_aside)
-        loop.add_signal_handler(signal.SIGHUP, self._reload)
+        loop.add_signal_handler(signal.SIGHUP, lambda: self._background.start(self._reload()))
         loop.set_exception_handler(
             lambda _, context: self._crash(context.get("exception"), context["message"])
         )
@@ -100,8 +101,12 @@ class _Worker:
             raise self._failure
 
     async def _leave_starter(self, writer: asyncio.StreamWriter) -> None:
-        is_quitting = self._takes_starter_along and self._state.is_empty()
+        is_quitting = self._takes_starter_along and not self._state.needs_starter()
         if is_quitting:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_PARTING_SECONDS):
+                    while not self._state.is_empty():
+                        await asyncio.sleep(0.01)
             self._tell_starter([starter.Quit()])
         writer.close()
         with contextlib.suppress(OSError):
@@ -128,9 +133,7 @@ class _Worker:
         """What concerns the process. The machine has seen the order already."""
         match order:
             case link.Reconfigure(request=request):
-                reply = replace(self._reconfigure(), request=request)
-                self._flush()  # the new slots go first, so that they are in force by the answer
-                source.send([reply])
+                self._background.start(self._answer_reconfigure(request, source.replier()))
             case link.Peek():
                 terms = self.machine().terms_of(source.key, order.attempt)
                 self._background.start(_peek(order, terms, self._files, source.replier()))
@@ -239,10 +242,19 @@ class _Worker:
                 self._shut_down(fast=True)
             checking = int(time.time()) % _DISK_CHECK_SECONDS == 0
             if checking and machine.is_empty() and self._hardware.disk_has_changed():
-                try:
-                    machine.configure(self._describe())
-                except KunturError as error:
-                    logging.warning("the free disk has changed, but the slots cannot: %s", error)
+                self._background.start(self._note_new_disk())
+
+    async def _note_new_disk(self) -> None:
+        try:
+            async with self._describing:
+                await self._describe_again()
+        except KunturError as error:
+            logging.warning("the free disk has changed, but the slots cannot: %s", error)
+
+    async def _describe_again(self) -> None:
+        """On a thread: it runs the site's commands and tries runtimes, and leases cannot wait."""
+        settings = await asyncio.to_thread(self._describe)
+        self.machine().configure(settings)
 
     def _is_needless(self) -> bool:
         """The next server starts another companion when it needs one."""
@@ -293,9 +305,16 @@ class _Worker:
             machine.sweep(os.listdir(machine.settings.execute))
         self._keep_links()
 
-    def _reload(self) -> None:
+    async def _answer_reconfigure(
+        self, request: int, reply: Callable[[list[link.FromWorker]], None]
+    ) -> None:
+        outcome = await self._reconfigure()
+        self._flush()  # the new slots go first, so that they are in force by the answer
+        reply([replace(outcome, request=request)])
+
+    async def _reload(self) -> None:
         """SIGHUP. Whoever sent it waits for the file."""
-        outcome = self._reconfigure()
+        outcome = await self._reconfigure()
         if outcome.problem is None:
             try:
                 self._serve(post_of(self._home, self._post.duty))
@@ -309,12 +328,13 @@ class _Worker:
         except OSError as error:
             logging.warning("cannot say how reconfiguring went: %s", error)
 
-    def _reconfigure(self) -> link.Reconfigured:
+    async def _reconfigure(self) -> link.Reconfigured:
         try:
-            applied, need_restart = self._config.reload()
-            apply_log_settings(self._daemon, self._config)
-            self._tell_starter([log_settings(self._config, "starter")])
-            self.machine().configure(self._describe())
+            async with self._describing:
+                applied, need_restart = await asyncio.to_thread(self._config.reload)
+                apply_log_settings(self._daemon, self._config)
+                self._tell_starter([log_settings(self._config, "starter")])
+                await self._describe_again()
         except KunturError as error:
             return link.Reconfigured([], [], str(error))
         self._state.keeps_results_for = self._config.current[knobs.KEEP_UNREPORTED_RESULTS]
