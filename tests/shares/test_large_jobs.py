@@ -93,6 +93,19 @@ def test_an_endless_job_idles_its_machine_only_once(sim):
     assert "no job in its way ended in time" in sim.why_one(job)[1]
 
 
+def test_short_jobs_use_reserved_room_until_the_long_one_in_the_way_ends(sim):
+    sim.add_worker(cpus=4)
+    sim.submit(owner="third", RunsFor=40)
+    sim.submit(each=[{"RunsFor": 2 + n % 2} for n in range(90)], owner="stranger")
+    (job,) = sim.submit(RequestCpus=4)
+    sim.advance(20)
+
+    assert sim.why_one(job)[0].waits_for == "own_reservation"
+    assert sim.core_seconds_by(20) == {"third": 20, "stranger": 60}
+    sim.advance(3)
+    assert sim.running() == [job]
+
+
 def test_jobs_that_outlast_a_reservation_only_put_off_the_start(sim):
     sim.configure("RESERVATION_TIME = 1")
     sim.add_worker(cpus=2)

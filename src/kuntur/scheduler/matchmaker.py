@@ -109,7 +109,8 @@ class Matchmaker:
             self._idle.put_in_line(job_class)
         self._backing_off = {c: at for c, at in self._backing_off.items() if c.size and at > steady}
         self._now = self.shares.now
-        self.reservations.review(self._now)
+        for slot in self.reservations.review(self._now):
+            self.room_was_freed(slot.worker)
         self._in_order = None
 
     def back_off(self, job: Job, steady: float) -> None:
@@ -199,6 +200,8 @@ class Matchmaker:
                 continue
             answer, rank, reusable = when_empty = verdict(job_class, slot, now)
             room = reservations.room_for(job_class, slot, rank[0])
+            if room is not slot.free and reservations.is_lent_to(job_class, slot):
+                room = slot.free
             if isinstance(answer, Demand) and not reusable:
                 answer, rank = judge(job, slot, room, now)
             if isinstance(answer, Misfit):

@@ -5,6 +5,9 @@ made when a class has had its turn, found too little, and is about to be passed 
 It runs out when none of the jobs in its way has ended for a while. Those have then outstayed it,
 and nothing is reserved behind them again: an endless job idles its machine only once. The class's
 next reservation lasts twice as long, so it does start in the end.
+
+Jobs that are likely to end before those in the way may use the room meanwhile. That stops when
+those have left, so a wrong guess costs the large job the time of one more job at most.
 """
 
 import heapq
@@ -26,6 +29,8 @@ _MACHINES_PER_RESERVATION = 10
 _MOST_DOUBLINGS = 20
 _REST_FACTOR = 8  # of a slot where another server's jobs may be the endless ones
 _TOLERANCE = 1e-9
+_CAUTION = 0.25  # of its age, is what a job of unknown length is trusted to go on for
+_NOTABLE_GROWTH = 1.25
 
 
 @dataclass(eq=False)
@@ -37,7 +42,9 @@ class Reservation:
     rank: float = 0.0  # the machine's, of the job
     in_the_way: dict[Tenancy, None] = field(default_factory=dict)
     patience: float = 0.0
-    until: float = 0.0  # on the steady clock
+    until: float = 0.0  # on the steady clock, like the next
+    spare_until: float = 0.0  # the room is not likely to be needed before then
+    spare_announced: float = 0.0  # how long that was when short jobs were last woken
 
     def binds(self, other: JobClass) -> bool:
         """A user's own order of jobs stands."""
@@ -66,6 +73,12 @@ class Reservations:
         if held is None or rank > held.rank or not held.binds(job_class):
             return slot.free
         return {name: max(free - held.room.get(name, 0), 0) for name, free in slot.free.items()}
+
+    def is_lent_to(self, job_class: JobClass, slot: Slot) -> bool:
+        """Is its next job likely to have ended before the reserved room is needed?"""
+        run_time = self._shares.usual_run_time(job_class)
+        spare = self.of_slot[slot].spare_until - self._shares.steady
+        return run_time is not None and run_time < spare
 
     def holders(self, job_class: JobClass, cap: Cap) -> Iterator[Reservation]:
         """Of two that hold the same cap, the older has it first."""
@@ -135,6 +148,7 @@ class Reservations:
                 del reservation.in_the_way[tenancy]
                 renewed = self._shares.steady + reservation.patience
                 reservation.until = max(reservation.until, renewed)
+                self._find_spare_time(reservation, self._shares.now)
 
     def release(self, job_class: JobClass) -> None:
         if (reservation := self.of_class.pop(job_class, None)) is not None:
@@ -142,8 +156,9 @@ class Reservations:
                 del self.of_slot[reservation.slot]
             self._on_release(reservation)
 
-    def review(self, now: float) -> None:
-        steady = self._shares.steady
+    def review(self, now: float) -> list[Slot]:
+        """Returns the slots whose reserved room has become of use to more short jobs."""
+        steady, opened = self._shares.steady, []
         self._resting = {place: until for place, until in self._resting.items() if until > steady}
         self._outstayed = {
             place: None
@@ -162,6 +177,12 @@ class Reservations:
                 if (slot := reservation.slot) and slot.foreign:
                     self._resting[_place(slot)] = steady + _REST_FACTOR * reservation.patience
                 self.release(job_class)
+            elif reservation.slot is not None:
+                spare = self._find_spare_time(reservation, now)
+                if spare > _NOTABLE_GROWTH * reservation.spare_announced:
+                    reservation.spare_announced = spare
+                    opened.append(reservation.slot)
+        return opened
 
     def _begin(self, reservation: Reservation, now: float) -> None:
         job_class = reservation.job_class
@@ -170,6 +191,21 @@ class Reservations:
         known = [self._known_rest(each, now) or 0 for each in reservation.in_the_way]
         reservation.until = self._shares.steady + reservation.patience + max(known, default=0)
         self.of_class[job_class] = reservation
+        reservation.spare_announced = self._find_spare_time(reservation, now)
+
+    def _find_spare_time(self, reservation: Reservation, now: float) -> float:
+        """A cautious guess. There is none after a lapse, when guesses have proved wrong."""
+        spare, slot = 0.0, reservation.slot
+        if slot is not None and not reservation.job_class.lapses:
+            free, rests = Counter(slot.capacity), []
+            for each in reservation.in_the_way:
+                free.subtract(each.attempt.granted)
+                age = max(now - each.attempt.offered_at, 0)
+                rests.append((self._known_rest(each, now) or age * _CAUTION, each.attempt.granted))
+            spare = _time_until(reservation.room, free, rests)
+        spare = spare if math.isfinite(spare) else 0.0
+        reservation.spare_until = self._shares.steady + spare
+        return spare
 
     def _is_of_use(self, reservation: Reservation, now: float) -> bool:
         job_class, slot, shares = reservation.job_class, reservation.slot, self._shares
@@ -208,12 +244,7 @@ class Reservations:
             for each in self._shares.tenants(_place(slot))
             if not each.has_outstayed
         ]
-        free = Counter(slot.free)
-        for rest, granted in [(0.0, {}), *sorted(rests, key=lambda each: each[0])]:
-            free.update(granted)
-            if all(amount <= free[name] for name, amount in demand.requested.items()):
-                return rest
-        return math.inf
+        return _time_until(demand.requested, Counter(slot.free), rests)
 
     def _known_rest(self, tenancy: Tenancy, now: float) -> float | None:
         usual = self._shares.run_times.get(tenancy.job.cluster, 0)
@@ -232,6 +263,15 @@ def room_of(job_class: JobClass, slot: Slot, demand: Demand, now: float) -> Reso
         if not isinstance(judge(job_class.first()[3], slot, just_that, now)[0], Demand):
             return dict(slot.capacity)
     return room
+
+
+def _time_until(room: Resources, free: Counter[str], rests: list[tuple[float, Resources]]) -> float:
+    """When there will be that much room, if each job gives back its part after its time."""
+    for rest, granted in [(0.0, {}), *sorted(rests, key=lambda each: each[0])]:
+        free.update(granted)
+        if all(amount <= free[name] for name, amount in room.items()):
+            return rest
+    return math.inf
 
 
 def _shortfall(slot: Slot, demand: Demand) -> float:

@@ -55,7 +55,7 @@ class Shares:
         self.usage = Usage(queue)
         self.weights = Weights(roster, None)
         self.used: dict[Cap, float] = {}
-        self.run_times: WeakKeyDictionary[Cluster, float] = WeakKeyDictionary()  # of late
+        self.run_times: WeakKeyDictionary[Cluster | Submitter, float] = WeakKeyDictionary()
         self._queue = queue
         self._roster = roster
         self._quotas = Quotas(self.rules)
@@ -135,7 +135,8 @@ class Shares:
         self._count(tenancy, -1)
         if attempt.started_at is not None:
             took = max(self._queue.now - attempt.offered_at, 0)
-            self.run_times[job.cluster] = (took + self.run_times.get(job.cluster, took)) / 2
+            for key in (job.cluster, tenancy.submitter):
+                self.run_times[key] = (took + self.run_times.get(key, took)) / 2
         self.on_discharge(tenancy)
 
     def tick(self, steady: float) -> None:
@@ -148,6 +149,11 @@ class Shares:
 
     def affiliation(self, user: str, claim: str) -> Affiliation:
         return affiliation(self.rules, user, claim, self.home_domain, trusts_all=self._trusts_all)
+
+    def usual_run_time(self, job_class: JobClass) -> float | None:
+        """Of late, in its next job's cluster, or else of its submitter's jobs."""
+        of_cluster = self.run_times.get(job_class.first()[3].cluster)
+        return self.run_times.get(job_class.submitter) if of_cluster is None else of_cluster
 
     def tenants(self, place: Place) -> Collection[Tenancy]:
         return self._tenants.get(place, ())
