@@ -169,6 +169,7 @@ def test_plugins_of_both_forms_download_and_upload(pool, folder):
 def test_output_destination_takes_all_but_stdout(pool, site, folder, scheme):
     place = f"{site.url}/far" if scheme == "http" else f"{scheme}://{folder}/far/"
     settings = f"output_destination = {place}\ntransfer_output_files = d, 100%\nerror = {place}"
+    settings += "\nstream_error = true"  # which a URL cannot honour
 
     run_transferring(pool, "mkdir d; echo f > d/f; echo g > 100%; echo o; echo e >&2", settings)
 

@@ -111,6 +111,7 @@ def _streams_in_sandbox(job: ClassAd, *, may_reach_server: bool) -> dict[str, st
         plan.submit_path(job, attribute)
         for attribute in ("Out", "Err")
         if may_reach_server and job.boolean(f"Stream{attribute}", False)
+        if plan.submit_path(job, attribute).startswith("/")  # and not a URL
     }
     return {
         attribute: plan.stream_name(job, attribute)

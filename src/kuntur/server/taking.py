@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,6 +21,23 @@ from kuntur.model.transfers import TransferResult
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.passage import Passage
 from kuntur.server.transfer_limits import size_limit
+
+_START_SECONDS = 60.0
+
+
+async def wait_for_start(coordinator: Coordinator, passage: Passage) -> None:
+    """An upload can overtake the link's report that the program started, which must come first."""
+    attempt, deadline = passage.job.attempt, time.monotonic() + _START_SECONDS
+    assert attempt is not None
+
+    async def started() -> None:
+        while attempt.started_at is None:
+            if time.monotonic() > deadline:
+                raise BrokenStream("the worker has not said that the job started")
+            await coordinator.next_turn()
+
+    if attempt.started_at is None:
+        await passage.wait_for(started())
 
 
 async def take_outputs(

@@ -26,7 +26,7 @@ from kuntur.server.coordinator import Coordinator
 from kuntur.server.part import Part
 from kuntur.server.passage import Passage
 from kuntur.server.sending import Sender
-from kuntur.server.taking import take_checkpoint, take_outputs
+from kuntur.server.taking import take_checkpoint, take_outputs, wait_for_start
 from kuntur.server.transfer_queue import TransferQueue
 from kuntur.server.web import refusal
 from kuntur.server.worker_links import WorkerLinks
@@ -109,6 +109,7 @@ class Transfers(Part):
     @needs(Right.DAEMON)
     async def _take_upload(self, request: web.Request) -> web.StreamResponse:
         async def take(passage: Passage) -> web.StreamResponse:
+            await wait_for_start(self._coordinator, passage)
             if request.match_info["cargo"] == Cargo.OUTPUTS:
                 result = await take_outputs(self._coordinator, passage, self._manifests)
             else:
