@@ -59,7 +59,7 @@ def check_vacant(home: Home, role: Role) -> None:
 
 def write_units(home: Home, role: Role, folder: Path) -> list[Path]:
     environment = daemon_environment(home)
-    kept = {key: environment[key] for key in ("KUNTUR_HOME", "KUNTUR_CONFIG") if key in environment}
+    kept = {k: v for k, v in environment.items() if k in ("KUNTUR_HOME", "KUNTUR_CONFIG")}
     roles: list[Role] = ["worker", "starter"] if role == "worker" else [role]
     return systemd.write_units(roles, folder, os.path.abspath(sys.argv[0]), kept)
 
