@@ -134,6 +134,17 @@ def test_why_tells_both_sides_of_a_reservation_and_a_removal_ends_it(sim):
     assert small in sim.running()
 
 
+def test_a_user_s_higher_priority_passes_that_user_s_own_reservation(sim):
+    sim.add_worker(cpus=2)
+    sim.submit(each=[{"RunsFor": 2}, {"RunsFor": 99}, {"RequestCpus": 2}, {}])
+    sim.advance(2)
+    assert len(sim.running()) == 1
+
+    (urgent,) = sim.submit(JobPrio=1)
+
+    assert urgent in sim.running()
+
+
 def test_what_a_reserved_job_does_not_need_stays_in_use(sim):
     sim.add_worker(cpus=8, gpus={"GPU-0": {}, "GPU-1": {}})
     sim.submit(each=[{"RunsFor": n} for n in (2, 9, 9)], owner="stranger", RequestGPUs=1)

@@ -79,6 +79,18 @@ def test_a_limit_may_depend_on_the_machine(sim):
         sim.advance(10)
 
 
+def test_a_job_that_is_limited_on_one_machine_takes_room_on_another(sim):
+    sim.configure("NET_A_LIMIT = 1")
+    sim.add_worker(cpus=2, Network="NET_A")
+    sim.add_worker(Network="NET_B")
+    lengths = [{"RunsFor": seconds} for seconds in (99, 2, 99)]
+
+    first, _, last = sim.submit(each=lengths, ConcurrencyLimits=parse("TARGET.Network"))
+
+    sim.advance(2)
+    assert sim.running() == [first, last]
+
+
 def test_a_limit_is_shared_fairly(sim):
     sim.configure("XSW_LIMIT = 4")
     sim.add_worker(cpus=8)

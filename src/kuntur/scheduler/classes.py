@@ -101,7 +101,7 @@ class IdleJobs:
         self.classes: dict[_Signature, JobClass] = {}
         self.has_news = False
         self.of_submitter: dict[Submitter, dict[JobClass, None]] = {}
-        self.arrivals = 0  # of new classes
+        self.arrivals = 0  # of jobs at the head of a class
         self.vacancies = 0  # the times that room has appeared
         self._lines: dict[SlotKind | None, dict[Submitter, list[_ClassEntry]]]
         self._lines = {kind: {} for kind in (*SlotKind, None)}
@@ -114,17 +114,17 @@ class IdleJobs:
     def add(self, job: Job, priority: int) -> None:
         signature = self._signature(job)
         job_class = self.classes.get(signature)
-        is_new = job_class is None
         if job_class is None:
             verdicts = self._verdicts.setdefault(signature[0], Verdicts())
             job_class = self.classes[signature] = JobClass(signature, kind_of(job.ad), verdicts)
             self._enrol(job_class, job)
-            self.arrivals += 1
             job_class.waiting_since = self.vacancies
         job.job_class, job.entry = job_class, (-priority, *job.id, job)
         job_class.add(job.entry)
         job.cluster.classes[job_class] += 1
-        if is_new or (job_class.entry and job.entry < job_class.entry[1]):
+        if job_class.first() is job.entry:  # further ahead, it may pass a reservation too
+            self.arrivals += 1
+            job_class.found_no_room_at = None
             self.put_in_line(job_class)
 
     def remove(self, job: Job) -> None:

@@ -230,10 +230,10 @@ class Matchmaker:
         if self.outlook.obstacle(job_class, now) is not None:
             return None
         self._waiting_for_room[job_class] = None
+        if lane.is_vanilla:
+            self._vacancies.found_none(job_class, now)
         if lacking:
             self._wait_for(job_class, lacking, now)
-        elif lane.is_vanilla:
-            self._vacancies.found_none(job_class, now)
         for each in missed:
             self._passing.missed_slot(job_class, each)
         return Crowded(job_class) if ranked else None
