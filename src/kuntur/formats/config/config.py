@@ -105,7 +105,8 @@ class Config:
 
     def warnings(self) -> list[str]:
         """Settings that will not do what their author meant, each with its place."""
-        return [*self._reading_warnings, *advise(self._table), *futile_site_rules(self), *advise_on_groups(self)]
+        futile = [*futile_site_rules(self), *advise_on_groups(self)]
+        return [*self._reading_warnings, *advise(self._table), *futile]
 
     def changed(self, other: "Config") -> list[Knob[Any]]:
         changed = [knob for knob in knobs.declared() if self._differs(other, knob)]
