@@ -345,7 +345,9 @@ def test_commands_tell_a_remote_user_what_to_do(shared, owner):
     cluster = re.search(r"kuntur fetch (\d+)", run("submit", "job.sub"))[1]
     assert f"kuntur fetch {cluster}" in run("wait", cluster)
     assert run("tail", cluster) == "text\n"
+    assert "kuntur fetch" in str(owner.why(cluster))
     assert run("fetch", cluster) == f"Fetched 1 job: {cluster}.0.\nOutput is in out.\n"
+    assert "kuntur fetch" not in str(owner.why(cluster))
 
 
 def test_a_condor_script_works_with_a_token_and_with_spool(shared, owner):

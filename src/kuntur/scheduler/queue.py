@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from kuntur.classad import UNDEFINED, is_true
@@ -36,6 +36,7 @@ class Queue:
         self.watched_on_machines: dict[Job, None] = {}  # those of them that have an attempt
         self.site = SitePolicy()
         self.stirred: dict[Cluster, None] = {}  # may have a job to admit, or none left
+        self.awaits_fetch: Callable[[JobId], bool] = lambda _: False  # the spool's keeper knows
         self._departures = departures
         self._stored_records = records
 

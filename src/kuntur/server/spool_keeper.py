@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kuntur.formats.config import knobs
-from kuntur.model.ids import Target
+from kuntur.model.ids import JobId, Target
 from kuntur.scheduler.changes import Changes
 from kuntur.server.coordinator import Coordinator
 
@@ -40,6 +40,7 @@ class SpoolKeeper:
         self._next_review = 0.0
         self._square_with_the_disk()
         coordinator.observers.append(self._observe)
+        coordinator.scheduler.queue.awaits_fetch = self._awaits_fetch
 
     def get(self, cluster: int) -> Kept | None:
         return self._records.all.get(str(cluster))
@@ -68,6 +69,10 @@ class SpoolKeeper:
                 self._coordinator.files.threads(0).submit(self._spool.delete, int(key))
             else:
                 self._next_review = min(self._next_review, expiry)
+
+    def _awaits_fetch(self, job: JobId) -> bool:
+        kept = self.get(job.cluster)
+        return kept is not None and not any(first <= job.proc < end for first, end in kept.fetched)
 
     def _expiry(self, kept: Kept) -> float:
         config = self._coordinator.config.current

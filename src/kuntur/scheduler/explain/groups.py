@@ -273,7 +273,7 @@ class _Sorter:
         return active.out_of_contact(found, attempt, now)
 
     def _fetching(self, job: Job) -> list[Remedy]:
-        if not job.attempts or job.integer("StageOutFinish", 0, self._queue.now):
+        if not job.attempts or not self._queue.awaits_fetch(job.id):
             return []
         text = "Its files wait on the server until they are fetched:"
         return [Remedy(text, [f"kuntur fetch {job.id.cluster}"])]
