@@ -10,9 +10,11 @@ import psutil
 import pytest
 from pool.probes import is_alive
 from support.pools import until
-from support.shared_pools import Service, free_port, shared_pool
+from support.shared_pools import Service, SharedPool, free_port, shared_pool
 
+from kuntur.errors import PoolError
 from kuntur.host.home import ROLES, Home
+from kuntur.host.spawning import spawn, start_lock
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +87,22 @@ def test_address_that_does_not_work_leaves_a_personal_home_personal(pool, own_po
 
     assert result.returncode == 1 and address in result.stderr
     assert not own_pool.home.is_shared()
+
+
+def test_server_takes_over_from_a_pool_that_a_command_started_meanwhile(open_folder, folder):
+    place = open_folder / "polled"
+    place.mkdir(mode=0o755)
+    pool = SharedPool(place)
+    try:
+        pool.run("kuntur", "q")
+        pool.start_server()
+
+        assert pool.home.pid("server") == pool.server.process.pid
+        assert not pool.home.pid("worker")
+        with start_lock(pool.home) as lock, pytest.raises(PoolError, match="shared pool"):
+            spawn(pool.home, "worker", lock)
+    finally:
+        pool.close()
 
 
 def test_one_home_serves_a_server_a_worker_and_local_jobs_until_down(new_shared_pool, two_users):

@@ -40,12 +40,12 @@ def server(address: str | None, units: Path | None, settings: tuple[str, ...]) -
       kuntur server --listen :9618 --units /etc/systemd/system
     """
     home = serving.service_home("server")
-    if units is None:
-        serving.check_vacant(home, "server")
     address = serving.server_address(home, address)
-    output.warn(serving.prepare(home, settings))
     if units is None:
-        serving.become(home, "server", address)
+        earlier = home.saved_address() or ""
+        output.warn(serving.claim_for_server(home, address, settings))
+        serving.become(home, "server", address, earlier)
+    output.warn(serving.prepare(home, settings))
     _install(home, "server", units)
     home.save_address(address)
 

@@ -1,9 +1,11 @@
 """Turn this process into one of a shared pool's. Not part of the public API."""
 
+import contextlib
 import os
 import stat
 import sys
 from collections.abc import Sequence
+from http.client import HTTPException
 from pathlib import Path
 from typing import NoReturn
 
@@ -11,9 +13,12 @@ from kuntur.client import personal
 from kuntur.errors import PoolError
 from kuntur.formats.config import load_config, save_settings
 from kuntur.host import systemd
+from kuntur.host.endpoints import LocalEndpoint
 from kuntur.host.home import SYSTEM_HOME, Home, Role, replace_file
 from kuntur.host.remote import endpoint_of
 from kuntur.host.spawning import daemon_command, daemon_environment, spawn, start_lock
+from kuntur.protocol import api
+from kuntur.protocol.codec import Decoder, MalformedMessage
 
 
 def service_home(role: Role) -> Home:
@@ -49,6 +54,41 @@ def prepare_worker(home: Home, tokens: Sequence[str], settings: Sequence[str]) -
     return warnings
 
 
+def claim_for_server(home: Home, address: str, settings: Sequence[str]) -> list[str]:
+    """`prepare`, and make the home a shared pool's.
+
+    A script that asks whether the server is up yet may have started a personal pool there. One that
+    has no job, and that nobody asked for with `kuntur up`, gives way.
+    """
+    if not _is_personal(home):
+        check_vacant(home, "server")
+    home.create()
+    with start_lock(home):
+        gives_way = _is_personal(home) and _is_unused(home)
+        warnings = prepare(home, settings, despite_personal_pool=gives_way)
+        if not home.is_shared():
+            home.save_address(address)  # from here on, no command starts a pool
+    if gives_way:
+        personal.stop(home)
+    return warnings
+
+
+def _is_personal(home: Home) -> bool:
+    return not home.is_shared() and not home.is_joined()
+
+
+def _is_unused(home: Home) -> bool:
+    if home.stay_marker.exists():
+        return False
+    with contextlib.closing(LocalEndpoint(home).connection()) as connection:
+        try:
+            connection.request("GET", f"{api.PREFIX}/pool")
+            status = Decoder[api.PoolStatus](api.PoolStatus)(connection.getresponse().read())
+        except (OSError, HTTPException, MalformedMessage):
+            return False
+    return status.queued == 0
+
+
 def check_vacant(home: Home, role: Role) -> None:
     if (pid := home.pid(role)) is not None:
         raise PoolError(
@@ -73,11 +113,13 @@ def become(home: Home, role: Role, *options: str) -> NoReturn:
     os.execve(sys.executable, daemon_command(home, role, "-", *options), environment)
 
 
-def prepare(home: Home, settings: Sequence[str]) -> list[str]:
+def prepare(
+    home: Home, settings: Sequence[str], *, despite_personal_pool: bool = False
+) -> list[str]:
     """Make the home, save the settings, and return the configuration's warnings."""
     home.create()
-    is_personal = not home.is_shared() and not home.is_joined()
-    if is_personal and (home.pid("server") or home.pid("starter")):
+    is_in_use = not despite_personal_pool and (home.pid("server") or home.pid("starter"))
+    if is_in_use and _is_personal(home):
         raise PoolError(
             f"a personal pool is running in {home.path}",
             remedy="Stop it with `kuntur down`, or set KUNTUR_HOME to another folder.",

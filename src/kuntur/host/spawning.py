@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from kuntur.errors import PoolError
 from kuntur.host.home import Home, Role
 
 if TYPE_CHECKING:
@@ -44,6 +45,10 @@ def spawn(home: Home, role: Role, lock: int, *options: str) -> "Popen[bytes]":
     import subprocess
     import threading
 
+    if role != "starter" and home.is_shared():  # it became so while the caller waited for the lock
+        raise PoolError(
+            f"the server of the shared pool in {home.path} is starting", remedy="Try again."
+        )
     with home.stderr_file(role).open("wb") as stderr:
         process = subprocess.Popen(
             daemon_command(home, role, str(lock), *options),

@@ -57,10 +57,10 @@ from kuntur.server.worker_links import WorkerLinks
 _PARTING_SECONDS = 5.0
 
 
-def serve(daemon: Daemon, address: str | None = None) -> None:
-    """With an address to listen on, the pool is a shared one."""
+def serve(daemon: Daemon, address: str | None = None, earlier: str = "") -> None:
+    """With an address to listen on, the pool is a shared one. `earlier` was the home's, if any."""
     config = LiveConfig(lambda: load_config(daemon.home.path, subsystem="SCHEDD"))
-    listeners = _listen(daemon.home, config.at_start, address)
+    listeners = _listen(daemon.home, config.at_start, address, earlier)
     minder = None if address is None else Minder(daemon.home)
     broker = None if address is None else give_up_root(daemon, config.at_start)
     apply_log_settings(daemon, config)
@@ -72,16 +72,15 @@ def serve(daemon: Daemon, address: str | None = None) -> None:
     uvloop.new_event_loop().run_until_complete(run())
 
 
-def _listen(home: Home, config: Config, address: str | None) -> Listeners:
+def _listen(home: Home, config: Config, address: str | None, earlier: str) -> Listeners:
     """An address that does not work leaves the home as it was."""
-    earlier = home.saved_address()
-    if address is None and earlier is not None:  # it would run every user's jobs as its own
+    if address is None and home.is_shared():  # it would run every user's jobs as its own
         raise PoolError(f"{home.path} is a shared pool's home", remedy="Run `kuntur server`.")
     home.save_address(address)
     try:
         return open_listeners(home, config, address)
     except (KunturError, OSError):
-        home.save_address(earlier)
+        home.save_address(earlier or None)
         raise
 
 
