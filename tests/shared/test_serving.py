@@ -14,6 +14,7 @@ from support.shared_pools import Service, SharedPool, free_port, shared_pool
 
 from kuntur.errors import PoolError
 from kuntur.host.home import ROLES, Home
+from kuntur.host.remote import endpoint_of
 from kuntur.host.spawning import spawn, start_lock
 
 
@@ -93,12 +94,14 @@ def test_server_takes_over_from_a_pool_that_a_command_started_meanwhile(open_fol
     place = open_folder / "polled"
     place.mkdir(mode=0o755)
     pool = SharedPool(place)
+    pool.server.arguments = ["server", "--listen", "127.0.0.1:0"]
     try:
         pool.run("kuntur", "q")
         pool.start_server()
 
         assert pool.home.pid("server") == pool.server.process.pid
         assert not pool.home.pid("worker")
+        assert str(endpoint_of(pool.join_token()).token.address) == pool.home.saved_address()
         with start_lock(pool.home) as lock, pytest.raises(PoolError, match="shared pool"):
             spawn(pool.home, "worker", lock)
     finally:

@@ -27,6 +27,7 @@ from kuntur.host.tasks import next_second
 from kuntur.model.rights import Right
 from kuntur.model.slots import State
 from kuntur.protocol import api
+from kuntur.protocol.addresses import parse_address
 from kuntur.scheduler.admission import Identity
 from kuntur.scheduler.scheduler import Scheduler
 from kuntur.server.callers import needs
@@ -78,10 +79,14 @@ def _listen(home: Home, config: Config, address: str | None, earlier: str) -> Li
         raise PoolError(f"{home.path} is a shared pool's home", remedy="Run `kuntur server`.")
     home.save_address(address)
     try:
-        return open_listeners(home, config, address)
+        listeners = open_listeners(home, config, address)
+        if address is not None and not (wanted := parse_address(address)).port:
+            # Tokens will have the port that it was given, so the next start needs the same one.
+            home.save_address(str(wanted._replace(port=listeners.network[0].getsockname()[1])))
     except (KunturError, OSError):
         home.save_address(earlier or None)
         raise
+    return listeners
 
 
 def _welcome(home: Home, address: str) -> str:
