@@ -41,7 +41,10 @@ def test_a_pool_goes_on_from_its_backup(new_shared_pool):
     pool.server.kill()
     for folder in ("spool", "tls"):
         shutil.rmtree(pool.home.path / folder)
+    pool.home.shared_marker.unlink()
     subprocess.run(["tar", "-xf", "pool.tar", "-C", pool.home.path], check=True)
+    assert "is not running" in pool.run("kuntur", "q", check=False).stderr
+    pool.server.arguments = ["server"]
     pool.start_server()
     pool.api.act("release", held)
     pool.wait_for(worker)

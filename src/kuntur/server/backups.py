@@ -79,10 +79,11 @@ class Backups:
 
 def _archive(queue: IO[bytes], spool: Path, home_files: Mapping[str, bytes]) -> Iterator[bytes]:
     """The queue comes last, so an archive that has it whole has everything."""
-    for folder in dict.fromkeys(["spool", *map(os.path.dirname, home_files)]):
+    for folder in dict.fromkeys(["spool", *filter(None, map(os.path.dirname, home_files))]):
         yield _header(folder, None, 0o700)
     for name, data in home_files.items():
-        yield _header(name, len(data), 0o600) + data + _padding(len(data))
+        mode = 0o600 if os.path.dirname(name) else 0o644  # the keys have a folder of their own
+        yield _header(name, len(data), mode) + data + _padding(len(data))
     pending = [spool / folder for folder in _KEPT_FOLDERS]
     while pending:
         path = pending.pop()

@@ -133,6 +133,8 @@ class _Server:
         self._coordinator = coordinator = Coordinator(
             scheduler, store, checkpoints, files, config, is_shared=is_shared
         )
+        if address := daemon.home.saved_address():  # or a restored pool would be a personal one
+            coordinator.home_files[daemon.home.shared_marker.name] = f"{address}\n".encode()
         self._gate = Gate(coordinator, listeners)
         self._workers = workers = WorkerLinks(coordinator)
         plain = (MachineRoutes, Submissions, Spooling, Searches, JobRoutes, WhyRoutes, ShareRoutes)
