@@ -68,6 +68,20 @@ def test_past_the_lease_the_reconnection_fails(sim, seconds, lease):
     assert worker.machine.is_empty()
 
 
+def test_contact_is_lost_before_the_lease_ends_though_the_server_was_down(sim):
+    sim.add_worker(remote=True)
+    (job,) = sim.submit(RunsFor=100, JobLeaseDuration=20)
+    sim.advance(5)
+
+    sim.crash_server()
+    sim.advance(60)
+    sim.start_server()
+    sim.advance(5)
+
+    lines = timeline(sim.scheduler.queue.find(job), sim.tickets(job), EPOCH + sim.clock)
+    assert [line.text.split()[0] for line in lines[2:6]] == ["started", "out", "ended", "matched"]
+
+
 def test_losing_and_regaining_contact_alternate_through_restarts_of_both_sides(sim):
     worker = sim.add_worker(remote=True)
     (job,) = sim.submit(RunsFor=100)

@@ -371,7 +371,9 @@ class Attempts:
         self._unplace(job, attempt)
         moments = attempt.moments
         if attempt.absences:
-            moments = sorted([*moments, *attempt.absences], key=lambda moment: moment.when)
+            moments = sorted(
+                [*moments, *leases.absences(attempt, ticket)], key=lambda moment: moment.when
+            )
         ticket = replace(
             self._unless_failed(attempt, ticket, attempt.upload_failure),
             worker=attempt.worker,

@@ -6,6 +6,8 @@ last heard the worker, which is later. So a job has been killed before it is giv
 
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from kuntur.classad import ClassAd
 from kuntur.model import events
 from kuntur.model.ids import JobId
@@ -49,6 +51,15 @@ def _allowed(seconds: int) -> float:
 def expiry(attempt: Attempt) -> Cause:
     reason = f"{attempt.worker} was out of contact for longer than the job's lease"
     return Cause(Who.LEASE, reason, Blame.UNCLEAR, VacateCode.ReconnectFailed)
+
+
+def absences(attempt: Attempt, ticket: Ticket) -> list[Moment]:
+    """A server that was down or stalled notices late, but contact was lost before a lease ended."""
+    *earlier, last = attempt.absences
+    if ticket.cause.who is Who.LEASE and last.what == OUT_OF_CONTACT and last.when > ticket.when:
+        since = earlier[-1].when if earlier else attempt.started_at or attempt.offered_at
+        last = replace(last, when=max(since, ticket.when - attempt.lease))
+    return [*earlier, last]
 
 
 class Leases:
