@@ -95,6 +95,16 @@ def test_the_limit_is_on_all_the_files_together(tmp_path, limit, is_over):
     assert (isinstance(last, TransferFailure) and last.over_limit) == is_over
 
 
+@pytest.mark.parametrize(("earlier", "later"), [(0o600, 0o700), (0o640, 0o750), (0o644, 0o755)])
+def test_an_output_opens_its_target_to_no_new_readers(tmp_path, earlier, later):
+    (target := tmp_path / "out").touch()
+    target.chmod(earlier)
+    staging = Staging(lambda _: str(target), manifests=tmp_path)
+    receive([File("out", 0o755), b"new", b""], staging, go_on=True)
+    publish(staging.whole, lambda _: OWN, replay=False)
+    assert target.stat().st_mode & 0o777 == later
+
+
 def test_only_whole_outputs_replace_their_targets_and_only_when_published(tmp_path):
     for name in ("torn", "whole"):
         (tmp_path / name).write_text("old")

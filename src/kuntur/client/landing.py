@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
+from kuntur.files.modes import as_private_as
 from kuntur.formats.eventlog import LogEntry, LogReader
 from kuntur.protocol.spooling import Output
 
@@ -46,9 +47,9 @@ class Landing:
             folder = os.path.dirname(self._target)
             os.makedirs(folder, exist_ok=True)
             self._staged = os.path.join(folder, f".kuntur-{os.urandom(8).hex()}")
-            descriptor = os.open(self._staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-            with contextlib.suppress(OSError):  # some file systems have no modes
-                os.fchmod(descriptor, mode & 0o777)
+            with contextlib.suppress(FileNotFoundError):
+                mode = as_private_as(os.stat(self._target).st_mode, mode)
+            descriptor = os.open(self._staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode & 0o777)
         self._file = open(descriptor, "wb")  # noqa: SIM115
 
     def write(self, data: bytes) -> None:

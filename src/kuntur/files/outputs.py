@@ -8,6 +8,7 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from pathlib import Path
 
 from kuntur.files.access import OWN, Access, AccessOf
+from kuntur.files.modes import as_private_as
 from kuntur.files.stream import File, Folder, failure
 from kuntur.formats.transfer_lists import url_scheme
 from kuntur.model.accounts import FileOwner
@@ -62,7 +63,8 @@ class Staging:
         self._begun.append(self._current)
         with contextlib.suppress(OSError), self._manifest.open("ab") as manifest:
             manifest.write(encode(self._current) + b"\n")
-        return self._access.create(self._current.staged, entry.mode & 0o777)
+        mode = entry.mode if status is None else as_private_as(status.st_mode, entry.mode)
+        return self._access.create(self._current.staged, mode & 0o777)
 
     def make_folder(self, entry: Folder) -> None:
         if (path := self._path(entry.name)) != os.devnull:
