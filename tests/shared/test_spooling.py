@@ -350,6 +350,37 @@ def test_commands_tell_a_remote_user_what_to_do(shared, owner):
     assert "kuntur fetch" not in str(owner.why(cluster))
 
 
+@pytest.mark.parametrize(
+    ("lines", "said", "unsaid"),
+    [
+        ("shell = cat data", "transfer_input_files = NAME", "Fix the cause"),
+        ("shell = ./helper", "transfer_input_files = NAME", "getenv"),
+        ("shell = env helper", "getenv = PATH", "transfer_input_files = NAME"),
+        ("shell = cat /etc/shadow", "under another account", "Fix the cause"),
+        ("shell = false\ntransfer_output_files = a", "as they were submitted", "sandbox"),
+        ("shell = touch a; chmod 0 a", "that it can read itself", "Make the folder"),
+    ],
+)
+def test_why_knows_that_the_files_travelled(two_users, owner, lines, said, unsaid):
+    cluster = submit(owner, f"{lines}\nerror = err\nqueue")
+    finish(owner, cluster)
+    advice = str(owner.why(cluster)[0].advice)
+    assert said in advice
+    assert unsaid not in advice
+
+
+def test_a_fetch_keeps_to_the_umask_and_opens_no_private_file(owner):
+    Path("private").touch(0o600)
+    cluster = submit(owner, "shell = touch private new\nqueue")
+    finish(owner, cluster)
+    earlier = os.umask(0o027)
+    try:
+        owner.fetch(cluster)
+    finally:
+        os.umask(earlier)
+    assert [os.stat(name).st_mode & 0o777 for name in ("private", "new")] == [0o600, 0o640]
+
+
 def test_a_condor_script_works_with_a_token_and_with_spool(shared, owner):
     Path("job.sub").write_text("shell = echo $(Cluster)\noutput = out\nlog = log\nqueue")
 

@@ -1,5 +1,6 @@
 """Explain a job that has finished or was removed, from its last ticket."""
 
+import re
 import signal
 from collections.abc import Sequence
 
@@ -35,6 +36,18 @@ _KEEP_STDERR = Remedy(
     "Its stderr was not kept. To see why it fails, add this line and submit again:",
     submit_lines=["error = $(Cluster).$(Process).err"],
 )
+_MISSING_FILE = re.compile("No such file|No module named")
+_MISSING_PROGRAM = re.compile(r"\./\S+: (?:not found|No such file)")  # not for PATH to find
+_NOT_SENT = Remedy(
+    "It ran in a sandbox, which had only its `executable`, `input` and `transfer_input_files`. If "
+    "it missed a file or folder of yours, list that, use it by its bare name, and submit again:",
+    submit_lines=["transfer_input_files = NAME, ..."],
+)
+_NOT_THE_OWNER = Remedy(
+    "If it was denied a file that you can open, it ran under another account, as it may in a "
+    "shared pool. Then list that file, use it by its bare name, and submit again:",
+    submit_lines=["transfer_input_files = NAME, ..."],
+)
 
 
 def exit_of(job: Job, now: float) -> Exit:
@@ -63,14 +76,28 @@ def failed(job: Job, tickets: Sequence[Ticket], now: float) -> Diagnosis:
         for ticket in tickets[-1:]
         for finding in (*told.stderr_findings(job, ticket, now), *told.run_findings(job, ticket))
     ]
-    remedies = failure_remedies(job, status, now) or [Remedy("Fix the cause, then submit again.")]
+    stderr = tickets[-1].stderr_tail if tickets else ""
+    remedies = failure_remedies(job, status, stderr, now)
+    remedies = remedies or [Remedy("Fix the cause, then submit again.")]
     cause = f"The program {told.how_it_exited(status)}{remark}."
     return Diagnosis(cause, [*evidence, *_aftermath(job, now)], remedies)
 
 
-def failure_remedies(job: Job, status: Exit, now: float) -> list[Remedy]:
-    hint = _HINTS.get(Exit(status.code, status.signal))
+def failure_remedies(job: Job, status: Exit, stderr: str, now: float) -> list[Remedy]:
+    hint = _sandbox_hint(job, status, stderr) or _HINTS.get(Exit(status.code, status.signal))
     return [*filter(None, [hint]), *([_KEEP_STDERR] if told.stderr_path(job, now) is None else [])]
+
+
+def _sandbox_hint(job: Job, status: Exit, stderr: str) -> Remedy | None:
+    """For the job that works in its own folder, and fails once its files have to travel."""
+    if "TransferInFinished" not in job.ad:
+        return None
+    last_lines = "\n".join(stderr.splitlines()[-3:])
+    if Exit(status.code, status.signal) in _HINTS:
+        return _NOT_SENT if _MISSING_PROGRAM.search(last_lines) else None
+    if _MISSING_FILE.search(last_lines):
+        return _NOT_SENT
+    return _NOT_THE_OWNER if "Permission denied" in last_lines else None
 
 
 def removed(job: Job, tickets: Sequence[Ticket], now: float) -> Diagnosis:

@@ -1,6 +1,7 @@
 """Explain a held job, from the cause of its hold and the ticket of the attempt that led to it."""
 
 import errno
+import os
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
@@ -36,6 +37,22 @@ _ERROR_FROM = re.compile(r"^Error from \S+: ")
 _SUGGESTED = re.compile(r"request_(?:memory|disk) = (\d+ ?[KMGT]?B?)")
 _OUTPUT_FOLDER = "Make the folder of that file, or let yourself write to it, then:"
 _IMAGE = "Put a readable, whole image at that place, or correct its name, then:"
+_IN_SANDBOX = "Have the program leave a plain file or folder there that it can read itself, then:"
+_AS_SPOOLED = Remedy(
+    "It was spooled, so a release runs the program and inputs as they were submitted. If you "
+    "change one, submit again instead."
+)
+_MENDED_IN_FILES = (
+    HoldCode.FailedToCreateProcess,
+    HoldCode.UnableToOpenInput,
+    HoldCode.TransferOutputError,
+    HoldCode.TransferInputError,
+    HoldCode.MaxTransferInputSizeExceeded,
+    HoldCode.MaxTransferOutputSizeExceeded,
+    HoldCode.InvalidDockerImage,
+    HoldCode.FailedToCheckpoint,
+    HoldCode.SingularityTestFailed,
+)
 
 # What comes before `kuntur release`.
 REMEDIES: dict[int, str] = {
@@ -60,6 +77,16 @@ REMEDIES: dict[int, str] = {
     HoldCode.InvalidDockerImage: _IMAGE,
     HoldCode.FailedToCheckpoint: "Have the program write its `transfer_checkpoint_files`, then:",
     HoldCode.SingularityTestFailed: _IMAGE,
+}
+_OF_FILES = (
+    HoldCode.UnableToOpenOutput,
+    HoldCode.TransferOutputError,
+    HoldCode.TransferInputError,
+    HoldCode.UnableToInitUserLog,
+)
+_NO_ROOM = {
+    errno.ENOSPC: "Free some space on that disk, or have an administrator do so, then:",
+    errno.EDQUOT: "Free some of your quota on that disk, or have it raised, then:",
 }
 # Holds that a release alone would only bring back: the command to change, and its attribute.
 TIME_LIMITS = {
@@ -88,6 +115,8 @@ def held(job: Job, tickets: Sequence[Ticket], slots: Iterable[Slot], now: float)
     codes = {"HoldReasonCode": str(code), "HoldReasonSubCode": str(subcode)}
     text = f"Its hold code is {code}" + f", subcode {subcode}" * bool(subcode)
     evidence = [*found.evidence, Finding(f"{text}.", values=codes)]
+    if job.ad.get("IsSpooled") is True and code in _MENDED_IN_FILES:
+        found = found._replace(remedies=[*found.remedies, _AS_SPOOLED])
     if job.phase is Phase.HELD_BRIEFLY:
         evidence.append(Finding("Its own policy, or the pool's, is about to release or remove it."))
     return Diagnosis(found.cause, evidence, [*found.remedies, GIVE_UP])
@@ -142,10 +171,18 @@ def _remedies(job: Job, cause: Cause, now: float) -> list[Remedy]:
         then = "" if "release" in cause.remedy else " Then:"
         return [Remedy(sentence(cause.remedy) + then, [RELEASE])]
     text = REMEDIES.get(cause.hold_code, REMEDIES[HoldCode.Unspecified])
+    if cause.hold_code in _OF_FILES:
+        text = next((t for n, t in _NO_ROOM.items() if _is_error(cause, n)), text)
+    if text == _OUTPUT_FOLDER and cause.evidence and cause.evidence.operation == "read":
+        text = _IN_SANDBOX
     remedies = [Remedy(text, [RELEASE])]
     if cause.hold_code == HoldCode.TransferInputError and cause.hold_subcode == errno.ENOENT:
         remedies.append(Remedy("Or correct its name in the submit file, and submit again."))
     return remedies
+
+
+def _is_error(cause: Cause, number: int) -> bool:
+    return cause.hold_subcode == number or cause.reason.endswith(os.strerror(number))
 
 
 def _missing_output(job: Job, cause: Cause, ticket: Ticket, status: Exit, now: float) -> Diagnosis:
@@ -169,7 +206,7 @@ def _missing_output(job: Job, cause: Cause, ticket: Ticket, status: Exit, now: f
         )
     symptom = Finding(f"So {name}, which `transfer_output_files` names, is missing.")
     remedies = [
-        *failure_remedies(job, status, now),
+        *failure_remedies(job, status, ticket.stderr_tail, now),
         Remedy("Fix what made the program fail, then run it again:", [RELEASE]),
     ]
     cause_text = f"{exited} before it had written its results."
