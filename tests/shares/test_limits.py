@@ -53,6 +53,14 @@ def test_a_limit_blocks_no_other_job_and_why_names_it(sim):
     assert progress.delays == ["too little is left of the concurrency limit xsw"]
 
 
+def test_only_a_vanilla_job_is_said_to_lack_a_machine(sim):
+    sim.configure()
+    (vanilla,), (local,) = sim.submit(), sim.submit(JobUniverse=12)
+
+    assert sim.progress(vanilla.cluster).delays == ["no machine is connected to the pool"]
+    assert sim.progress(local.cluster).delays == []
+
+
 def test_a_job_that_needs_more_than_there_is_waits_for_an_administrator(sim):
     sim.configure("XSW_LIMIT = 0")
     sim.add_worker()

@@ -15,7 +15,9 @@ def delays_of(matchmaker: Matchmaker, job_class: JobClass, now: float) -> list[s
     if job_class.kind is None:
         return []
     if not (slots := matchmaker.roster.slots[job_class.kind]):
-        return ["no machine is connected to the pool"] * matchmaker.shares.is_shared
+        # The server starts the worker for local and scheduler universe jobs by itself.
+        is_lacking = matchmaker.shares.is_shared and job_class.kind.is_vanilla
+        return ["no machine is connected to the pool"] * is_lacking
     shares, outlook = matchmaker.shares, matchmaker.outlook
     found = [
         slot.closed.reason
