@@ -309,9 +309,9 @@ def _failure(
         reason += causes.as_whom(launch.account, launch.why_not_owner)
         if launch.why_not_owner:
             remedy = (
-                f"Open {path} and the folders above it to every account, or have the file "
-                "transferred: with `should_transfer_files = YES`, or in any universe by "
-                "`kuntur submit --spool`."
+                "Submit again so that its files are transferred: with `should_transfer_files = "
+                "YES`, or in any universe by `kuntur submit --spool`. Or let that account use "
+                f"{path} and the folders above it."
             )
     evidence = Evidence(operation=operation, path=path, errno=error.errno)
     return SpawnFailed(Cause(Who.SETUP, reason, blame, code, error.errno or 0, evidence, remedy))

@@ -52,8 +52,8 @@ SKIP_FILECHECKS = add(
 )
 
 SHARED_FILES_ADVICE = (
-    "on a machine that shares your files, such as this one, because nothing is transferred "
-    "there. Add `should_transfer_files = YES`."
+    "on a machine that shares your files, as a personal pool's does, because nothing is "
+    "transferred there. Add `should_transfer_files = YES`."
 )
 
 
