@@ -53,6 +53,17 @@ def owner(site, two_users):
     return Submitter(site, two_users[0])
 
 
+def test_a_spooled_image_runs(site, folder):
+    shutil.copy(site.sif, folder / "own.sif")
+    (folder / "own.sif").chmod(0o600)
+    (folder / "job.sub").write_text(
+        "container_image = own.sif\nshell = cat /etc/marker\noutput = out\nqueue"
+    )
+    remote = {"KUNTUR_TOKEN": site.token("far"), "XDG_STATE_HOME": str(folder / "state")}
+    site.run("kuntur", "run", "job.sub", env=site.environ | remote, timeout=60)
+    assert (folder / "out").read_text() == f"{MARKER}\n"
+
+
 @pytest.mark.parametrize("as_guest", [False, True])
 @pytest.mark.parametrize("runtime", ["apptainer", "podman"])
 def test_container_runs_as_the_jobs_account(site, owner, pulled, runtime, as_guest):
