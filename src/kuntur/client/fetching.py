@@ -82,10 +82,10 @@ def fetch(
 
 
 def has_unfetched(transport: Transport, ids: Sequence[str]) -> bool:
-    """Does the server keep files of these jobs that the caller has yet to fetch?"""
+    """Does the server keep files of these jobs that their owner has yet to fetch?"""
     with contextlib.suppress(PoolError, MalformedMessage):
         for line in transport.lines("/spool/search", spooling.ListOutputs(list(ids))):
-            if isinstance(page := _decode_line(line), JobsPage) and page.is_own:
+            if isinstance(_decode_line(line), JobsPage):
                 return True
     return False
 
