@@ -204,6 +204,7 @@ def test_only_the_owner_or_an_administrator_fetches(shared, owner):
     ]:
         with pytest.raises(Denied, match=r"belong to owner@.*ADMINISTRATOR"):
             stranger.exchange("POST", f"/spool/{route}", encode(body))
+    assert fetching.has_unfetched(shared.api._transport, [str(cluster)])
     # An administrator writes nowhere that the job's owner chose.
     assert "--into" in shared.api.fetch(cluster).problems[0]
     assert not Path("out").exists()
@@ -367,6 +368,14 @@ def test_why_knows_that_the_files_travelled(two_users, owner, lines, said, unsai
     advice = str(owner.why(cluster)[0].advice)
     assert said in advice
     assert unsaid not in advice
+
+
+def test_output_to_dev_stdout_joins_what_the_fetch_prints(owner, capfd):
+    cluster = submit(owner, "shell = echo text\noutput = /dev/stdout\nqueue")
+    finish(owner, cluster)
+    os.write(1, b"earlier\n")
+    assert owner.fetch(cluster).problems == []
+    assert capfd.readouterr().out == "earlier\ntext\n"
 
 
 def test_a_fetch_keeps_to_the_umask_and_opens_no_private_file(owner):

@@ -14,6 +14,7 @@ from kuntur.formats.eventlog import LogEntry, LogReader
 from kuntur.protocol.spooling import Output
 
 _READ_BYTES = 2**20
+_OWN_STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
 
 
 def is_in_place(target: str, output: Output) -> bool:
@@ -39,7 +40,9 @@ class Landing:
     def __init__(self, target: str, mode: int) -> None:
         self._target = os.path.realpath(target)
         self._staged: str | None = None
-        if os.path.exists(self._target) and not os.path.isfile(self._target):
+        if target in _OWN_STREAMS:  # a file that one is redirected to must not be replaced
+            descriptor = os.dup(_OWN_STREAMS[target])
+        elif os.path.exists(self._target) and not os.path.isfile(self._target):
             # A pipe or a device must not be replaced; a folder fails here, as it should.
             descriptor = os.open(self._target, os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY)
             os.set_blocking(descriptor, True)
