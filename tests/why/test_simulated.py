@@ -292,3 +292,11 @@ def test_an_edit_is_advised_only_for_the_job_that_it_was_worked_out_for(sim):
     (answer,) = sim.why(1)
     commands = [command for advice in answer.advice for command in advice.commands]
     assert commands == ["condor_qedit 1.0 RequestMemory 4096", "kuntur rm 1.0 1.1"]
+
+
+def test_a_hold_for_a_full_disk_says_to_free_some_space(sim):
+    (job,) = sim.submit()
+    sim.scheduler.cannot_log(job, "Failed to initialize user log to /l: No space left on device")
+    sim.settle()
+
+    assert "Free some space on that disk" in sim.why_one(job)[1]
