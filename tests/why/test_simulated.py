@@ -300,3 +300,21 @@ def test_a_hold_for_a_full_disk_says_to_free_some_space(sim):
     sim.settle()
 
     assert "Free some space on that disk" in sim.why_one(job)[1]
+
+
+@pytest.mark.parametrize(("restart", "patience"), [(False, 60), (True, 15)])
+def test_a_wait_outlasts_a_short_absence_of_the_one_machine_that_fits(sim, restart, patience):
+    sim.add_worker(remote=True)
+    large = sim.add_worker(memory=8192, remote=True)
+    large.cut_off()
+    sim.settle()
+    if restart:
+        sim.crash_server()
+        sim.start_server()
+    (job,) = sim.submit(RequestMemory=8000)
+
+    sim.advance(patience - 1)
+    assert not sim.progress(job.cluster).settled
+    assert "worker1 is out of contact" in sim.why_one(job)[1]
+    sim.advance(3)
+    assert sim.progress(job.cluster).unmatchable == 1

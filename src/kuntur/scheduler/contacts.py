@@ -15,9 +15,10 @@ from kuntur.scheduler.matchmaker import Matchmaker
 from kuntur.scheduler.names import Names
 from kuntur.scheduler.queue import Queue
 from kuntur.scheduler.rivals import Rivals
-from kuntur.scheduler.roster import Origin, Roster, Worker
+from kuntur.scheduler.roster import Awaited, Origin, Roster, Worker
 
 _TIDYING_SECONDS = 3600.0
+_SECONDS_TO_REJOIN, _SECONDS_TO_RETURN = 15.0, 60.0  # after our own start, and after its link broke
 
 
 class StaleLink(link.Breach):
@@ -50,6 +51,7 @@ class Contacts:
         self._numbers = itertools.count(1)
         self._latest: dict[str, int] = {}  # the number of each worker's latest link
         self._tidied_at = 0.0
+        roster.awaited = dict.fromkeys(self._names.known(), Awaited(_SECONDS_TO_REJOIN, None))
 
     def accept(self, address: str | None, transfer_pass: str = "") -> Origin:
         return Origin(next(self._numbers), address, transfer_pass)
@@ -74,6 +76,7 @@ class Contacts:
         held = hello.attempts.get(self._identity.pool, [])
         missing = self._attempts.reconcile(worker, held, hello.lapsed)
         self._roster.workers[name] = worker
+        self._roster.awaited.pop(name, None)
         self._health.connected(worker)
         placed = self._attempts.on(name)
         for attempt in placed.values():
@@ -101,6 +104,9 @@ class Contacts:
 
     def disconnect(self, worker: Worker) -> None:
         if self._roster.is_linked(worker):
+            if not (worker.is_local or worker.is_leaving()):
+                until = self._leases.steady + _SECONDS_TO_RETURN
+                self._roster.awaited[worker.name] = Awaited(until, list(worker.slots.values()))
             self._set_slots(worker, [], self._queue.now)
             del self._roster.workers[worker.name]
             self._attempts.link_lost(worker.name)
@@ -146,6 +152,7 @@ class Contacts:
                 self._queue.changes.notices.append((False, f"worker {worker.name} fell silent"))
                 self.disconnect(worker)
         self._attempts.expire_leases()
+        self._stop_awaiting()
         self.rivals.tick()
         if self._leases.steady > self._tidied_at + _TIDYING_SECONDS:
             self._tidied_at = self._leases.steady
@@ -162,6 +169,14 @@ class Contacts:
         order = replace(order, serial=self._roster.next_serial())
         self._queue.changes.messages += ((linked[name], order) for name in names)
         return names
+
+    def _stop_awaiting(self) -> None:
+        awaited = self._roster.awaited
+        overdue = [name for name, each in awaited.items() if self._leases.steady > each.until]
+        if gone := [name for name in overdue if not self._attempts.on(name)]:
+            for name in gone:
+                del awaited[name]
+            self._matchmaker.slots_changed()
 
     def _set_slots(self, worker: Worker, adverts: list[link.SlotAdvert], their_now: float) -> None:
         self._roster.set_slots(worker, adverts, math.trunc(self._queue.now - their_now))

@@ -25,6 +25,9 @@ class Names:
         self._known = queue.records("worker", _Known)  # by the hash of the key
         self._taken = {known.name.lower() for known in self._known.all.values()}
 
+    def known(self) -> list[str]:
+        return [known.name for known in self._known.all.values()]
+
     def name_for(self, key: str, wanted: str) -> str:
         """A second `node` is `node_2`, which no host is called."""
         digest = hashlib.sha256(key.encode()).hexdigest()

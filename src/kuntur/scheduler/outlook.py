@@ -1,6 +1,9 @@
 """Whether waiting can help a class of jobs, and in a few words what it waits for."""
 
+from collections.abc import Iterator
+
 from kuntur.classad import EvaluationLimit
+from kuntur.model.slots import SlotKind
 from kuntur.scheduler.charges import Cap, Needs
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.explain.culprits import narrowed
@@ -46,6 +49,14 @@ class Outlook:
         except EvaluationLimit:
             return reason
 
+    def awaited_for(self, job_class: JobClass, now: float) -> Iterator[str]:
+        """The workers that may be back at any moment, and may then run these jobs."""
+        if job_class.kind is SlotKind.PARTITIONABLE:
+            for name, (_, slots) in self._roster.awaited.items():
+                answers = (verdict(job_class, slot, now).answer for slot in slots or ())
+                if slots is None or any(isinstance(answer, Demand) for answer in answers):
+                    yield name
+
     def name(self, cap: Cap) -> str:
         match cap.kind:
             case "limit":
@@ -70,6 +81,7 @@ class Outlook:
             universe = job_class.first()[3].ad.get("JobUniverse")
             return f"no machine runs jobs of its universe (JobUniverse is {universe})"
         misfit = capped = None
+        is_hopeless = False
         for slot in self._roster.slots[job_class.kind]:
             answer = verdict(job_class, slot, now).answer
             if isinstance(answer, Misfit):
@@ -81,4 +93,7 @@ class Outlook:
             if (cap := self.beyond_reach(job_class.submitter, needs)) is None:
                 return None
             capped = capped or self.too_much(job_class.submitter, cap, needs[cap])
+            is_hopeless |= cap.kind != "quota"  # which may grow with the pool
+        if (capped or misfit) and not is_hopeless and any(self.awaited_for(job_class, now)):
+            return None
         return capped or misfit

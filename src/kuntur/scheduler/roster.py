@@ -102,9 +102,17 @@ class Worker:
         return any(cause and cause.hold_code == VacateCode.StartdShutdown for cause in causes)
 
 
+class Awaited(NamedTuple):
+    """A worker that may be back at any moment."""
+
+    until: float  # on the steady clock; and for as long as it has attempts
+    slots: list[Slot] | None  # None: only an earlier server has seen them
+
+
 class Roster:
     def __init__(self, epoch: int = 0) -> None:
         self.workers: dict[str, Worker] = {}
+        self.awaited: dict[str, Awaited] = {}
         # Dicts as ordered sets, so that a seed decides a simulation's every step.
         self.slots: dict[SlotKind, dict[Slot, None]] = {lane: {} for lane in LANES}
         self.with_room: dict[SlotKind, dict[Slot, None]] = {lane: {} for lane in LANES}

@@ -1,6 +1,7 @@
 """Explain an idle job, from the matchmaker's verdicts on its class."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 from kuntur.classad import ClassAd
 from kuntur.formats import words
@@ -46,7 +47,10 @@ def idle(
     earlier = _earlier(job, tickets, now)
     if is_refused(job, standing):
         return _refused(job, tickets)
+    awaited = list(islice(scheduler.matchmaker.outlook.awaited_for(own, now), _SLOTS_NAMED))
     match standing.waits_for:
+        case "no_worker" | "not_now" if awaited:
+            found = _out_of_contact(awaited)
         case "no_worker":
             found = _no_worker(own, is_shared=shares.is_shared)
         case "over_limit" if standing.lacking:
@@ -189,6 +193,14 @@ def _other_servers(standing: Standing, wording: Wording) -> list[Finding]:
     return [Finding(text, details, machines=len(shared))] if shared else []
 
 
+def _out_of_contact(machines: list[str]) -> Diagnosis:
+    return Diagnosis(
+        "No machine that can run it is connected at the moment.",
+        [Finding(f"{name} is out of contact, and may be able to run it.") for name in machines],
+        [Remedy("Wait, or have those workers and their network checked."), _SEE_MACHINES],
+    )
+
+
 def _no_worker(job_class: JobClass, *, is_shared: bool) -> Diagnosis:
     if is_shared and job_class.kind is not SlotKind.PARTITIONABLE:
         cause = "The server's own worker, which runs local and scheduler jobs, is not connected."
@@ -196,7 +208,7 @@ def _no_worker(job_class: JobClass, *, is_shared: bool) -> Diagnosis:
         return Diagnosis(cause, remedies=[Remedy(text)])
     remedy = Remedy("To start the worker:", ["kuntur up"])
     if is_shared:
-        text = "An administrator makes a join token, and starts a worker with it on each machine:"
+        text = "An administrator starts the workers again, or adds a machine with a join token:"
         remedy = Remedy(text, ["kuntur token join", "kuntur worker --join TOKEN"])
     return Diagnosis("No worker is connected to the pool, so nothing can run it.", [], [remedy])
 
