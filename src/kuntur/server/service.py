@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import gc
 import logging
-import shlex
 import signal
 import time
 from collections.abc import Awaitable, Callable
@@ -19,7 +18,7 @@ from kuntur.files.checkpoints import Checkpoints
 from kuntur.files.spool import Spool
 from kuntur.formats.config import Config, knobs, load_config
 from kuntur.host.daemon import Daemon
-from kuntur.host.home import SYSTEM_HOME, Home
+from kuntur.host.home import Home
 from kuntur.host.log_settings import apply_log_settings
 from kuntur.host.reloading import LiveConfig
 from kuntur.host.spawning import start_lock
@@ -52,6 +51,7 @@ from kuntur.server.transfers import Transfers
 from kuntur.server.upkeep import Upkeep
 from kuntur.server.user_files import UserFiles
 from kuntur.server.web import answer
+from kuntur.server.welcome import doubt_about, welcome
 from kuntur.server.why import WhyRoutes
 from kuntur.server.worker_links import WorkerLinks
 
@@ -87,15 +87,6 @@ def _listen(home: Home, config: Config, address: str | None, earlier: str) -> Li
         home.save_address(earlier or None)
         raise
     return listeners
-
-
-def _welcome(home: Home, address: str) -> str:
-    here = "" if home.path == SYSTEM_HOME else f"KUNTUR_HOME={shlex.quote(str(home.path))} "
-    return (
-        f"The server is listening, and other machines reach it at {address}.\n"
-        f"To add a machine, get a token here:  {here}kuntur token join\n"
-        "and give it to that machine:         kuntur worker --join TOKEN"
-    )
 
 
 class _Server:
@@ -167,7 +158,8 @@ class _Server:
         stop_listening = await self._gate.open(routes, self._note_use)
         coordinator.background.start(self._keep_time(stop_listening))
         if coordinator.is_shared:
-            self._daemon.announce(_welcome(self._daemon.home, self._listeners.address))
+            self._daemon.announce(welcome(self._daemon.home, self._listeners))
+            coordinator.background.start(self._check_name())
             self._daemon.report_ready()
         await self._stopping.wait()
         if coordinator.crashed.done():
@@ -180,6 +172,10 @@ class _Server:
                 for part in self._parts:
                     await part.finish()
         coordinator.store.close()
+
+    async def _check_name(self) -> None:
+        if doubt := await asyncio.to_thread(doubt_about, self._listeners):
+            self._daemon.announce(doubt)
 
     def _note_use(self) -> None:
         self._needed_at = time.monotonic()

@@ -25,6 +25,10 @@ from kuntur.worker.transfers import Door
 _PAUSE_AFTER_A_FAULT = 5.0
 _SOUND_SECONDS = 60.0
 _QUIET_SECONDS = 5.0  # an outage that is shorter is a restart, and not worth a word
+_OTHER_ADDRESS = (
+    "\nIf this machine knows the server by another name or address, get a token that has it: "
+    "kuntur token join --address HOST"
+)
 
 _decode = Decoder[list[link.ToWorker]](list[link.ToWorker])
 
@@ -81,7 +85,7 @@ class ServerLink:
             except Unwelcome as refusal:
                 self.refusal, self._is_missed = refusal, True
                 if not self._host.turned_away():
-                    self._complain(" ".join(str(refusal).split("\n")))
+                    self._complain(". ".join(str(refusal).split("\n")))
             except (MalformedMessage, KunturError) as error:
                 self._complain(f"dropped the link to the server at {self.server.name}: {error}")
             except (OSError, aiohttp.ClientError) as error:
@@ -157,7 +161,7 @@ class ServerLink:
             self._is_missed = True
             self._host.announce(
                 f"Cannot reach the server at {self.server.name}: {_in_words(error)}. "
-                "The worker keeps trying."
+                "The worker keeps trying." + ("" if self.has_joined else _OTHER_ADDRESS)
             )
 
     def _complain(self, problem: str) -> None:
