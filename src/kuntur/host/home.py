@@ -135,12 +135,20 @@ class Home:
 
 
 def replace_file(path: Path, text: str, mode: int) -> None:
-    """Whole or not at all."""
+    """Whole or not at all. One that is right already needs no room on the disk."""
+    with contextlib.suppress(OSError, UnicodeError):
+        if path.read_text() == text and not path.stat().st_mode & 0o777 & ~mode:
+            return
     fresh = path.with_name(f"{path.name}.new")
-    with open(os.open(fresh, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "w") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
+    try:
+        with open(os.open(fresh, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "w") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            fresh.unlink()
+        raise OSError(error.errno, error.strerror, str(path)) from None
     fresh.replace(path)
 
 
