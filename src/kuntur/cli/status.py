@@ -149,11 +149,15 @@ def _print_reasons(slots: Sequence[ClassAd]) -> None:
         for why in _reasons(slot):
             named.setdefault(why, []).append(slot.string("Name", ""))
     for (what, reason), names in named.items():
-        more = [f"{len(names) - _NAMES_SHOWN:,} more"] if len(names) > _NAMES_SHOWN else []
-        subject = output.printable(words.series(names[:_NAMES_SHOWN] + more))
+        subject = output.printable(_some(names))
         output.say(f"\n{subject} {words.agree(len(names), 'is', 'are')} {what}:", "yellow")
         for line in reason.split("\n"):
             output.say(output.wrapped(sys.stdout, line, "  "))
+
+
+def _some(names: list[str]) -> str:
+    more = [f"{len(names) - _NAMES_SHOWN:,} more"] if len(names) > _NAMES_SHOWN else []
+    return words.series(names[:_NAMES_SHOWN] + more)
 
 
 def _reasons(slot: ClassAd) -> Iterator[tuple[str, str]]:
@@ -191,16 +195,21 @@ def _room(slot: ClassAd, prefix: str) -> str:
 
 
 def _abilities(slots: Sequence[ClassAd]) -> Iterator[str]:
+    """Once for all the machines that have the same."""
     machines = {slot.string("Machine", ""): slot for slot in slots}
+    alike: dict[tuple[str, str, str], list[str]] = {}
     for name, slot in machines.items():
-        where = f" on {name}" if len(machines) > 1 else ""
-        if mechanism := slot.string("LimitsEnforcedBy", ""):
-            yield f"Limits{where}: enforced by {mechanism}"
         found = [
             slot.string(version, has.removeprefix("Has"))
             for has, version in _RUNTIMES.items()
             if slot.boolean(has, False)
         ]
-        yield f"Containers{where}: {words.series(found) or 'none'}"
-        if problem := slot.string("ContainerProblem", ""):
+        mechanism, problem = (slot.string(n, "") for n in ("LimitsEnforcedBy", "ContainerProblem"))
+        alike.setdefault((mechanism, words.series(found), problem), []).append(name)
+    for (mechanism, runtimes, problem), names in alike.items():
+        where = f" on {_some(names)}" if len(alike) > 1 else ""
+        if mechanism:
+            yield f"Limits{where}: enforced by {mechanism}"
+        yield f"Containers{where}: {runtimes or 'none'}"
+        if problem:
             yield f"  Not usable: {problem}"
