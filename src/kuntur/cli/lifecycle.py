@@ -1,5 +1,6 @@
 """`kuntur up`, `kuntur reconfig` and `kuntur down`."""
 
+import shlex
 from collections.abc import Sequence
 
 import click
@@ -85,6 +86,9 @@ def down() -> None:
         output.say(f"Stopped {_processes(stopped)} in {home.path}.")
     else:
         output.say(f"The pool in {home.path} is not running.")
+    if other := admin.service_elsewhere():
+        command = f"KUNTUR_HOME={shlex.quote(str(other.path))} kuntur down"
+        output.say(f"A shared pool's server or worker is still running. To stop it: {command}")
 
 
 def _say_changes(

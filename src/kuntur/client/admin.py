@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from kuntur.client import personal
+from kuntur.client.serving import service_home
 from kuntur.client.transport import Transport
 from kuntur.errors import PoolError
 from kuntur.formats.config import load_config, save_settings
@@ -45,6 +46,12 @@ def up(home: Home, settings: Sequence[str]) -> UpReport:
     decode = Decoder[api.Reconfigured](api.Reconfigured)
     changes = transport.call("POST", "/pool/reconfigure", None, decode)
     return UpReport(started, changes.applied, changes.need_restart, warnings)
+
+
+def service_elsewhere() -> Home | None:
+    """The home of this user's running server or worker, which a bare `kuntur down` spares."""
+    roles: tuple[Role, ...] = ("server", "worker")
+    return next((home for role in roles if (home := service_home(role)).pid(role)), None)
 
 
 def down(home: Home) -> list[Role]:
