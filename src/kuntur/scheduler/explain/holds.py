@@ -1,7 +1,6 @@
 """Explain a held job, from the cause of its hold and the ticket of the attempt that led to it."""
 
 import errno
-import os
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
@@ -88,6 +87,8 @@ _NO_ROOM = {
     errno.ENOSPC: "Free some space on that disk, or have an administrator do so, then:",
     errno.EDQUOT: "Free some of your quota on that disk, or have it raised, then:",
 }
+# The hold for an event log has no subcode.
+_IN_WORDS = {errno.ENOSPC: "No space left on device", errno.EDQUOT: "Disk quota exceeded"}
 # Holds that a release alone would only bring back: the command to change, and its attribute.
 TIME_LIMITS = {
     HoldCode.JobDurationExceeded: ("allowed_job_duration", "AllowedJobDuration"),
@@ -182,7 +183,7 @@ def _remedies(job: Job, cause: Cause, now: float) -> list[Remedy]:
 
 
 def _is_error(cause: Cause, number: int) -> bool:
-    return cause.hold_subcode == number or cause.reason.endswith(os.strerror(number))
+    return cause.hold_subcode == number or cause.reason.endswith(_IN_WORDS[number])
 
 
 def _missing_output(job: Job, cause: Cause, ticket: Ticket, status: Exit, now: float) -> Diagnosis:
