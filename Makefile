@@ -3,7 +3,8 @@
 
 PYTHON ?= python3
 VENV ?= .venv
-PYTEST_ARGS ?= -n auto --maxprocesses 8 --dist worksteal
+# Two for each core, since many tests spend their time waiting.
+PYTEST_ARGS ?= -n $(shell expr 2 \* $$(nproc)) --maxprocesses 8 --dist worksteal
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install -qq --disable-pip-version-check -c constraints.txt

@@ -72,11 +72,16 @@ def test_a_users_faulty_job_logs_nothing_above_info(pool, fault):
 
 def test_logs_rotate(own_pool):
     own_pool.up("MAX_DEFAULT_LOG=1 Kb", "MAX_NUM_DEFAULT_LOG=2", "ALL_DEBUG=D_FULLDEBUG")
-    own_pool.finish(own_pool.submit(f"{TRUE} 30"))
     expected = {f"{role}.log{suffix}" for role in ROLES for suffix in ("", ".1", ".2")}
     expected |= {"match.log", "match.log.1"}
     folder = own_pool.home.path / "log"
-    until(lambda: {path.name for path in folder.iterdir()} == expected, "two backups of each")
+
+    def has_rotated():
+        """A file rotates between writes, and how many lines share one depends on timing."""
+        own_pool.finish(own_pool.submit(f"{TRUE} 30"))
+        return {path.name for path in folder.iterdir()} == expected
+
+    until(has_rotated, "two backups of each")
 
 
 def settings(home, role, **knobs):

@@ -195,7 +195,8 @@ def test_a_plugins_failure_holds_the_job_with_its_exit_code_and_words(pool):
         "transfer_input_files = gopher://a/b": (13, -1001, "no plugin for gopher://"),
         "output = gopher://a/b": (12, -1001, "no plugin for gopher://"),
     }
-    jobs = {lines: submit_script(pool, "touch made", lines) for lines in says}
+    program("job.sh", "touch made")
+    jobs = {lines: pool.submit(f"executable = job.sh\n{lines}\nqueue") for lines in says}
 
     for lines, (code, subcode, words) in says.items():
         ad = pool.finish(jobs[lines])

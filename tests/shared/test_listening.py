@@ -14,6 +14,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from support.accounts import NOBODY
+from support.namespaces import network
 from support.raw_requests import dial, issue
 
 import kuntur
@@ -98,6 +99,13 @@ print(listeners.address)
         env=os.environ | {"_CONDOR_FULL_HOSTNAME": "pool.test"},
     )
     assert said == b"pool.test:9700\n"
+
+
+def test_a_host_name_that_leads_nowhere_gives_way_to_an_address():
+    script = "from kuntur.host.network import known_as as k; print(k('localhost'), k('a..b'))"
+    with network(2) as hosts:
+        said = subprocess.check_output([*hosts[1].prefix, sys.executable, "-c", script], text=True)
+    assert said.split() == [hosts[1].ipv4] * 2
 
 
 def test_a_busy_port_is_named_and_nat_changes_the_tokens_address(tmp_path):

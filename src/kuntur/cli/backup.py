@@ -21,8 +21,9 @@ def command(path: Path, force: bool) -> None:
     administrators.
 
     \b
-    To restore it, stop the server, unpack it in the pool's home, and start the server:
-      tar -xf PATH -C "$KUNTUR_HOME"
+    Examples:
+      kuntur backup queue.tar
+      tar -xf queue.tar -C "$KUNTUR_HOME"    restores it, while the server is stopped
     """
     with interrupts.explained("No backup was written."):
         size = save_backup(Transport.find(), path, overwrite=force)

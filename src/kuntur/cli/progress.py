@@ -28,7 +28,7 @@ def counts(progress: Progress) -> str:
     """Such as `3 succeeded, 1 held, 20 idle`."""
     numbers = by_state(progress)
     numbers["idle"] -= progress.unmatchable
-    numbers[words.agree(progress.unmatchable, "fits", "fit") + " no machine"] = progress.unmatchable
+    numbers["cannot start"] = progress.unmatchable
     return listed(numbers)
 
 

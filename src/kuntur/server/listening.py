@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from kuntur.errors import KunturError, PoolError
 from kuntur.formats.config import Config, knobs
 from kuntur.host.home import Home
+from kuntur.host.network import known_as
 from kuntur.protocol.addresses import Address, parse_address
 from kuntur.protocol.link import LOCAL_ADDRESS
 from kuntur.server.certificates import key_files, load_certificate
@@ -63,6 +64,8 @@ def _public_address(config: Config, bound: Address) -> Address:
         if not bound.is_wildcard():
             return bound
         knob = knobs.FULL_HOSTNAME
+        if config[knob] == config.text("DETECTED_FULL_HOSTNAME"):
+            return reachable(known_as(config[knob]), bound.port)
     try:
         return reachable(config[knob], bound.port)
     except KunturError as error:

@@ -117,6 +117,7 @@ class Passage:
         self._spoke_at = time.monotonic()
 
     async def answer(self, last: bytes) -> web.StreamResponse:
+        self._coordinator.try_commit()  # the worker will not ask again, so its events must last
         if self._response is None:
             return web.Response(body=last)
         await self.write(last)

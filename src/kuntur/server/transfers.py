@@ -102,7 +102,7 @@ class Transfers(Part):
 
         async def take(passage: Passage) -> web.StreamResponse:
             self._sender.finish(passage, receipt)
-            return web.Response()
+            return await passage.answer(b"")
 
         return await self._serve(request, take, is_upload=False)
 
