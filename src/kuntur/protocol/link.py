@@ -19,6 +19,7 @@ from kuntur.model.ids import AttemptId
 from kuntur.model.slots import Activity, SlotKind, State
 from kuntur.model.tickets import Cause, Ticket, Usage
 from kuntur.protocol.api import WireAd
+from kuntur.protocol.nodes import Member, Place, Port, Whereabouts
 
 VERSION = 1
 ROUTE = "/worker/link"
@@ -149,8 +150,19 @@ class Preparing(Struct, frozen=True, tag="preparing"):
     step: str
 
 
+class Staged(Struct, frozen=True, tag="staged"):
+    """A node has its inputs, and waits for `Go`. Repeated on each link until that comes."""
+
+    attempt: AttemptId
+    whereabouts: Whereabouts
+    port: Port = 0  # node 0 has one that is free
+
+
 class Changed(Struct, frozen=True, tag="changed"):
-    """The attempt's slot entered another state or activity. Repeated on each link."""
+    """The attempt's slot entered another state or activity. Repeated on each link.
+
+    A `Hold` does not show here: a node is Suspended only by its own machine, or by a `Pause`.
+    """
 
     attempt: AttemptId
     state: State
@@ -222,6 +234,7 @@ Report = (
     | Outbid
     | Accepted
     | Preparing
+    | Staged
     | Started
     | Changed
     | Measured
@@ -278,10 +291,37 @@ class Offer(Struct, frozen=True, tag="offer"):
     serial: Serial
     lease: Annotated[float, Meta(ge=1, le=2**31)]
     tentative: bool = False
+    place: Place | None = None  # if it is for a node of a parallel job
 
 
 class Confirm(Struct, frozen=True, tag="confirm"):
     attempt: AttemptId
+
+
+class Go(Struct, frozen=True, tag="go"):
+    """Every node is staged: start. To be repeated for each `Staged` that comes after it."""
+
+    attempt: AttemptId
+    members: Annotated[list[Member], Meta(min_length=1)]  # by node
+    port: Port
+    secret: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{16,200}\Z")]
+
+
+class Withdraw(Struct, frozen=True, tag="withdraw"):
+    """Forget a node that has had no `Go`. Its room is free at once, and no ticket follows."""
+
+    attempt: AttemptId
+
+
+class Hold(Struct, frozen=True, tag="hold"):
+    """Keep a node's processes stopped for the sake of its gang, or no longer.
+
+    It outlasts links and workers, so the server says on each new link which way it stands.
+    """
+
+    attempt: AttemptId
+    held: bool
+    serial: Serial
 
 
 class Want(Struct, frozen=True, tag="want"):
@@ -298,6 +338,9 @@ class Stop(Struct, frozen=True, tag="stop"):
     cause: Cause
     signal: Annotated[int, Meta(ge=1, le=64)]
     grace: Annotated[float, Meta(ge=0, le=1e19)] | None  # None: as long as the machine allows
+    # For a node whose gang has finished: it has this many seconds to exit by itself first, and its
+    # outputs come back however it ends.
+    linger: Annotated[float, Meta(ge=0, le=2**31)] | None = None
 
 
 class Pause(Struct, frozen=True, tag="pause"):
@@ -372,6 +415,9 @@ ToWorker = (
     | Dismiss
     | Offer
     | Confirm
+    | Go
+    | Withdraw
+    | Hold
     | Want
     | Stop
     | Pause
