@@ -16,18 +16,23 @@ class JobId(NamedTuple):
 
 
 class AttemptId(NamedTuple):
-    """One try at running a job. A job's attempts count from 1, and no number is used twice."""
+    """One try at running a job. A job's attempts count from 1, and no number is used twice.
+
+    Each node of a parallel job has its own, written `12.0.1.3` for node 3.
+    """
 
     cluster: int
     proc: int
     number: int
+    node: int | None = None
 
     @property
     def job(self) -> JobId:
         return JobId(self.cluster, self.proc)
 
     def __str__(self) -> str:
-        return f"{self.cluster}.{self.proc}.{self.number}"
+        whole = f"{self.cluster}.{self.proc}.{self.number}"
+        return whole if self.node is None else f"{whole}.{self.node}"
 
 
 class Target(NamedTuple):

@@ -17,6 +17,7 @@ class Who(StrEnum):
     REFUSAL = "refusal"  # the worker did not take the offer
     SETUP = "setup"
     TRANSFER = "transfer"
+    GANG = "gang"  # a node was stopped because another one had ended the attempt
 
 
 class Blame(StrEnum):
@@ -58,13 +59,16 @@ class Cause(Struct, frozen=True, omit_defaults=True):
         return self.hold_code >= 1000
 
 
-class Moment(Struct, frozen=True):
+class Moment(Struct, frozen=True, omit_defaults=True):
     """A change in a job's life. `what` is `held`, `released` or `removed`, or the state and
-    activity that its slot entered, such as `Claimed/Suspended`."""
+    activity that its slot entered, such as `Claimed/Suspended`. In a parallel job, `node` and
+    `slot` say where."""
 
     when: float
     what: str
     cause: Cause
+    node: int | None = None
+    slot: str = ""
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -94,7 +98,11 @@ class Exit(Struct, frozen=True, omit_defaults=True):
 
 
 class Ticket(Struct, frozen=True, omit_defaults=True):
-    """`exit` is None if the program never started, or if nobody saw it end."""
+    """`exit` is None if the program never started, or if nobody saw it end.
+
+    A parallel job's has each node's own in `nodes`. Its `cause`, `exit`, `stderr_tail`, `worker`
+    and `slot` are those of `node`, the one that ended the attempt, or of node 0 if none did.
+    """
 
     cause: Cause
     exit: Exit | None = None
@@ -109,3 +117,5 @@ class Ticket(Struct, frozen=True, omit_defaults=True):
     offered_at: float = 0.0
     started_at: float | None = None
     moments: list[Moment] = []
+    node: int | None = None
+    nodes: list["Ticket"] = []

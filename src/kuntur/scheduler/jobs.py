@@ -19,6 +19,7 @@ from kuntur.protocol.api import JobsLine, WireAd
 from kuntur.protocol.codec import Decoder
 from kuntur.protocol.link import Pause, Stop
 from kuntur.scheduler.charges import Charge
+from kuntur.scheduler.gangs.gang import Gang, is_parallel
 
 if TYPE_CHECKING:
     from kuntur.scheduler.classes import Entry, JobClass
@@ -128,6 +129,7 @@ class Cluster:
         self.attempts = 0
         self.classes: Counter[JobClass] = Counter()
         self.costly: dict[Expr | tuple[Expr, ...], EvaluationLimit] = {}
+        self.gang = Gang(self) if is_parallel(ad) else None
         self._mixed_priorities: bool | None = None
 
     @property
@@ -166,6 +168,8 @@ class Job:
         "ad", "attempt", "attempts", "cluster", "departure", "entry", "id", "job_class", "moments",
         "phase", "refusals", "setbacks", "status",
     )  # fmt: skip
+
+    node: int | None = None  # only a gang's Node has a number
 
     def __init__(self, cluster: Cluster, proc: int, ad: ClassAd, state: JobState) -> None:
         self.id = JobId(cluster.id, proc)

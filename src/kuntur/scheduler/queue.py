@@ -13,6 +13,7 @@ from kuntur.model.jobs import Status
 from kuntur.scheduler import policy
 from kuntur.scheduler.changes import Changes, EventLog
 from kuntur.scheduler.classes import IdleJobs
+from kuntur.scheduler.gangs.gang import Gang
 from kuntur.scheduler.jobs import Cluster, Job, Phase
 from kuntur.scheduler.notification import letter_for
 from kuntur.scheduler.records import Records, StoredRecords
@@ -99,7 +100,9 @@ class Queue:
             cluster.phases[job.phase] -= 1
         job.phase = self._phase(job)
         cluster.phases[job.phase] += 1
-        if job.phase is Phase.IDLE:
+        if cluster.gang is not None:
+            self._line_up(cluster.gang)
+        elif job.phase is Phase.IDLE:
             self.idle.add(job, job.integer("JobPrio", 0, self.now))
         self.watch(job)
         if cluster.admitted < cluster.size or not cluster.jobs:
@@ -147,6 +150,14 @@ class Queue:
                     style = style if style in (1, 2) else 0
                     logs += (EventLog(path, style, job.cluster.file_owner),)
         return logs
+
+    def _line_up(self, gang: Gang) -> None:
+        """A change in any proc may change what the gang needs."""
+        cluster = gang.cluster
+        if cluster.jobs:
+            self.idle.remove(leader := gang.leader)
+            if cluster.phases[Phase.IDLE] == len(cluster.jobs) and gang.is_ready():
+                self.idle.add(leader, leader.integer("JobPrio", 0, self.now))
 
     def _members(self, target: Target) -> Iterator[Job]:
         if cluster := self.clusters.get(target.cluster):

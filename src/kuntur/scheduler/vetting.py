@@ -95,7 +95,7 @@ def check_grant(granted: Resources, kind: SlotKind, capacity: Resources) -> None
 
 
 def check_attempt(attempt: AttemptId) -> None:
-    if not all(0 <= number < 2**62 for number in attempt):
+    if not all(0 <= number < 2**62 for number in attempt if number is not None):
         raise Breach("it named an attempt that cannot be")
 
 

@@ -15,7 +15,7 @@ def log_changes(changes: Changes) -> None:
     """All of a commit's lines are one record, so that each costs next to nothing."""
     lines = [
         f"job {cluster}.{proc}: attempt {number} ended: {ticket.cause.reason[:_LONGEST_REASON]}"
-        for (cluster, proc, number), ticket in changes.tickets.items()
+        for (cluster, proc, number, _), ticket in changes.tickets.items()
     ]
     lines += [
         f"job {event.job}: {_VERBS[type(event)]}: {event.reason[:_LONGEST_REASON]}"

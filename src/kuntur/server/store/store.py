@@ -123,10 +123,10 @@ class Store:
         self._write_records(changes)
         self._many(self._put_job, [_job_row(job, now) for job in changes.jobs.values()])
         self._many(
-            self._put_ticket, [(*key, False, encode(t)) for key, t in changes.tickets.items()]
+            self._put_ticket, [(*key[:3], False, encode(t)) for key, t in changes.tickets.items()]
         )
         late = [
-            (*key, True, encode(t))
+            (*key[:3], True, encode(t))
             for key, t in changes.late_reports.items()
             if self._is_news(key, t)
         ]
