@@ -25,13 +25,14 @@ from kuntur.server.callers import needs
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.part import Part
 from kuntur.server.passage import Passage
+from kuntur.server.placed import placed
 from kuntur.server.sending import Sender
 from kuntur.server.taking import take_checkpoint, take_outputs, wait_for_start
 from kuntur.server.transfer_queue import TransferQueue
 from kuntur.server.web import refusal
 from kuntur.server.worker_links import WorkerLinks
 
-_ATTEMPT = r"{attempt:\d{1,18}\.\d{1,18}\.\d{1,18}}"
+_ATTEMPT = r"{attempt:\d{1,18}\.\d{1,18}\.\d{1,18}(?:\.\d{1,18})?}"  # the last is a node
 _METHOD = re.compile(r"[A-Z][a-z0-9]{0,63}")
 _MOST_METHODS = 64
 _LONGEST_PATH = 4096
@@ -50,9 +51,7 @@ class Transfers(Part):
         self._manifests = manifests = coordinator.config.at_start[knobs.SPOOL] / "staging"
         manifests.mkdir(0o700, exist_ok=True)
         if left_behind := list(manifests.iterdir()):
-            attempts = (
-                job.attempt for job in coordinator.scheduler.queue.select([]) if job.attempt
-            )
+            attempts = (job.attempt for job in placed(coordinator.scheduler.queue) if job.attempt)
             committed = {rename.staged for attempt in attempts for rename in attempt.outputs}
             arguments = left_behind, committed, coordinator.files.of
             threading.Thread(target=discard_abandoned, args=arguments, daemon=True).start()
