@@ -42,3 +42,4 @@ class Settings:
     runtimes: Runtimes = field(default_factory=Runtimes)
     identities: Identities | None = None  # None in a personal pool, whose jobs are all its owner's
     no_setuid: bool = False
+    libexec: str = ""  # the folder of the tools for jobs

@@ -19,6 +19,7 @@ from kuntur.files.spool import Spool
 from kuntur.formats.config import Config, knobs, load_config
 from kuntur.host.daemon import Daemon
 from kuntur.host.home import Home
+from kuntur.host.libexec import offer_tools
 from kuntur.host.log_settings import apply_log_settings
 from kuntur.host.reloading import LiveConfig
 from kuntur.host.spawning import start_lock
@@ -62,6 +63,8 @@ def serve(daemon: Daemon, address: str | None = None, earlier: str = "") -> None
     """With an address to listen on, the pool is a shared one. `earlier` was the home's, if any."""
     config = LiveConfig(lambda: load_config(daemon.home.path, subsystem="SCHEDD"))
     listeners = _listen(daemon.home, config.at_start, address, earlier)
+    if address is not None:  # a personal pool's worker does it
+        offer_tools(config.at_start[knobs.LIBEXEC])
     minder = None if address is None else Minder(daemon.home)
     broker = None if address is None else give_up_root(daemon, config.at_start)
     apply_log_settings(daemon, config)

@@ -31,6 +31,7 @@ from kuntur.worker.plugins import transfer_attributes
 from kuntur.worker.posts import Duty, Post
 from kuntur.worker.runtimes import find_runtimes, runtime_attributes, runtime_requirements
 from kuntur.worker.slot_specs import DEFAULT_VACATE_SECONDS, vanilla_slots
+from kuntur.worker.toolbox import tools_folder
 
 _ADVERTISED_FLAGS = (
     "ssse3",
@@ -154,6 +155,7 @@ def describe_machine(live: LiveConfig, hardware: Hardware, home: Home, post: Pos
         runtimes=runtimes,
         identities=identities,
         no_setuid=config[knobs.DISABLE_SETUID],
+        libexec=str(tools_folder(live.at_start, post, hardware.execute)),
     )
 
 

@@ -7,6 +7,7 @@ import os
 import signal
 import time
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 
 import uvloop
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from kuntur.formats.config import knobs, load_config
 from kuntur.host import logs
 from kuntur.host.daemon import Daemon, boot_clock
 from kuntur.host.home import replace_file
+from kuntur.host.libexec import offer_tools
 from kuntur.host.log_settings import apply_log_settings, log_settings
 from kuntur.host.reloading import LiveConfig
 from kuntur.host.tasks import Background, next_second
@@ -63,6 +65,7 @@ class _Worker:
         self._config = config
         self._hardware = Hardware(sandbox_folder(config, post))
         settings = self._describe()
+        offer_tools(Path(settings.libexec))
         badge = memory.badge_of(self._home, _name(config, settings.name, post.duty))
         self._state = Machine(settings, badge, memory.drains_of(self._home))
         self._state.keeps_results_for = config.current[knobs.KEEP_UNREPORTED_RESULTS]

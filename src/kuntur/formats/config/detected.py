@@ -96,12 +96,22 @@ def _username() -> str:
         return str(os.getuid())
 
 
+def _open_mpi() -> str:
+    """Distributions keep it off the PATH, or let another MPI have the name `mpirun`."""
+    folders = [*os.get_exec_path(), "/usr/bin", "/usr/local/bin", "/usr/lib64/openmpi/bin"]
+    for folder in map(Path, folders):
+        if all(os.path.exists(folder / name) for name in ("mpirun", "ompi_info")):
+            return str(folder.parent)
+    return "/usr"
+
+
 _HOST = Host()
 _MACHINE: dict[str, Callable[[], str | int]] = {
     "detected_arch": lambda: _ARCHITECTURES.get(os.uname().machine, os.uname().machine),
     "detected_cores": _HOST.threads,  # HTCondor's "cores" include hardware threads
     "detected_physical_cpus": _HOST.cores,
     "detected_memory": _HOST.memory,
+    "detected_openmpi": _open_mpi,
     "detected_opsys": lambda: os.uname().sysname.upper(),
     "detected_opsysname": _HOST.distribution,
     "detected_opsysandver": lambda: f"{_HOST.distribution()}{_HOST.version() // 100}",

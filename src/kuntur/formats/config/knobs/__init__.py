@@ -5,6 +5,7 @@ from typing import Any
 from kuntur.formats.config.knob import REGISTRY, Knob
 from kuntur.formats.config.knobs.access import *  # noqa: F403
 from kuntur.formats.config.knobs.accounts import *  # noqa: F403
+from kuntur.formats.config.knobs.chirp import *  # noqa: F403
 from kuntur.formats.config.knobs.containers import *  # noqa: F403
 from kuntur.formats.config.knobs.host import *  # noqa: F403
 from kuntur.formats.config.knobs.identities import *  # noqa: F403
