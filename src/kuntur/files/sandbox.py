@@ -107,7 +107,16 @@ def collect(
     return sources + [
         Source(os.path.join(sandbox, path), sandbox_name(path, rules.preserve_paths))
         for path in dict.fromkeys(listed)
+        if path not in rules.optional or not _is_absent(os.path.join(sandbox, path), access)
     ]
+
+
+def _is_absent(path: str, access: Access) -> bool:
+    try:
+        access.stat(path)
+    except (OSError, ValueError) as error:
+        return isinstance(error, FileNotFoundError)
+    return False
 
 
 def _new_or_changed(

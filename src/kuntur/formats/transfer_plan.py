@@ -17,6 +17,7 @@ from kuntur.model.transfers import OutputRules, Source
 NO_FILE = "/dev/null"
 STDOUT, STDERR = "_condor_stdout", "_condor_stderr"
 JOB_AD, MACHINE_AD = ".job.ad", ".machine.ad"
+SHARED_STREAMS, SHARED_OUTPUTS = "NodeSharedStreams", "NodeSharedOutputs"  # see `node_files`
 
 _STREAMS = {"Out": STDOUT, "Err": STDERR}
 MAY_HOLD_URLS = ("TransferInput", "In", "Out", "Err", "OutputDestination", "TransferOutputRemaps")
@@ -49,7 +50,13 @@ def _located(folder: str, name: str) -> str:
 
 def travels(job: ClassAd, attribute: str) -> bool:
     """Is the file of In, Out or Err transferred, given that the job uses transfer?"""
-    return submit_path(job, attribute) != NO_FILE and job.boolean(f"Transfer{attribute}", True)
+    is_wanted = submit_path(job, attribute) != NO_FILE and job.boolean(f"Transfer{attribute}", True)
+    return is_wanted and not is_shared(job, attribute)
+
+
+def is_shared(job: ClassAd, attribute: str) -> bool:
+    """Is this a node whose Out or Err stays in its sandbox, because another node has that file?"""
+    return SHARED_STREAMS in job and attribute in job.string(SHARED_STREAMS, "").split(",")
 
 
 def stream_name(job: ClassAd, attribute: str) -> str:
@@ -129,6 +136,7 @@ def output_rules(job: ClassAd, streams: list[str]) -> OutputRules:
     return OutputRules(
         outputs=None if outputs is None else split_file_list(outputs),
         checkpoint=None if checkpoint is None else split_file_list(checkpoint),
+        optional=split_file_list(job.string(SHARED_OUTPUTS, "")),
         streams=streams,
         never=_never_by_default(job),
         preserve_paths=job.boolean("PreserveRelativePaths", False),

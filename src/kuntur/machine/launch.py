@@ -45,6 +45,8 @@ def prepare(
     folder = terms.sandbox if transfers else job.string("Iwd", "/")
 
     def stream(attribute: str) -> str:
+        if plan.is_shared(job, attribute):
+            return f"{terms.sandbox}/{plan.stream_name(job, attribute)}"
         if attribute in in_sandbox:
             return f"{terms.sandbox}/{in_sandbox[attribute]}"
         if transfers and attribute == "In" and plan.travels(job, "In"):

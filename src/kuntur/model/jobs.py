@@ -2,6 +2,9 @@
 
 from enum import IntEnum
 
+NODE_PLACEHOLDER = "#pArAlLeLnOdE#"
+"""What `$(Node)` gives in the parallel universe. Each node's number replaces it at run time."""
+
 
 class Status(IntEnum):
     """The values of `JobStatus`."""

@@ -21,6 +21,7 @@ class OutputRules(Struct, frozen=True, omit_defaults=True):
 
     outputs: list[str] | None = None
     checkpoint: list[str] | None = None
+    optional: list[str] = []  # listed, but no failure if they are not there
     streams: list[str] = []  # the files that hold stdout and stderr
     never: list[str] = []  # left out of the default list, such as the program itself
     preserve_paths: bool = False

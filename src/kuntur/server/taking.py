@@ -90,9 +90,11 @@ async def take_checkpoint(coordinator: Coordinator, passage: Passage) -> Transfe
     await _take(passage, Screen(fresh, declared, bounds, str), fresh.finish, fresh.abandon)
     passage.note(TransferStage.OUTPUT_FINISHED, fresh.size)
     attempts = coordinator.scheduler.attempts
-    if fresh.failure is None and attempts.current(passage.attempt):
+    # The nodes of a parallel job save at different times, so theirs would not fit together.
+    is_wanted = passage.attempt.node is None and attempts.current(passage.attempt)
+    if fresh.failure is None and is_wanted:
         fresh.adopt(passage.attempt.job)  # on the loop, so the attempt cannot go stale
-    if fresh.failure is None and attempts.current(passage.attempt):
+    if fresh.failure is None and is_wanted:
         attempts.note_checkpoint(passage.attempt)
         await _commit(coordinator, passage)
     else:
