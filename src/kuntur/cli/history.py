@@ -6,7 +6,7 @@ from functools import partial
 import click
 
 from kuntur.classad import ClassAd
-from kuntur.cli import jobs, listing, options, output, words
+from kuntur.cli import jobs, listing, nodes, options, output, words
 from kuntur.cli.tables import Column, print_table
 from kuntur.client.pool import connect
 
@@ -15,6 +15,8 @@ _ATTRIBUTES = (
     *jobs.ENDING,
     *jobs.COMMAND,
     *jobs.RUN_TIME,
+    *nodes.ATTRIBUTES,
+    "NumFailedNodes",
     "EnteredCurrentStatus",
     "RemoveReason",
     "User",
@@ -24,6 +26,7 @@ _COLUMNS = (
     Column("RESULT", styles=jobs.STYLES),
     Column("ENDED"),
     Column("TIME", right=True),
+    Column("NODES", right=True, optional=True),
     Column("COMMAND", elastic=True),
     Column("CAUSE", elastic=True, optional=True),
 )
@@ -81,12 +84,15 @@ def _row(ad: ClassAd, audience: jobs.Audience) -> list[str]:
     cause = ad.string("RemoveReason", "") if state == "removed" else ""
     if state == "failed":
         cause = jobs.fatal_signal(ad) or f"exit code {ad.integer('ExitCode', 0)}"
+    elif state == "succeeded":
+        cause = nodes.failures(ad)
     return [
         str(jobs.job_id(ad)),
         *audience.owner(ad),
         state,
         words.moment(ad.integer("EnteredCurrentStatus", None)),
         words.duration(ad.real("RemoteWallClockTime", 0.0)),
+        nodes.cell(ad),
         jobs.command_line(ad),
         cause,
     ]

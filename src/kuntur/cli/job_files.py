@@ -3,11 +3,13 @@
 import os
 
 from kuntur.classad import ClassAd
+from kuntur.cli import nodes
 from kuntur.formats.transfer_lists import parse_remaps, split_file_list
 
 _NAMES = ("Iwd", "Out", "Err", "TransferOutput", "TransferOutputRemaps")
 ATTRIBUTES = (
     *_NAMES,
+    *nodes.ATTRIBUTES,
     *(f"MATCH_EXP_{name}" for name in _NAMES),
     *("PreserveRelativePaths", "TransferOutFinished", "StreamOut", "StreamErr", "IsSpooled"),
 )

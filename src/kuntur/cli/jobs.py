@@ -14,7 +14,7 @@ from kuntur.client.pool import Pool, caller_in
 from kuntur.errors import KunturError
 from kuntur.formats.arguments import job_arguments
 from kuntur.model.ids import JobId
-from kuntur.model.jobs import Status
+from kuntur.model.jobs import NODE_PLACEHOLDER, Status
 
 ID = ("ClusterId", "ProcId")
 STATE = (*ID, "JobStatus", "RemoteHost", "ExitBySignal", "ExitCode", "JobSuccessExitCode")
@@ -99,7 +99,8 @@ def command_line(ad: ClassAd) -> str:
         ]
     except KunturError:  # an edit may have left anything there
         arguments = [ad.string("Arguments", "")]
-    return " ".join([os.path.basename(ad.string("Cmd", "")), *arguments])
+    line = " ".join([os.path.basename(ad.string("Cmd", "")), *arguments])
+    return line.replace(NODE_PLACEHOLDER, "$(Node)")
 
 
 def run_time(ad: ClassAd, now: float) -> float:

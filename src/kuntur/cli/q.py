@@ -1,6 +1,5 @@
 """`kuntur q`."""
 
-import os
 import sys
 import time
 from collections import Counter
@@ -10,7 +9,7 @@ from dataclasses import dataclass, field
 import click
 
 from kuntur.classad import ClassAd
-from kuntur.cli import jobs, listing, options, output, problems, progress, words
+from kuntur.cli import jobs, listing, nodes, options, output, problems, progress, words
 from kuntur.cli.tables import Column, print_table
 from kuntur.client.pool import Jobs, Pool, connect
 from kuntur.model.ids import JobId
@@ -18,13 +17,15 @@ from kuntur.protocol.api import Progress
 
 _BATCH_ATTRIBUTES = (
     *jobs.STATE,
-    *("JobBatchName", "Cmd", "QDate", "TotalSubmitProcs", "User", "JobDisconnectedDate"),
+    *nodes.ATTRIBUTES,
+    *("JobBatchName", "Cmd", "QDate", "User", "JobDisconnectedDate"),
 )
 _JOB_ATTRIBUTES = (
     *jobs.STATE,
     *jobs.COMMAND,
     *jobs.RUN_TIME,
-    *("RequestCpus", "RequestMemory", "HoldReason", "User", "JobDisconnectedDate"),
+    *nodes.ATTRIBUTES,
+    *("RequestCpus", "RequestMemory", "HoldReason", "User", "JobDisconnectedDate", "RemoteHosts"),
 )
 # Those that every table has, and those that appear when a batch has jobs in them.
 _COUNTED = ("idle", "starting", "running", "suspended", "held", "succeeded", "failed", "removed")
@@ -105,6 +106,7 @@ class _Batch:
     first: ClassAd
     sizes: dict[int, int] = field(default_factory=dict)  # of its clusters, as submitted
     states: Counter[str] = field(default_factory=Counter)
+    nodes: int = 0  # of its parallel jobs
 
 
 def _show_batches(pool: Pool, audience: jobs.Audience, limit: int | None) -> None:
@@ -117,6 +119,7 @@ def _show_batches(pool: Pool, audience: jobs.Audience, limit: int | None) -> Non
         if cluster not in batch.sizes:
             batch.sizes[cluster] = ad.integer("TotalSubmitProcs", 0)
         batch.states[tally.add(ad)] += 1
+        batch.nodes += nodes.count(ad)
     if not batches:
         output.say(f"{_nothing(audience)} `kuntur history` shows the jobs that have left it.")
         return
@@ -126,6 +129,7 @@ def _show_batches(pool: Pool, audience: jobs.Audience, limit: int | None) -> Non
         Column("SUBMITTED"),
         *(Column(state.upper(), right=True, optional=True) for state in _COUNTED),
         Column("TOTAL", right=True),
+        Column("NODES", right=True, optional=True),
     ]
     rows = (_batch_row(pool, audience, batch) for batch in list(batches.values())[:limit])
     print_table(audience.columns(columns), rows)
@@ -148,10 +152,11 @@ def _batch_row(pool: Pool, audience: jobs.Audience, batch: _Batch) -> list[str]:
         f"{first}"
         + (f" +{len(others):,} more" if len(others) > 2 else "".join(f",{c}" for c in others)),
         *audience.owner(batch.first),
-        batch.first.string("JobBatchName", "") or os.path.basename(batch.first.string("Cmd", "")),
+        batch.first.string("JobBatchName", "") or jobs.command_line(batch.first),
         words.moment(batch.first.integer("QDate", None)),
         *(_number(states[state], state in _ALWAYS_COUNTED) for state in _COUNTED),
         f"{states.total():,}",
+        _number(batch.nodes, False),
     ]
 
 
@@ -174,6 +179,7 @@ def _show_jobs(
         Column("ID"),
         Column("STATE", styles=jobs.STYLES | {"out": "yellow"}),
         Column("TIME", right=True),
+        Column("NODES", right=True, optional=True),
         Column("CPUS", right=True),
         Column("MEMORY", right=True),
         Column("MACHINE", elastic=True, optional=True),
@@ -206,9 +212,10 @@ def _job_rows(
             *audience.owner(ad),
             "out of contact" if _is_out_of_contact(ad, state) else state,
             words.duration(jobs.run_time(ad, now)),
+            nodes.cell(ad),
             str(ad.integer("RequestCpus", "")),
             "" if memory is None else words.size(memory),
-            ad.string("RemoteHost", "").rpartition("@")[2],
+            nodes.machines(ad),
             jobs.command_line(ad),
             ad.string("HoldReason", "") if with_reasons and state == "held" else "",
         ]

@@ -123,7 +123,8 @@ def _is_set_aside(slot: ClassAd) -> bool:
 
 def _occupant(slot: ClassAd) -> str:
     if not slot.boolean("PartitionableSlot", False):
-        return slot.string("JobId", "other server" if slot.get("OtherServersCpus") else "")
+        job = slot.string("JobId", "other server" if slot.get("OtherServersCpus") else "")
+        return f"{job} node {slot.integer('JobNode', 0)}" if "JobNode" in slot else job
     number = slot.integer("NumDynamicSlots", 0)
     return words.count(number) if number else ""
 

@@ -5,15 +5,20 @@ import sys
 import click
 
 from kuntur.classad import ClassAd
-from kuntur.cli import interrupts, job_files, jobs, output, words
+from kuntur.cli import interrupts, job_files, jobs, nodes, output, words
 from kuntur.client.pool import Pool, connect
 from kuntur.client.tailing import Rewritten, Run, Tap
 from kuntur.errors import KunturError
+from kuntur.formats import node_files, transfer_plan
 from kuntur.model.ids import JobId, Target, parse_target
 
-_ATTRIBUTES = (*jobs.ENDING, *job_files.ATTRIBUTES, "NumJobStarts", "HoldReason", "IsSpooled")
+_ATTRIBUTES = (*jobs.ENDING, *job_files.ATTRIBUTES, "NumJobStarts", "HoldReason")
 _SOURCES = {"stdout": ("Out", "output", "out"), "stderr": ("Err", "error", "err")}
 _WAITING = ("idle", "starting")
+
+
+class _NotKept(KunturError):
+    """The node's stream could be read only while it ran."""
 
 
 def _lines(_context: click.Context, _option: click.Parameter, given: str) -> int | None:
@@ -36,7 +41,13 @@ def _lines(_context: click.Context, _option: click.Parameter, given: str) -> int
     callback=_lines,
     help="Begin with the last N lines (default: 10), or with `all`.",
 )
-def command(job: str, follow: bool, stderr: bool, lines: int | None) -> None:
+@click.option(
+    "--node",
+    metavar="N",
+    type=click.IntRange(0, 2**31),
+    help="Of a parallel job, show this node's (default: the first).",
+)
+def command(job: str, follow: bool, stderr: bool, lines: int | None, node: int | None) -> None:
     """Show the end of a job's output, even while it runs.
 
     With -f it waits for a job that has not started, and then shows all that it writes. Many
@@ -47,21 +58,46 @@ def command(job: str, follow: bool, stderr: bool, lines: int | None) -> None:
       kuntur tail 12.3
       kuntur tail -f 12.3
       kuntur tail --stderr -n 50 12.3
+      kuntur tail --node 2 14
     """
     with interrupts.explained("The job was left as it is."):
-        tap = Tap(_one_job(connect(), parse_target(job)), "stderr" if stderr else "stdout")
+        job_id, node = _choose(connect(), parse_target(job), node)
+        tap = Tap(job_id, "stderr" if stderr else "stdout", node)
         (_follow if follow else _show_end)(tap, lines)
 
 
-def _one_job(pool: Pool, target: Target) -> JobId:
+def _choose(pool: Pool, target: Target, node: int | None) -> tuple[JobId, int | None]:
     total = pool.wait(str(target), timeout=0).total
     if not total:
         raise KunturError(jobs.why_absent(pool, str(target)))
+    sample = next(jobs.anywhere(pool, [str(target)], nodes.ATTRIBUTES, limit=1), None)
+    if sample is not None and nodes.count(sample):
+        return _choose_node(pool, target, node)
+    if node is not None:
+        raise KunturError(f"job {target} is not a parallel job", remedy="Leave out --node.")
     if total > 1:
         raise KunturError(
             f"cluster {target} has {words.count(total)}", remedy=f"Name one, such as {target}.0."
         )
-    return JobId(target.cluster, target.proc or 0)
+    return JobId(target.cluster, target.proc or 0), None
+
+
+def _choose_node(pool: Pool, target: Target, node: int | None) -> tuple[JobId, int]:
+    """Nodes are numbered across the cluster, whichever of its jobs is named."""
+    owners = [jobs.job_id(ad) for ad in _job_of_each_node(pool, target.cluster)]
+    if node is None:
+        node = next((n for n, job in enumerate(owners) if job.proc == target.proc), 0)
+    if node >= len(owners):
+        raise KunturError(
+            f"job {target} has no node {node}",
+            remedy=f"It has {words.count(len(owners), 'node')}, numbered from 0.",
+        )
+    return owners[node], node
+
+
+def _job_of_each_node(pool: Pool, cluster: int) -> list[ClassAd]:
+    ads = sorted(jobs.anywhere(pool, [str(cluster)], _ATTRIBUTES), key=jobs.job_id)
+    return [ad for ad in ads for _ in range(nodes.count(ad))]
 
 
 def _show_end(tap: Tap, lines: int | None) -> None:
@@ -90,7 +126,10 @@ def _follow(tap: Tap, lines: int | None) -> None:
             if has_shown:
                 _note(f"Job {tap.job} has started again, with a new {tap.stream}.")
             done = _starts(ad)
-            _copy(tap, done, lines, follow=True)
+            try:
+                _copy(tap, done, lines, follow=True)
+            except _NotKept as error:
+                _note(f"No more can be shown: {error.cause}. {error.remedy}")
             has_shown, lines = True, None
         elif _has_settled(tap, ad):
             break
@@ -114,6 +153,7 @@ def _has_settled(tap: Tap, ad: ClassAd) -> bool:
 def _copy(tap: Tap, number: int, lines: int | None, *, follow: bool) -> None:
     def find_file() -> tuple[str, bool]:
         ad = _look(tap)
+        _check_kept(tap)
         return _file(tap, ad), ad.boolean("IsSpooled", False)
 
     run = Run(tap, number, find_file, follow)
@@ -146,13 +186,28 @@ def _look(tap: Tap) -> ClassAd:
 
 def _file(tap: Tap, ad: ClassAd) -> str:
     attribute, setting, suffix = _SOURCES[tap.stream]
-    if (path := job_files.stream(ad, attribute)) is None:
+    own = ad if tap.node is None else node_files.as_node(ad, tap.node)
+    if (path := job_files.stream(own, attribute)) is None:
+        name = f"$(Cluster).$({'Process' if tap.node is None else 'Node'}).{suffix}"
         raise KunturError(
             f"job {tap.job} does not keep its {tap.stream}",
-            remedy=f"Add `{setting} = $(Cluster).$(Process).{suffix}` to the submit file, "
-            "and submit again.",
+            remedy=f"Add `{setting} = {name}` to the submit file, and submit again.",
         )
     return path
+
+
+def _check_kept(tap: Tap) -> None:
+    if not tap.node:
+        return
+    attribute, setting, suffix = _SOURCES[tap.stream]
+    owners = _job_of_each_node(tap.pool, tap.job.cluster)[: tap.node + 1]
+    ads = [node_files.as_node(ad, number) for number, ad in enumerate(owners)]
+    node_files.share_out(ads)
+    if ads and transfer_plan.is_shared(ads[-1], attribute):
+        raise _NotKept(
+            f"{tap.subject} has ended, and its `{setting}` is the file of an earlier node",
+            remedy=f"To keep every node's, write `{setting} = $(Cluster).$(Node).{suffix}`.",
+        )
 
 
 def _starts(ad: ClassAd) -> int:

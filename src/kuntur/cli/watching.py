@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from msgspec import Struct, structs
 
 from kuntur.classad import ClassAd
-from kuntur.cli import interrupts, job_files, jobs, output, problems, progress, words
+from kuntur.cli import interrupts, job_files, jobs, nodes, output, problems, progress, words
 from kuntur.client.pool import Pool
 from kuntur.errors import PoolError
 from kuntur.model.jobs import Status
@@ -130,7 +130,8 @@ def _delays(state: Progress) -> dict[str, str]:
 
 def _completed(pool: Pool, ids: Sequence[str]) -> list[ClassAd]:
     chosen = f"JobStatus == {Status.COMPLETED:d}"
-    ads = jobs.anywhere(pool, ids, job_files.ATTRIBUTES, constraint=chosen, limit=_JOBS_SAMPLED)
+    attributes = (*job_files.ATTRIBUTES, *jobs.STATE, "NumFailedNodes")
+    ads = jobs.anywhere(pool, ids, attributes, constraint=chosen, limit=_JOBS_SAMPLED)
     return sorted(ads, key=jobs.job_id)
 
 
@@ -171,6 +172,7 @@ def _show(summary: Summary, ids: Sequence[str]) -> None:
         output.say(f"{words.count(state.total)} succeeded{timing}.", "green")
     else:
         output.say(f"{words.count(state.total)}: {progress.counts(state)}{timing}.", "bold")
+    _warn_of_failed_nodes(summary.completed)
     if summary.is_unfetched:
         output.say(way_to_fetch(ids))
     elif summary.completed and not summary.unwritten:
@@ -180,7 +182,21 @@ def _show(summary: Summary, ids: Sequence[str]) -> None:
         output.say(f"  To see why:        kuntur why {' '.join(ids)}")
 
 
+def _warn_of_failed_nodes(completed: Sequence[ClassAd]) -> None:
+    """A parallel job's status is node 0's."""
+    failures = {
+        jobs.job_id(ad).cluster: nodes.failures(ad)
+        for ad in completed
+        if nodes.failures(ad) and jobs.state(ad) == "succeeded"
+    }
+    for cluster, text in failures.items():
+        output.say(
+            f"In job {cluster}, {text}, though node 0 did not:  kuntur why {cluster}", "yellow"
+        )
+
+
 def _where_output_went(completed: Sequence[ClassAd]) -> str:
+    completed = [node for ad in completed for node in nodes.each(ad, _JOBS_SAMPLED)]
     paths = list(dict.fromkeys(path for ad in completed for path in job_files.outputs(ad)))
     if not paths:
         folders = _some([_folder(job_files.folder(ad)) for ad in completed])

@@ -19,6 +19,7 @@ from kuntur.errors import PoolError
 from kuntur.files import stream
 from kuntur.files.peeking import Part
 from kuntur.model.ids import JobId
+from kuntur.model.jobs import NODE_PLACEHOLDER
 from kuntur.model.transfers import TransferFailure
 from kuntur.protocol import spooling, tailing
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
@@ -267,12 +268,14 @@ class _Cluster:
             self._report(target, procs, f"the server cannot read it: {why}")
 
     def _make_folders(self, folders: list[str]) -> None:
+        by_node = {job.proc: job for tree, job in self._makers.items() if NODE_PLACEHOLDER in tree}
         for folder in folders:
             above = folder
             while above not in self._makers and above != os.path.dirname(above):
                 above = os.path.dirname(above)
             job = self._makers.get(above) or self._makers.get(os.path.join(above, ""))
-            if job is not None and job.declared.covers(folder):
+            makers = [*filter(None, [job]), *by_node.values()]
+            if job := next((each for each in makers if each.declared.covers(folder)), None):
                 with self._reporting(folder, [job.proc]):
                     os.makedirs(self._target(job, folder), exist_ok=True)
 

@@ -10,11 +10,12 @@ from kuntur.classad import ClassAd
 from kuntur.client import receipts
 from kuntur.errors import SubmitError
 from kuntur.files import stream
-from kuntur.formats import transfer_plan
+from kuntur.formats import node_files, transfer_plan
 from kuntur.formats.declared import declared_by
 from kuntur.formats.transfer_lists import url_scheme
 from kuntur.model.transfers import Source, TransferFailure
 from kuntur.protocol.spooling import SAME_FILE, mirror_parts
+from kuntur.scheduler.gangs.gang import is_parallel, node_count
 
 _PATH_COMMANDS = {
     "Iwd": "initialdir",
@@ -47,13 +48,14 @@ class Cargo:
         self._folders: dict[str, int] = {}  # their modes, by name
         self.has_logs = False
         self._cluster = 0
+        self._nodes = range(0)  # of the last job, in a parallel cluster
         self._seen: set[str] = set()
         self._common_folder = ""
         self._chunks: Iterator[bytes] = iter(())
 
     def open_cluster(self, cluster: int, ad: ClassAd) -> None:
         self._cluster, self._seen, self._common_folder = cluster, set(), ""
-        self.digests[cluster] = set()
+        self.digests[cluster], self._nodes = set(), range(0)
         _use_transfer(ad)
 
     def base(self) -> str:
@@ -69,6 +71,21 @@ class Cargo:
         declared = declared_by(job)
         self.digests[self._cluster].add(receipts.digest(declared))
         self.has_logs |= bool(declared.logs)
+        if not is_parallel(job):
+            self._gather(job)
+            return
+        self._nodes = range(self._nodes.stop, self._nodes.stop + node_count(job))
+        for node in node_files.as_each_node(job, self._nodes):
+            self._gather(node)
+
+    def seek(self, offset: int, /) -> None:
+        """With `read`, it is the body of the upload."""
+        self._chunks = stream.to_chunks(self._items())
+
+    def read(self, size: int = -1, /) -> bytes:
+        return next(self._chunks, b"")
+
+    def _gather(self, job: ClassAd) -> None:
         folder = os.path.join("/", job.string("Iwd", "/"))
         if self._name(folder) not in self._folders:
             self._folders[self._name(folder)] = 0o755
@@ -78,13 +95,6 @@ class Cargo:
         for source in transfer_plan.input_sources(job):
             if source.path != transfer_plan.NO_FILE and url_scheme(source.path) is None:
                 self._walk(source.path)
-
-    def seek(self, offset: int, /) -> None:
-        """With `read`, it is the body of the upload."""
-        self._chunks = stream.to_chunks(self._items())
-
-    def read(self, size: int = -1, /) -> bytes:
-        return next(self._chunks, b"")
 
     def _name(self, path: str) -> str:
         return "/".join((str(self._cluster), *mirror_parts(path)))

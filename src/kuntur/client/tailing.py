@@ -26,14 +26,16 @@ class Rewritten(KunturError):
 class Tap:
     """One stream of one job. Like a wait, it restarts what died but undoes no `kuntur down`."""
 
-    def __init__(self, job: JobId, stream: Stream) -> None:
+    def __init__(self, job: JobId, stream: Stream, node: int | None = None) -> None:
         self.job = job
+        self.node = node
+        self.subject = f"job {job}" if node is None else f"node {node} of job {job}"
         self.stream = stream
         self._transport = Transport.find().for_waiting()
         self.pool = Pool(self._transport)
 
     def ask(self, offset: int, max_bytes: int, *, patient: bool) -> Output:
-        request = ReadOutput(str(self.job), self.stream, offset, max_bytes)
+        request = ReadOutput(str(self.job), self.stream, offset, max_bytes, self.node)
         while True:
             self._transport.keep_pool_running()
             output = self._transport.call("POST", tailing.ROUTE, request, _decode)
@@ -41,7 +43,7 @@ class Tap:
                 return output
             if not patient:
                 raise PoolError(
-                    f"the machine that runs job {self.job} does not answer",
+                    f"the machine that runs {self.subject} does not answer",
                     remedy="Try again, or add -f to wait for it.",
                 )
 
@@ -101,7 +103,7 @@ class Run:
         while True:
             part = self._read(offset - len(seen), tailing.MAX_BYTES)
             if part.size < offset or not part.data.startswith(seen):
-                raise Rewritten(f"the {self._tap.stream} of job {self._tap.job} was rewritten")
+                raise Rewritten(f"the {self._tap.stream} of {self._tap.subject} was rewritten")
             if fresh := part.data[len(seen) :]:
                 yield fresh
             offset, seen = offset + len(fresh), part.data[-_OVERLAP_BYTES:]
@@ -128,7 +130,7 @@ class Run:
             return read_part(self._file, offset, max_bytes)
         except OSError as error:
             raise KunturError(
-                f"cannot read the {self._tap.stream} of job {self._tap.job}: "
+                f"cannot read the {self._tap.stream} of {self._tap.subject}: "
                 f"{self._file}: {error.strerror}",
                 remedy=f"`kuntur why {self._tap.job}` says what became of the job.",
             ) from None

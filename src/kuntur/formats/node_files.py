@@ -11,7 +11,6 @@ from kuntur.formats import transfer_plan as plan
 from kuntur.formats.transfer_lists import split_file_list
 from kuntur.model.jobs import NODE_PLACEHOLDER
 
-ATTRIBUTES = ("JobUniverse", "WantParallelScheduling", "MaxHosts", "FirstNode")
 _NAMING_FILES = (
     *("Iwd", "Cmd", "In", "Out", "Err", "TransferInput", "TransferOutput"),
     *("TransferOutputRemaps", "TransferPlugins", "OutputDestination", "ContainerImageFullPath"),
@@ -21,6 +20,12 @@ _ALSO_EXPANDED = (*_NAMING_FILES, *(f"MATCH_EXP_{name}" for name in _NAMING_FILE
 
 def as_written(text: str) -> str:
     return text.replace(NODE_PLACEHOLDER, "$(Node)")
+
+
+def numbers(job: ClassAd) -> range:
+    """Those of the job's nodes, once it has had an attempt."""
+    first = job.integer("FirstNode", 0)
+    return range(first, first + job.integer("MaxHosts", 1))
 
 
 def varies(job: ClassAd) -> bool:

@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+import re
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from kuntur.model.jobs import NODE_PLACEHOLDER
 from kuntur.protocol.api import Problem
 from kuntur.protocol.tailing import MAX_BYTES
 
@@ -37,7 +39,7 @@ class Submitted(Struct, frozen=True, omit_defaults=True):
 
 
 class Declared(Struct, frozen=True, omit_defaults=True):
-    """Where a job said that its files should go."""
+    """Where a job said that its files should go. `$(Node)` stands for any number."""
 
     trees: tuple[str, ...] = ()  # each a file, or a folder with all that is in it
     folder: str = ""  # which takes any file at its top
@@ -47,12 +49,23 @@ class Declared(Struct, frozen=True, omit_defaults=True):
         parts = path_parts(path)
         if not path.startswith("/") or "\0" in path or parts[-1:] in ((), ("..",)):
             return False
-        if self.folder and parts[:-1] == path_parts(self.folder):
+        if self.folder and _fits(parts[:-1], path_parts(self.folder)):
             return True
         return any(
-            parts[: len(tree)] == tree and ".." not in parts[len(tree) :]
+            _fits(parts[: len(tree)], tree) and ".." not in parts[len(tree) :]
             for tree in map(path_parts, self.trees)
         )
+
+
+def _fits(parts: tuple[str, ...], declared: tuple[str, ...]) -> bool:
+    if parts == declared:
+        return True
+    path, (head, *pieces) = "/".join(parts), "/".join(declared).split(NODE_PLACEHOLDER)
+    if not pieces or not path.startswith(head):
+        return False
+    digits = re.match("[0-9]{0,9}", path[len(head) :])
+    numbers = [digits[0][: length + 1] for length in range(len(digits[0]))] if digits else []
+    return any(number.join([head, *pieces]) == path for number in numbers)
 
 
 class ListOutputs(Struct, frozen=True, forbid_unknown_fields=True):

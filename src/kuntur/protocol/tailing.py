@@ -11,12 +11,13 @@ Stream = Literal["stdout", "stderr"]
 
 
 class ReadOutput(Struct, frozen=True):
-    """A negative offset counts from the end."""
+    """A negative offset counts from the end. Of a parallel job, it reads `node`, or else node 0."""
 
     job: str
     stream: Stream = "stdout"
     offset: Annotated[int, Meta(ge=-(2**62), le=2**62)] = 0
     max_bytes: Annotated[int, Meta(ge=0, le=MAX_BYTES)] = MAX_BYTES
+    node: Annotated[int, Meta(ge=0, le=2**31)] | None = None
 
 
 class Output(Struct, frozen=True):

@@ -3,9 +3,11 @@
 import contextlib
 
 from kuntur.classad import ClassAd, EvaluationLimit
+from kuntur.model.jobs import Status
 from kuntur.model.slots import Activity, SlotKind, State, amounts
 from kuntur.protocol.absence import Absence
 from kuntur.scheduler.attempts import Attempts
+from kuntur.scheduler.gangs.nodes import Node
 from kuntur.scheduler.health import Health
 from kuntur.scheduler.jobs import Attempt, Job
 from kuntur.scheduler.roster import Slot
@@ -56,4 +58,10 @@ def _claimed(slot: Slot, name: str, job: Job, attempt: Attempt, now: float) -> C
         ad["StateReason"] = attempt.moments[-1].cause.reason
     if preempting := [m for m in attempt.moments if m.what.startswith(State.PREEMPTING)]:
         ad["EnteredCurrentState"] = int(preempting[0].when)
+    if isinstance(job, Node):
+        ad["JobNode"] = job.node
+        is_going = attempt.activity in (Activity.BUSY, Activity.RETIRING)
+        if is_going and job.proc.status is Status.SUSPENDED:
+            ad["Activity"] = Activity.SUSPENDED.value
+            ad["StateReason"] = f"Parallel job {job.cluster.id} is suspended, so all its nodes are"
     return ad

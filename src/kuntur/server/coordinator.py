@@ -30,6 +30,7 @@ from kuntur.scheduler.scheduler import Scheduler
 from kuntur.server.event_logs import EventLogs
 from kuntur.server.job_log import log_changes
 from kuntur.server.lifelines import take_lifelines
+from kuntur.server.node_outputs import NodeOutputs
 from kuntur.server.revival import blame
 from kuntur.server.store import Store
 from kuntur.server.user_files import UserFiles
@@ -61,6 +62,8 @@ class Coordinator:
         self.config = config
         self.files = files
         self.observers: list[Callable[[Changes], None]] = []  # told of each commit
+        self._node_outputs = NodeOutputs(scheduler.queue, files)
+        self.observers.append(self._node_outputs.observe)
         self.home_files: dict[str, bytes] = {}  # what a backup needs from outside the spool
         self.store = store
         self.checkpoints = checkpoints
@@ -247,10 +250,13 @@ class Coordinator:
         self._is_first_turn = False
 
     async def _publish(self, attempt: AttemptId, renames: list[Rename], *, replay: bool) -> None:
-        failure = await self.files.run(
-            renames[0].owner if renames else "",
-            lambda: outputs.publish(renames, self.files.of, replay=replay),
-        )
+        if attempt.node is not None:
+            failure = await self._node_outputs.publish(attempt, renames, replay=replay)
+        else:
+            failure = await self.files.run(
+                renames[0].owner if renames else "",
+                lambda: outputs.publish(renames, self.files.of, replay=replay),
+            )
         self.scheduler.attempts.published(attempt, failure)
         self.wake()
 

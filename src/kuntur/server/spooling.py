@@ -14,6 +14,7 @@ from kuntur.errors import KunturError, PoolError
 from kuntur.files import stream
 from kuntur.files.peeking import read_part
 from kuntur.files.spool import Mirror
+from kuntur.formats import node_files
 from kuntur.formats.declared import BASE_ATTRIBUTE, declared_by, streamed_by
 from kuntur.model.ids import JobId, Target
 from kuntur.model.rights import Right
@@ -240,6 +241,9 @@ def _describe(job: Job, is_queued: bool) -> tuple[SpooledJob, list[str]]:
     try:
         declared = declared_by(job.ad)
         streamed = list(streamed_by(job.ad).values()) if job.attempts else []
+        if streamed and job.cluster.gang is not None:
+            nodes = node_files.as_each_node(job.ad, node_files.numbers(job.ad))
+            streamed = [path for node in nodes for path in streamed_by(node).values()]
     except EvaluationLimit:
         declared, streamed = spooling.Declared(), []
     described = SpooledJob(job.id.proc, "unfinished", declared, [], is_queued, job.attempts > 0)

@@ -49,7 +49,14 @@ class Tailing(Part):
         job = scheduler.queue.find(job_id)
         if job is None or job.attempt is None or job.attempt.started_at is None:
             return Output(0)
-        attempt, run = job.attempt_id(), job.integer("NumJobStarts", 0, scheduler.queue.now)
+        run = job.integer("NumJobStarts", 0, scheduler.queue.now)
+        nodes = job.cluster.gang.nodes if job.cluster.gang else [job]
+        if (wanted.node or 0) >= len(nodes):
+            raise PoolError(f"job {job_id} has no node {wanted.node}")
+        job = nodes[wanted.node or 0]
+        if job.attempt is None:  # a node that has ended before the rest
+            return Output(0)
+        attempt = job.attempt_id()
         if job.attempt.ticket is not None:
             return None
         peeked = await self._workers.peek(job.attempt.worker, attempt, wanted)
