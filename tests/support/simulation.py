@@ -2,6 +2,7 @@
 
 Only the starter and the links are stand-ins. A job's ad says how its program behaves: `RunsFor`
 seconds, then `ExitsWith`; with `IgnoresSignals` it has to be killed; it takes `UsesMemory` MiB.
+The first two may be expressions, as of `Node` in a parallel job.
 """
 
 import math
@@ -55,6 +56,7 @@ class Process:
     exit: Exit
     cause: Cause | None = None
     paused: bool = False
+    pause_note: str = ""
     ended: starter.Ended | None = None
 
 
@@ -73,10 +75,8 @@ class SimulatedStarter:
 
     def holdings(self):
         held = [
-            starter.Holding(
-                key, process.launch.note, process.started_at, process.ended, process.paused
-            )
-            for key, process in self.processes.items()
+            starter.Holding(key, p.launch.note, p.started_at, p.ended, p.paused, p.pause_note)
+            for key, p in self.processes.items()
         ]
         return starter.Holdings(starter.VERSION, held)
 
@@ -87,9 +87,9 @@ class SimulatedStarter:
                 self.fail(message)
             case starter.Launch(key=key):
                 (ad,) = parse_ads(message.files[".job.ad"])
-                ending = Exit(code=ad.evaluate("ExitsWith"))
-                self.processes[key] = Process(message, ad, now, now + ad["RunsFor"], ending)
-                self.pool.servers[message.lessor].starts[_job_of(ad)] += 1
+                ending, runs_for = Exit(code=ad.evaluate("ExitsWith")), ad.evaluate("RunsFor")
+                self.processes[key] = Process(message, ad, now, now + runs_for, ending)
+                self.pool.servers[message.lessor].starts[_job_of(ad)] += ad.get("Node", 0) == 0
                 self.told.append(starter.Started(key, now))
             case starter.Stop(key=key) if (
                 process := self.processes.get(key)
@@ -99,8 +99,10 @@ class SimulatedStarter:
                 process.cause = process.cause or message.cause
                 process.ends_at = min(process.ends_at, now + message.grace * bool(stubborn))
                 process.exit = Exit(signal=9) if stubborn else Exit(code=0)
-            case starter.Pause(key=key, paused=paused):
-                self.processes[key].paused = paused
+            case starter.Pause(key=key) if (
+                process := self.processes.get(key)
+            ) and not process.cause:
+                process.paused, process.pause_note = message.paused, message.note
             case starter.Renew(since=since, lessor=lessor):
                 self.leases_since[lessor] = since
             case starter.Release(key=key):
@@ -295,6 +297,14 @@ class SimulatedPool:
         self.settle()
         return [JobId(cluster, proc) for proc in range(len(own))]
 
+    def submit_gang(self, *counts, each=None, **attributes):
+        """A parallel job with a proc for each count of nodes. Returns the procs' ids."""
+        procs = [
+            {"MinHosts": count, "MaxHosts": count} | own
+            for count, own in zip(counts, each or [{}] * len(counts), strict=True)
+        ]
+        return self.submit(each=procs, **{"JobUniverse": 11} | attributes)
+
     def act(self, action, *jobs, constraint=None, **options):
         targets = [Target(job, None) if isinstance(job, int) else Target(*job) for job in jobs]
         request = api.Act(action=action, **options)
@@ -369,7 +379,9 @@ class SimulatedPool:
         running = Counter()
         for worker in self.workers:
             ads = [process.ad for process in worker.starter.running()]
-            running.update((p.launch.lessor, _job_of(p.ad)) for p in worker.starter.running())
+            running.update(
+                (p.launch.lessor, _job_of(p.ad), p.ad.get("Node")) for p in worker.starter.running()
+            )
             for name, amount in amounts(worker.capacity).items():
                 assert sum(ad.get(f"{name}Provisioned", 0) for ad in ads) <= amount, (
                     f"{name} overbooked"
@@ -378,12 +390,18 @@ class SimulatedPool:
                 gpu for ad in ads if "AssignedGPUs" in ad for gpu in ad["AssignedGPUs"].split(",")
             ]
             assert len(gpus) == len(set(gpus)), f"a GPU is shared: {gpus}"
-        for (server, job), copies in running.items():
+        for (server, job, _), copies in running.items():
             assert copies == 1, f"{job} runs twice:\n{self.servers[server].story(job)}"
 
     def running(self):
         processes = [process for worker in self.workers for process in worker.starter.running()]
         return sorted(_job_of(p.ad) for p in processes if p.launch.lessor == self.key)
+
+    def nodes(self, cluster):
+        """The processes of a parallel job that run now, by node."""
+        processes = [process for worker in self.workers for process in worker.starter.running()]
+        ours = (p for p in processes if p.launch.lessor == self.key and "Node" in p.ad)
+        return dict(sorted((p.ad["Node"], p) for p in ours if p.ad["ClusterId"] == cluster))
 
     def ad(self, job):
         if queued := self.scheduler.queue.find(job):

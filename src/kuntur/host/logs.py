@@ -20,7 +20,9 @@ DEFAULT_MAX_BYTES = 10 * 2**20
 
 _JOB_ID = re.compile(r"\d+\.\d+")
 # Bulky, or apt to hold a user's secrets, as an environment does.
-_UNTRACED = frozenset({"attempt", "key", "ad", "files", "program", "container", "note", "data"})
+_UNTRACED = frozenset(
+    {"attempt", "key", "ad", "files", "program", "container", "note", "data", "secret", "secrets"}
+)
 
 
 class _OneLine(logging.Formatter):

@@ -1,5 +1,6 @@
 """An attempt as the worker holds it."""
 
+import math
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -13,13 +14,14 @@ from kuntur.model.slots import Activity, Resources, State
 from kuntur.model.tickets import Cause, Exit, Usage, Who
 from kuntur.model.transfers import Catalog, OutputRules
 from kuntur.protocol import starter
-from kuntur.protocol.link import Cargo, Changed
+from kuntur.protocol.link import Cargo, Changed, Stop
 
 
 class Stage(Enum):
     AWAITING_DISK = auto()  # its disk is still held by sandboxes that are being deleted
     FETCHING = auto()
     DEFERRED = auto()
+    STAGED = auto()  # a node that waits for the rest of its gang
     LAUNCHED = auto()
     CHECKPOINTING = auto()
     RETURNING = auto()
@@ -51,6 +53,19 @@ class Terms(Struct, omit_defaults=True):
     server: str = ""  # the key of the server that gave it
     lease: float = 0.0
     account: Account | None = None  # that it runs as; None: the worker's own
+    nodes: int = 0  # in its gang, if it is a node of a parallel job
+    port: int = 0  # that this machine keeps for the gang
+
+
+class Stillness(Struct, frozen=True, omit_defaults=True):
+    """Why a job's processes are stopped. The starter keeps the latest for the next worker."""
+
+    suspension: Cause | None = None  # by its machine or its user
+    by_user: bool = False
+    is_held: bool = False
+    since: float | None = None  # for whichever reason
+    earlier_seconds: float = 0.0
+    entered_activity: float = 0.0
 
 
 class Fetch(Struct, frozen=True):
@@ -100,6 +115,11 @@ class Claim:
     measured_at: float = 0.0
     cores_in_use: float = 0.0
     told_usage: tuple[float, Usage] | None = None  # when the server last heard, and what
+    # For a node
+    go_by: float = math.inf  # on the boot clock, as is `linger_until`
+    is_held: bool = False  # by the server, whatever its own activity
+    finish: Stop | None = None  # its gang has finished, so its outputs are wanted however it ends
+    linger_until: float = math.inf
     # For the machine's policy
     job: ClassAd | None = None  # a new worker has none until the server describes the job
     state: State = State.CLAIMED
@@ -107,7 +127,9 @@ class Claim:
     changes: list[Changed] = field(default_factory=list)
     retiring: dict[int, Cause] = field(default_factory=dict)  # by vacate code
     paused_by_user: bool = False
-    suspended_seconds: float = 0.0  # of suspensions that are over
+    suspension: Cause | None = None  # of the latest
+    still_since: float | None = None  # while it is suspended or held
+    suspended_seconds: float = 0.0  # of such times that are over
     entered_state: float = 0.0  # on the boot clock, as are the next two; 0: at the start
     entered_activity: float = 0.0
     kill_at: float = 0.0
@@ -115,6 +137,10 @@ class Claim:
     def is_active(self) -> bool:
         """Is its program yet to end for good?"""
         return self.stage not in (Stage.RETURNING, Stage.REPORTED, Stage.CLEANING)
+
+    def is_still(self) -> bool:
+        """Should its processes be stopped?"""
+        return self.is_held or self.activity is Activity.SUSPENDED
 
     def is_heard(self) -> bool:
         """Is the server there to take its reports and files?"""

@@ -235,6 +235,8 @@ class _Request:
 
     def _network(self, runtime: Runtime) -> str:
         network = self._text("DockerNetworkType").strip('"')
+        if not network and self._terms.nodes and runtime.kind != "apptainer":
+            return "host"  # where its gang's addresses are
         if network in ("", "nat"):
             return runtime.network
         named = () if runtime.kind == "apptainer" else self._rules.networks

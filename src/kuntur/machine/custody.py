@@ -1,18 +1,22 @@
 """Take each claim through its stages, from its acceptance to the deletion of its sandbox.
 
-    AWAITING_DISK -> FETCHING -> DEFERRED -> LAUNCHED <-> CHECKPOINTING
+    AWAITING_DISK -> FETCHING -> DEFERRED -> STAGED -> LAUNCHED <-> CHECKPOINTING
     any of those -> RETURNING -> REPORTED -> CLEANING
 
 Stages that do not apply are skipped. The sandbox stays until the server has acknowledged the
 ticket, so every report and upload can be repeated after a broken link or a restart.
 """
 
+import math
 from signal import SIGKILL
 
 from msgspec.structs import replace
 
-from kuntur.machine.claims import Cancel, Claim, Fetch, Send, Stage, Terms
+from kuntur.errors import KunturError
+from kuntur.machine import rendezvous
+from kuntur.machine.claims import Cancel, Claim, Fetch, Send, Stage, Stillness, Terms
 from kuntur.machine.ledger import Ledger
+from kuntur.machine.network import Network
 from kuntur.machine.outbox import Outbox
 from kuntur.machine.peers import Peer
 from kuntur.model.jobs import HoldCode
@@ -28,16 +32,19 @@ _TRANSFER_TRIES = 5
 _CHANGES_KEPT = 100
 _NOTABLE_GROWTH = 1.1
 _USAGE_SECONDS = 30.0
-_NOT_LAUNCHED = (Stage.AWAITING_DISK, Stage.FETCHING, Stage.DEFERRED)
+_NOT_LAUNCHED = (Stage.AWAITING_DISK, Stage.FETCHING, Stage.DEFERRED, Stage.STAGED)
 _MISSED = Cause(
     Who.SETUP, "Job missed deferred execution time", Blame.JOB, HoldCode.MissedDeferredExecutionTime
 )
 _LEASE_EXPIRED = Cause(Who.LEASE, "The job's lease ran out before it could start", Blame.UNCLEAR)
 _ABANDONED = Cause(Who.LEASE, "The server did not come back")
+_STOOD_UP = Cause(Who.LEASE, "The job's other nodes were not ready in time", Blame.UNCLEAR)
+_WITHDRAWN = Cause(Who.GANG, "The server withdrew the node before it started")
 
 
 class Custody:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, network: Network) -> None:
+        self.network = network
         self.now = 0.0
         self.boot = 0.0  # the clock that the starter shares
         self.outbox = Outbox()
@@ -78,12 +85,16 @@ class Custody:
             self._tell(claim, replace(change, ago=self.boot - change.stamp))
         if claim.stage is Stage.REPORTED:
             self._report(claim)
+        elif claim.stage is Stage.STAGED:
+            self._stage(claim)
         self.tick(claim)
 
     def tick(self, claim: Claim) -> None:
-        if claim.stage is Stage.DEFERRED:
+        if self.boot > claim.go_by and claim.stage in _NOT_LAUNCHED and claim.stop is None:
+            self.abort(claim, _STOOD_UP, SIGKILL, 0)
+        elif claim.stage is Stage.DEFERRED:
             if claim.window and self.date(claim.peer) >= claim.window[0]:
-                self._launch(claim)
+                self._stage_or_launch(claim)
         elif claim.transfers:
             if not claim.transferring and claim.is_heard():
                 claim.transferring = True
@@ -120,6 +131,7 @@ class Custody:
         """End the program, or keep it from starting. One that has ended keeps its result."""
         first = claim.stop.cause if claim.stop else cause
         claim.stop = starter.Stop(claim.key, first, signal, grace)
+        claim.is_held, claim.linger_until = False, math.inf
         if claim.stage is Stage.LAUNCHED:
             self.outbox.to_starter.append(claim.stop)
         elif claim.stage in _NOT_LAUNCHED:
@@ -144,6 +156,54 @@ class Custody:
         else:
             self.abort(claim, cause, SIGKILL, 0)
 
+    def go(self, claim: Claim, order: link.Go) -> None:
+        node = claim.terms.attempt.node
+        if claim.stage is not Stage.STAGED or claim.launch is None or node is None:
+            return
+        if len(order.members) != claim.terms.nodes:
+            raise link.Breach(f"job {order.attempt.job} has changed its number of nodes")
+        interface = self.network.interface_of(order.members[node].address)
+        claim.launch = rendezvous.complete(claim.launch, node, order, interface)
+        self._launch(claim)
+
+    def withdraw(self, claim: Claim) -> None:
+        """The server counts a node's room as free from now on, unless its program has begun."""
+        if claim.stage is not Stage.CLEANING:
+            self.disown(claim, _WITHDRAWN)
+            if claim.stage in _NOT_LAUNCHED:  # its transfer is being broken off
+                self._ledger.vacate(claim)
+
+    def hold(self, claim: Claim, *, held: bool) -> None:
+        is_ending = claim.stop is not None or claim.finish is not None
+        if claim.is_active() and claim.is_held != held and not (held and is_ending):
+            claim.is_held = held
+            self.tell_stillness(claim)
+
+    def tell_stillness(self, claim: Claim) -> None:
+        """Have the starter stop the job's processes or let them go, and remember why."""
+        if claim.stage not in (Stage.LAUNCHED, Stage.CHECKPOINTING):
+            return
+        self._count_stillness(claim)
+        why = Stillness(
+            claim.suspension if claim.activity is Activity.SUSPENDED else None,
+            claim.paused_by_user,
+            claim.is_held,
+            claim.still_since,
+            claim.suspended_seconds,
+            claim.entered_activity,
+        )
+        self.outbox.to_starter.append(
+            starter.Pause(claim.key, claim.is_still(), encode(why).decode())
+        )
+
+    def recall_stillness(self, claim: Claim, why: Stillness) -> None:
+        """Of a claim that an earlier worker launched."""
+        claim.suspension, claim.paused_by_user = why.suspension, why.by_user
+        claim.is_held, claim.still_since = why.is_held, why.since
+        claim.suspended_seconds, claim.entered_activity = why.earlier_seconds, why.entered_activity
+        if why.suspension is not None:
+            claim.activity = Activity.SUSPENDED
+
     def started(self, claim: Claim, at: float) -> None:
         if claim.started_at is None:
             claim.started_at = at
@@ -165,11 +225,10 @@ class Custody:
         self._tell(claim, link.Preparing(claim.terms.attempt, step))
 
     def enter(self, claim: Claim, state: State, activity: Activity, cause: Cause) -> None:
-        if claim.activity is Activity.SUSPENDED:
-            claim.suspended_seconds += self.boot - claim.entered_activity
         if state is not claim.state:
             claim.entered_state = self.boot
         claim.state, claim.activity, claim.entered_activity = state, activity, self.boot
+        self._count_stillness(claim)
         stamp = max(self.boot, claim.changes[-1].stamp + 1e-6 if claim.changes else self.boot)
         change = link.Changed(claim.terms.attempt, state, activity, cause, 0, stamp)
         claim.changes = [*claim.changes[-_CHANGES_KEPT:], change]
@@ -187,7 +246,9 @@ class Custody:
                 self._tell(claim, link.Checkpointed(terms.attempt, ended.at))
             self._transfer(claim, self._uploads(claim, checkpoint=True))
         else:
-            self._return(claim, ended.cause or Cause(Who.JOB, f"The program {ended.exit}"))
+            is_killed = terms.nodes and claim.is_still() and ended.exit and ended.exit.signal
+            when = " while the job was suspended" if is_killed else ""
+            self._return(claim, ended.cause or Cause(Who.JOB, f"The program {ended.exit}{when}"))
 
     def end_unlaunched(self, claim: Claim, cause: Cause) -> None:
         claim.ended = starter.Ended(claim.key, self.boot)
@@ -224,7 +285,16 @@ class Custody:
     def acknowledged(self, claim: Claim) -> None:
         if claim.stage in (Stage.REPORTED, Stage.CLEANING):
             claim.stage = Stage.CLEANING
+            self.network.release_port(claim.terms.port)
+            claim.terms.port = 0
             self.outbox.to_starter.append(starter.Release(claim.key, claim.terms.sandbox))
+
+    def _count_stillness(self, claim: Claim) -> None:
+        if claim.is_still():
+            claim.still_since = self.boot if claim.still_since is None else claim.still_since
+        elif claim.still_since is not None:
+            claim.suspended_seconds += self.boot - claim.still_since
+            claim.still_since = None
 
     def _drop_transfers(self, claim: Claim) -> None:
         """One that is under way must first end, since it is using the sandbox."""
@@ -254,7 +324,7 @@ class Custody:
         elif claim.stage is Stage.CHECKPOINTING:
             self._return(claim, cause)
         else:
-            if claim.cause and claim.cause.who is Who.JOB:
+            if _is_failed_by_outputs(claim):
                 claim.cause = cause
             self._transfer(claim, claim.transfers)
 
@@ -268,8 +338,8 @@ class Custody:
                 return  # it may be running elsewhere; each tick looks again
             claim.stage, claim.ended = Stage.LAUNCHED, None
             self.outbox.to_starter.append(starter.Relaunch(claim.key))
-            if claim.activity is Activity.SUSPENDED:
-                self.outbox.to_starter.append(starter.Pause(claim.key, True))
+            if claim.is_still():
+                self.tell_stillness(claim)
         else:
             self._defer_or_launch(claim)
 
@@ -280,7 +350,28 @@ class Custody:
             claim.stage = Stage.DEFERRED
             self.preparing(claim, "waiting for its deferral_time")
         else:
+            self._stage_or_launch(claim)
+
+    def _stage_or_launch(self, claim: Claim) -> None:
+        if claim.terms.nodes:
+            self._stage(claim)
+        else:
             self._launch(claim)
+
+    def _stage(self, claim: Claim) -> None:
+        terms = claim.terms
+        try:
+            whereabouts = self.network.whereabouts(claim.peer.key)
+            if terms.attempt.node == 0 and not terms.port:
+                terms.port = self.network.take_port()
+        except KunturError as error:
+            reason = f"The job's other nodes could not reach this machine: {error.cause}"
+            code, remedy = HoldCode.FailedToCreateProcess, error.remedy or ""
+            self.end_unlaunched(claim, Cause(Who.SETUP, reason, Blame.MACHINE, code, remedy=remedy))
+            return
+        claim.stage = Stage.STAGED
+        self.announce(claim)
+        self._tell(claim, link.Staged(terms.attempt, whereabouts, terms.port))
 
     def _launch(self, claim: Claim) -> None:
         launch, claim.launch = claim.launch, None
@@ -289,6 +380,8 @@ class Custody:
             claim.stage, note = Stage.LAUNCHED, encode(claim.terms).decode()
             launch = replace(launch, note=note, lease=claim.terms.lease, lessor=claim.peer.key)
             self.outbox.to_starter.append(launch)
+            if claim.is_held:
+                self.tell_stillness(claim)
         else:
             self.end_unlaunched(claim, _LEASE_EXPIRED)
 
@@ -308,9 +401,8 @@ class Custody:
             return [Send(key, terms, Cargo.CHECKPOINT, rules, rules.checkpoint)]
         assert claim.cause and claim.ended
         code = claim.ended.exit.code if claim.ended.exit else None
-        if claim.cause.who is Who.JOB and (
-            terms.success_code is None or code == terms.success_code
-        ):
+        is_success = terms.success_code is None or code == terms.success_code
+        if (claim.cause.who is Who.JOB and is_success) or _is_finished_for_gang(claim):
             return [Send(key, terms, Cargo.OUTPUTS, rules, rules.outputs)]
         # However it ended, its stdout and stderr are what tells the user why.
         uploads: list[Fetch | Send] = (
@@ -335,7 +427,7 @@ class Custody:
             self._tell(claim, link.Ended(attempt, ticket, self.boot - ended.at))
         elif claim.is_disowned:
             self._ledger.vacate(claim)
-            if claim.peer.pool == claim.terms.pool:
+            if claim.peer.pool == claim.terms.pool and claim.cause is not _WITHDRAWN:
                 self.outbox.tell(claim.peer.key, link.Belated(attempt, ticket))
             self.acknowledged(claim)
         else:
@@ -352,6 +444,17 @@ def _is_news(usage: Usage, now: float, told_at: float, told: Usage) -> bool:
         or usage.disk_kib > told.disk_kib * _NOTABLE_GROWTH
         or now > told_at + _USAGE_SECONDS
     )
+
+
+def _is_finished_for_gang(claim: Claim) -> bool:
+    return claim.finish is not None and claim.cause == claim.finish.cause
+
+
+def _is_failed_by_outputs(claim: Claim) -> bool:
+    """A node that was killed lacks outputs for that reason, and the gang must hear the reason."""
+    if claim.cause is None or claim.cause.who is not Who.JOB:
+        return _is_finished_for_gang(claim)
+    return not (claim.terms.nodes and claim.ended and claim.ended.exit and claim.ended.exit.signal)
 
 
 def _is_checkpoint(terms: Terms, ended: starter.Ended) -> bool:

@@ -35,6 +35,8 @@ class Intake:
         """Take over what an earlier worker launched."""
         claim = self._custody.claims[key] = Claim(key, terms, Stage.LAUNCHED, peer)
         self._ledger.take(claim)
+        if terms.port:
+            self._custody.network.keep_port(terms.port)
         number = slot_id(terms.dynamic_slot).partition("_")[2]
         self._slots_cut = max(self._slots_cut, int(number or 0))
 
@@ -48,7 +50,11 @@ class Intake:
         if key in custody.claims:  # only a server that was restored from a backup does this
             self.refuse(peer, offer, "it still has an earlier attempt with the same number")
             return
-        job = job_ad(peer, offer)
+        job, place = job_ad(peer, offer), offer.place
+        if offer.attempt.node != (place and place.number) or (
+            place and place.number >= place.count
+        ):
+            raise link.Breach(f"its offer of job {offer.attempt.job} is unclear about the node")
         granted = self._grant(peer, job, slot)
         if granted is None:
             custody.outbox.tell(peer.key, link.Outbid(offer.attempt, offer.serial))
@@ -66,12 +72,16 @@ class Intake:
             kill_signal=signal.SIGTERM.value,
             server=peer.key,
             lease=offer.lease,
+            nodes=place.count if place else 0,
         )
         claim = Claim(key, terms, Stage.AWAITING_DISK, peer, job=job, is_tentative=offer.tentative)
         problem = self._prepare(claim, job, slot, settings)
         if isinstance(problem, NoAccountYet):
             self.refuse(peer, offer, problem.cause)
             return
+        if place is not None:
+            deferral = claim.window[0] - custody.date(peer) if claim.window else 0
+            claim.go_by = custody.boot + max(deferral, 0) + place.wait
         custody.claims[key] = claim
         self._ledger.take(claim)
         self._turns.took(peer, slot_id(slot.name))
@@ -88,6 +98,12 @@ class Intake:
         if claim.is_tentative:
             claim.is_tentative = False
             self._begin(claim)
+
+    def withdraw(self, claim: Claim) -> None:
+        if claim.is_tentative and claim.stage is not Stage.CLEANING:
+            self._ledger.forget(self._custody.claims.pop(claim.key))  # it has no sandbox yet
+        else:
+            self._custody.withdraw(claim)
 
     def refuse(
         self, peer: Peer, offer: link.Offer, why: str, evidence: Evidence | None = None

@@ -7,6 +7,7 @@ from kuntur.classad import UNDEFINED, ClassAd
 from kuntur.formats import transfer_plan as plan
 from kuntur.formats.arguments import job_arguments
 from kuntur.formats.environment import job_environment
+from kuntur.machine import rendezvous
 from kuntur.machine.claims import Terms
 from kuntur.machine.containers import contain, is_for_engine
 from kuntur.machine.identities import Identity
@@ -42,6 +43,8 @@ def prepare(
     if transfers:
         plan.check_submit_side(job)
         terms.rules = plan.output_rules(job, list(dict.fromkeys(in_sandbox.values())))
+        if terms.nodes:
+            terms.rules.never.append(rendezvous.NODE_FILE)
     folder = terms.sandbox if transfers else job.string("Iwd", "/")
 
     def stream(attribute: str) -> str:
@@ -195,6 +198,8 @@ def _environment(
         environment["CONDOR_ID"] = str(terms.attempt.job)
     else:
         environment = dict.fromkeys(_SCRATCH_VARIABLES, terms.sandbox) | environment
+    if terms.nodes:
+        environment = rendezvous.introduce(environment, job, terms)
     return environment | {
         "BATCH_SYSTEM": "HTCondor",
         "_CONDOR_SCRATCH_DIR": terms.sandbox,
@@ -211,6 +216,8 @@ def _ad_files(
 ) -> dict[str, str]:
     accounting.note_claim(job, terms.dynamic_slot, settings.address, terms.granted, now)
     job["JobStatus"] = Status.RUNNING.value
+    if terms.attempt.node is not None:
+        job["Node"] = terms.attempt.node
     if terms.rules is not None:
         job["OrigIwd"], job["Iwd"] = job.get("Iwd", "/"), terms.sandbox
     machine = slot.ad

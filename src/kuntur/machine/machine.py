@@ -9,11 +9,12 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import assert_never
 
 from kuntur.classad import ClassAd
-from kuntur.machine.claims import Claim, Stage, Terms, claim_key
+from kuntur.machine.claims import Claim, Stage, Stillness, Terms, claim_key
 from kuntur.machine.custody import Custody
 from kuntur.machine.drains import SHUT_DOWN, apply_drain, drain_cause, has_jobs
 from kuntur.machine.intake import Intake, job_ad
 from kuntur.machine.ledger import Ledger
+from kuntur.machine.network import Network
 from kuntur.machine.outbox import Outbox
 from kuntur.machine.peers import Badge, Peer
 from kuntur.machine.policy import Policy
@@ -22,19 +23,30 @@ from kuntur.machine.slots import Load
 from kuntur.machine.turns import Turns
 from kuntur.model.ids import AttemptId
 from kuntur.model.jobs import VacateCode
-from kuntur.model.slots import Activity
 from kuntur.model.tickets import Blame, Cause, Who
 from kuntur.model.transfers import Catalog, TransferFailure
 from kuntur.protocol import link, starter
 from kuntur.protocol.codec import Decoder
 
-_Order = link.Confirm | link.Stop | link.Pause | link.Displace | link.Describe | link.Acknowledge
+_Order = (
+    link.Confirm
+    | link.Go
+    | link.Withdraw
+    | link.Hold
+    | link.Stop
+    | link.Pause
+    | link.Displace
+    | link.Describe
+    | link.Acknowledge
+)
 
 _UNWANTED = Cause(Who.LEASE, "The server had given up on this attempt")
 _FORGOTTEN = Cause(Who.MACHINE, "The starter restarted without the job", Blame.UNCLEAR)
+_SUSPENDED = Cause(Who.MACHINE, "The job was suspended when the worker restarted")
 _DISPLACED = VacateCode.StartdPreemptingClaimRank
 
 _decode_terms = Decoder[Terms](Terms)
+_decode_stillness = Decoder[Stillness](Stillness)
 
 
 class Machine:
@@ -43,6 +55,7 @@ class Machine:
         settings: Settings,
         badge: Badge | None = None,
         drains: Mapping[str, link.Drain] | None = None,
+        network: Network | None = None,
     ) -> None:
         """`drains` is the last `Outbox.drains` of an earlier worker."""
         self.shutting_down = self._hurried = False
@@ -55,7 +68,7 @@ class Machine:
         self._limits = ""
         self._ledger = Ledger()
         self._turns = Turns(self._ledger)
-        self._custody = Custody(self._ledger)
+        self._custody = Custody(self._ledger, network or Network())
         self._claims = self._custody.claims
         self._intake = Intake(self._custody, self._ledger, self._turns)
         self._policy = Policy(self._custody)
@@ -183,7 +196,7 @@ class Machine:
         claims = [claim for claim in self._claims.values() if claim.peer is peer]
         for claim in claims:
             if claim.is_tentative and claim.stage is not Stage.CLEANING:
-                self._ledger.forget(self._claims.pop(claim.key))
+                self._intake.withdraw(claim)
             else:
                 self._custody.wait_for_server(claim, self.keeps_results_for)
 
@@ -294,12 +307,19 @@ class Machine:
         match order:
             case link.Confirm():
                 self._intake.confirm(claim)
+            case link.Go():
+                self._custody.go(claim, order)
+            case link.Withdraw():
+                self._intake.withdraw(claim)
+            case link.Hold():
+                if claim.peer.is_news(order):
+                    self._custody.hold(claim, held=order.held)
             case link.Acknowledge():
                 self._custody.acknowledged(claim)
                 if claim.peer.slots.drain is not None:
                     self._review_slots(claim.peer)
             case link.Stop():
-                self._policy.obey(claim, order.cause, order.signal, order.grace)
+                self._policy.obey(claim, order)
             case link.Pause():
                 if claim.peer.is_news(order):
                     self._policy.pause(claim, order.cause, paused=order.paused)
@@ -415,9 +435,7 @@ class Machine:
             if key not in self._claims:
                 terms = _decode_terms(holding.note.encode())
                 self._intake.adopt(key, terms, self._peer(terms.server))
-                if holding.paused:
-                    self._claims[key].activity = Activity.SUSPENDED
-                    self._claims[key].entered_activity = custody.boot
+                custody.recall_stillness(self._claims[key], _stillness(holding, custody.boot))
         for claim in list(self._claims.values()):
             if claim.stage is Stage.CLEANING:
                 custody.acknowledged(claim)
@@ -432,5 +450,12 @@ class Machine:
                 custody.ended(claim, found.ended)
             elif claim.stop is not None:
                 custody.outbox.to_starter.append(claim.stop)
-            elif found.paused != (paused := claim.activity is Activity.SUSPENDED):
-                custody.outbox.to_starter.append(starter.Pause(claim.key, paused))
+            elif found.paused != claim.is_still():
+                custody.tell_stillness(claim)
+
+
+def _stillness(holding: starter.Holding, boot: float) -> Stillness:
+    why = _decode_stillness(holding.pause_note.encode() or b"{}")
+    if not holding.paused:  # whatever the note says, as a stop ends any pause
+        return Stillness(earlier_seconds=why.earlier_seconds, entered_activity=why.entered_activity)
+    return why if holding.pause_note else Stillness(_SUSPENDED, since=boot, entered_activity=boot)

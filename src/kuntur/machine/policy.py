@@ -7,6 +7,9 @@
 
 As in HTCondor, PREEMPT waits until a job that WANT_SUSPEND covers is suspended, time spent
 suspended does not count towards retirement, and vacating begins early enough to end with it.
+
+A node that is held for its gang stays in its own activity, so that its machine can still suspend,
+continue and preempt it. Only its clocks treat it as suspended.
 """
 
 import contextlib
@@ -22,8 +25,7 @@ from kuntur.machine.expressions import Expressions
 from kuntur.model.jobs import HoldCode, VacateCode
 from kuntur.model.slots import Activity, State
 from kuntur.model.tickets import Blame, Cause, Evidence, Who
-from kuntur.protocol import starter
-from kuntur.protocol.link import DrainPace
+from kuntur.protocol import link
 from kuntur.scheduler import accounting
 from kuntur.scheduler.slot_ads import claimed_slot_ad
 
@@ -49,6 +51,8 @@ class Policy:
 
     def tick(self, claim: Claim) -> None:
         """The starter kills on time by itself. This keeps the record in step with it."""
+        if claim.finish and claim.stage is Stage.LAUNCHED:
+            self._end_lingering_if_due(claim, claim.finish)
         is_vacating = claim.activity is Activity.VACATING and claim.stage is Stage.LAUNCHED
         if is_vacating and claim.stop and self._custody.boot >= claim.kill_at:
             seconds = f"{claim.kill_at - claim.entered_activity:.0f}"
@@ -66,7 +70,7 @@ class Policy:
         if known in (Activity.VACATING, Activity.KILLING):
             claim.state, claim.activity, claim.kill_at = State.PREEMPTING, known, math.inf
         elif known is not claim.activity:
-            cause = Cause(Who.MACHINE, "The worker restarted")
+            cause = claim.suspension or Cause(Who.MACHINE, "The worker restarted")
             self._custody.enter(claim, State.CLAIMED, claim.activity, cause)
 
     def pause(self, claim: Claim, cause: Cause, *, paused: bool) -> None:
@@ -77,6 +81,8 @@ class Policy:
                 self._suspend(claim, cause)
             elif not paused and claim.activity is Activity.SUSPENDED:
                 self._resume(claim, cause)
+            elif paused:
+                self._custody.tell_stillness(claim)
 
     def retire(self, claim: Claim, cause: Cause) -> None:
         """Evict the job once it has had its retirement time."""
@@ -103,12 +109,25 @@ class Policy:
         self._custody.stop(claim, cause, claim.terms.kill_signal if grace else SIGKILL, grace)
         self._note_stop(claim, cause, grace)
 
-    def obey(self, claim: Claim, cause: Cause, signal: int, wanted_grace: float | None) -> None:
-        """The server's order to stop."""
-        limit = self._vacate_limit(self._expressions(claim))
-        grace = limit if wanted_grace is None else min(wanted_grace, limit)
-        stop = self._custody.stop if cause.is_eviction else self._custody.abort
-        stop(claim, cause, signal, grace)
+    def obey(self, claim: Claim, order: link.Stop) -> None:
+        if order.linger is None or claim.stage is not Stage.LAUNCHED:
+            self._stop(claim, order)
+        elif claim.finish is None and claim.stop is None:
+            claim.finish, claim.linger_until = order, self._custody.boot + order.linger
+            self._custody.hold(claim, held=False)
+            self._end_lingering_if_due(claim, order)
+
+    def _end_lingering_if_due(self, claim: Claim, order: link.Stop) -> None:
+        if self._custody.boot >= claim.linger_until or (claim.is_still() and claim.stop is None):
+            self._stop(claim, order)
+
+    def _stop(self, claim: Claim, order: link.Stop) -> None:
+        limit, cause = self._vacate_limit(self._expressions(claim)), order.cause
+        grace = limit if order.grace is None else min(order.grace, limit)
+        # A node that has ended by itself may be why its gang is ending, so it keeps its result.
+        keeps_result = cause.is_eviction or cause.who is Who.GANG or order.linger is not None
+        stop = self._custody.stop if keeps_result else self._custody.abort
+        stop(claim, cause, order.signal, grace)
         self._note_stop(claim, cause, grace)
 
     def _review_claimed(self, claim: Claim, policy: Expressions) -> None:
@@ -140,16 +159,17 @@ class Policy:
         self._custody.enter(claim, State.PREEMPTING, Activity.KILLING, cause)
 
     def _suspend(self, claim: Claim, cause: Cause) -> None:
-        self._custody.outbox.to_starter.append(starter.Pause(claim.key, True))
+        claim.suspension = cause
         self._custody.enter(claim, State.CLAIMED, Activity.SUSPENDED, cause)
+        self._custody.tell_stillness(claim)
 
     def _resume(self, claim: Claim, cause: Cause) -> None:
-        self._custody.outbox.to_starter.append(starter.Pause(claim.key, False))
         activity = Activity.RETIRING if claim.retiring else Activity.BUSY
         self._custody.enter(claim, State.CLAIMED, activity, cause)
+        self._custody.tell_stillness(claim)
 
     def _end_retirement_if_due(self, claim: Claim) -> bool:
-        is_peaceful = claim.peer.drain and claim.peer.drain.pace is DrainPace.PEACEFUL
+        is_peaceful = claim.peer.drain and claim.peer.drain.pace is link.DrainPace.PEACEFUL
         patient = VacateCode.StartdDraining if is_peaceful else None
         urgent = [cause for code, cause in claim.retiring.items() if code != patient]
         if not urgent:
@@ -176,8 +196,8 @@ class Policy:
         return limit if own is None else min(limit, own)
 
     def _suspended_seconds(self, claim: Claim) -> float:
-        present = self._custody.boot - claim.entered_activity
-        return claim.suspended_seconds + (present if claim.activity is Activity.SUSPENDED else 0)
+        since = claim.still_since
+        return claim.suspended_seconds + (0 if since is None else self._custody.boot - since)
 
     def _run_seconds(self, claim: Claim) -> float:
         if claim.started_at is None:

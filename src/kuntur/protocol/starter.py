@@ -52,13 +52,20 @@ class Launch(Struct, frozen=True, tag="launch"):
     account: Account | None = None  # None: the starter's own
     lessor: str = ""  # whose `Renew` extends its lease
     why_not_owner: str = ""  # to explain a path that the job is denied
+    # Like `files`, but for the job's account alone, and there only while its program runs.
+    secrets: dict[str, str] = {}
+    needs_all_processes: bool = False  # it ends if any of them is killed while it is paused
 
 
 class Pause(Struct, frozen=True, tag="pause"):
-    """Stop all of the job's processes where they are, or let them go on. `Stop` also does that."""
+    """Stop all of the job's processes where they are, or let them go on. `Stop` also does that.
+
+    `note` is kept for the next worker, like that of `Launch`.
+    """
 
     key: str
     paused: bool
+    note: str = ""
 
 
 class SetLogging(Struct, frozen=True, tag="set_logging"):
@@ -142,6 +149,7 @@ class Holding(Struct, frozen=True):
     started_at: float | None
     ended: Ended | None
     paused: bool = False
+    pause_note: str = ""
 
 
 class Holdings(Struct, frozen=True, tag="holdings"):

@@ -27,6 +27,12 @@ NO_ACCOUNT = Cause(
 )
 
 
+def killed_while_paused(pid: int, name: str, number: int) -> Cause:
+    which = f"{pid} ({name})" if name else pid
+    reason = f"Its process {which} was killed by signal {number} while the job was suspended"
+    return Cause(Who.JOB, reason)
+
+
 def as_whom(account: Account | None, why_not_owner: str) -> str:
     """To follow the reason for a path that was denied."""
     if not why_not_owner:

@@ -3,10 +3,10 @@
 import contextlib
 import signal
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from kuntur.starter import processes
-from kuntur.starter.cgroups.base import Group, Shortage
+from kuntur.starter import casualties, processes
+from kuntur.starter.cgroups.base import Group, Shortage, members
 
 _DYING_SECONDS = 5.0  # a killed process that is stuck on a hung mount must not hold up its ticket
 
@@ -17,13 +17,23 @@ class Family:
     mark: int
     group: Group | None
     is_paused: bool = False
+    watched: list[int] = field(default_factory=list)  # while it is paused
 
-    def pause(self, paused: bool) -> None:
+    def pause(self, paused: bool, *, watch_all: bool = False) -> None:
         if paused != self.is_paused:
             self.is_paused = paused
             if not (self.group and self.group.freeze(paused)):
                 number = signal.SIGSTOP if paused else signal.SIGCONT
                 processes.signal_family(self.mark, self.leader, number)
+            self.watched = [self.leader, *(self._members() if watch_all else ())] if paused else []
+
+    def casualty(self) -> casualties.Casualty | None:
+        return casualties.find(self.watched)
+
+    def _members(self) -> set[int]:
+        if self.group is not None:
+            return members(self.group.folders[0])
+        return {each.pid for each in processes.families({self.mark: self.leader})[self.mark]}
 
     def ask_to_stop(self, number: int) -> None:
         if number == signal.SIGKILL:

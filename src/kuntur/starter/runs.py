@@ -25,6 +25,7 @@ class Run:
     keeper: Keeper | None = None  # while its container is prepared, and while that lives
     meter: Meter = field(default_factory=Meter)
     paused: bool = False
+    pause_note: str = ""
     met_full_disk: bool = False
     stop: Stop | None = None
     kill_at: float = math.inf
@@ -39,6 +40,10 @@ class Run:
     @property
     def limits(self) -> Limits:
         return self.launch.limits if self.launch else Limits()
+
+    @property
+    def needs_all_processes(self) -> bool:
+        return self.launch is not None and self.launch.needs_all_processes
 
 
 def recover(journal: Iterable[Record]) -> dict[str, Run]:

@@ -138,7 +138,7 @@ class _Service:
             case messages.Relaunch():
                 self._supervisor.relaunch(message.key)
             case messages.Pause():
-                self._supervisor.pause(message.key, message.paused)
+                self._supervisor.pause(message.key, message.paused, message.note)
             case messages.SetLogging():
                 self._set_logging(message)
             case messages.Stop():

@@ -37,8 +37,8 @@ def spawn(launch: Launch, groups: Groups, *, again: bool) -> Family | Keeper:
     """
     if launch.account is not None:
         _check_account(launch)
-    if not again:
-        _furnish_sandbox(launch)
+    if not again or launch.secrets:
+        _furnish_sandbox(launch, launch.secrets if again else launch.files | launch.secrets)
     limit = launch.limits.memory_mib
     if limit is not None:
         limit = max(limit, 1)  # with none at all the spawn would fail, as if by the machine's fault
@@ -132,6 +132,13 @@ def _keep(
         raise _machine_failure(reason, "", error.filename, error) from None
 
 
+def remove_secrets(launch: Launch) -> None:
+    """Before outputs are sent, which may be the whole sandbox."""
+    for name in launch.secrets:
+        with contextlib.suppress(OSError), rights.acting_as(launch.account):
+            os.unlink(f"{launch.sandbox}/{name}")
+
+
 def stderr_tail(launch: Launch) -> str:
     """The end of what the program wrote to stderr, if that went to a file."""
     try:
@@ -160,14 +167,14 @@ def _open(launch: Launch, path: str, flags: int) -> int:
     return opener(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
 
 
-def _furnish_sandbox(launch: Launch) -> None:
+def _furnish_sandbox(launch: Launch, files: Mapping[str, str]) -> None:
     path = launch.sandbox
     try:
         make_sandbox(path, launch.account)
         with rights.acting_as(launch.account):
-            for name, text in launch.files.items():
+            for name, text in files.items():
                 path = f"{launch.sandbox}/{name}"
-                with open(_create(path), "wb") as file:
+                with open(_create(path, 0o600 if name in launch.secrets else 0o666), "wb") as file:
                     file.write(text.encode(errors="surrogateescape"))
     except OSError as error:
         reason = f"Failed to set up the sandbox: cannot create '{path}': {_describe(error)}"
@@ -179,14 +186,14 @@ def _furnish_sandbox(launch: Launch) -> None:
         raise _machine_failure(reason, remedy, path, error) from None
 
 
-def _create(path: str) -> int:
+def _create(path: str, mode: int) -> int:
     """In place of an input of the same name, which may be a link."""
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
     try:
-        return os.open(path, flags, 0o666)
+        return os.open(path, flags, mode)
     except FileExistsError:
         os.unlink(path)
-        return os.open(path, flags, 0o666)
+        return os.open(path, flags, mode)
 
 
 @contextlib.contextmanager

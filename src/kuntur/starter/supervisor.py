@@ -18,7 +18,7 @@ from kuntur.model.jobs import HoldCode
 from kuntur.model.tickets import Blame, Cause, Usage, Who
 from kuntur.protocol import starter as messages
 from kuntur.protocol.starter import Ended, FromStarter, Launch
-from kuntur.starter import causes, children, cleanup, disk, processes
+from kuntur.starter import casualties, causes, children, cleanup, disk, processes
 from kuntur.starter.cgroups.base import Groups
 from kuntur.starter.children import Reaped
 from kuntur.starter.containers.handle import Keeper
@@ -27,10 +27,11 @@ from kuntur.starter.journal import Journal, Launched, Released, Spawned
 from kuntur.starter.loop import Loop
 from kuntur.starter.monitor import Monitor, full_disk_cause, settle
 from kuntur.starter.runs import Run, records, recover
-from kuntur.starter.spawn import SpawnFailed, spawn, stderr_tail
+from kuntur.starter.spawn import SpawnFailed, remove_secrets, spawn, stderr_tail
 
 _KEEPER_SECONDS = 15.0  # for a keeper to remove its container, once the job is to be killed
 _SPAWN_SECONDS = 2.0  # for a spawn to return, once the job is to stop
+_CASUALTY_SECONDS = 1.0  # between looks at paused jobs
 _THREADS = 1024  # made on demand; there are many only while users' mounts hang
 # How much of a sandbox is measured at exit, on the loop and on a thread.
 _FEW_ENTRIES, _MANY_ENTRIES = 16, 5000
@@ -54,12 +55,15 @@ class Supervisor:
         self._cleaners = ThreadPoolExecutor(4)
         self._monitor = Monitor(loop, tell, self._kill)
         self._leases_since: dict[str, float] = {}
+        self._casualties_at = 0.0
         self.needs_accounts = False
         journal.rewrite(records(self._runs.values()))
 
     def holdings(self) -> messages.Holdings:
         attempts = [
-            messages.Holding(key, run.record.note, run.started_at, run.ended, run.paused)
+            messages.Holding(
+                key, run.record.note, run.started_at, run.ended, run.paused, run.pause_note
+            )
             for key, run in self._runs.items()
         ]
         return messages.Holdings(messages.VERSION, attempts, self._groups.name)
@@ -90,13 +94,15 @@ class Supervisor:
             self._journal.append(run.record)
             self._spawn(run, run.launch, again=True)
 
-    def pause(self, key: str, paused: bool) -> None:
+    def pause(self, key: str, paused: bool, note: str = "") -> None:
         """If the program is not running just now, this takes effect when it starts."""
         run = self._runs.get(key)
         if run is not None and run.stop is None:
-            run.paused = paused
+            if not paused:
+                self._look_for_casualty(run)
+            run.paused, run.pause_note = paused, note
             if run.family is not None:
-                run.family.pause(paused)
+                run.family.pause(paused, watch_all=run.needs_all_processes)
 
     def stop(self, order: messages.Stop) -> None:
         """The first cause stands. A later order can only bring the kill forward."""
@@ -146,7 +152,7 @@ class Supervisor:
                 if run.keeper is None:  # or else its container broke, and the keeper will say so
                     self._exited(child)
             elif child.mark in self._marked:
-                self._marked[child.mark].meter.note_reaped(child.used)
+                self._orphan_ended(self._marked[child.mark], child)
             elif self._spawning:
                 self._early_exits[child.pid] = child
 
@@ -163,8 +169,26 @@ class Supervisor:
             if run.is_spawning and run.stop is not None and now >= run.give_up_at:
                 run.is_spawning = False
                 self._end(run, Ended(run.key, now, run.stop.cause, usage=run.meter.usage()))
+        if now >= self._casualties_at:
+            self._casualties_at = now + _CASUALTY_SECONDS
+            for run in self._running.values():
+                self._look_for_casualty(run)
         self._monitor.tick(self._running.values(), now)
         self._mend_journal()
+
+    def _look_for_casualty(self, run: Run) -> None:
+        if run.stop is None and run.family is not None and (found := run.family.casualty()):
+            if found.pid == run.family.leader:
+                run.family.kill()  # which lets it die of the signal that it has
+            else:
+                self._kill(run, causes.killed_while_paused(*found))
+
+    def _orphan_ended(self, run: Run, child: Reaped) -> None:
+        run.meter.note_reaped(child.used)
+        number = child.exit.signal
+        is_watched = run.family is not None and child.pid in run.family.watched
+        if is_watched and number is not None and number in casualties.FROM_OUTSIDE:
+            self._kill(run, causes.killed_while_paused(child.pid, "", number))
 
     def _mend_journal(self) -> None:
         if self._journal.has_gap:
@@ -261,7 +285,7 @@ class Supervisor:
         elif run.stop is not None:
             family.ask_to_stop(run.stop.signal)
         elif run.paused:
-            family.pause(True)
+            family.pause(True, watch_all=run.needs_all_processes)
 
     def _exited(self, program: Reaped, cause: Cause | None = None) -> None:
         run = self._running.pop(program.pid)
@@ -275,7 +299,7 @@ class Supervisor:
         sandbox, launch = run.record.sandbox, run.launch
         disk.reopen(sandbox)
         has_survivors = family.has_survivors()
-        if not has_survivors and launch.program.stderr == os.devnull:
+        if not has_survivors and launch.program.stderr == os.devnull and not launch.secrets:
             size = disk.measure(sandbox, _FEW_ENTRIES)
             if size.is_whole:
                 self._gone(run, family, ended, size.kib, "")
@@ -284,6 +308,7 @@ class Supervisor:
         def wind_up() -> tuple[int, str]:
             if has_survivors:
                 family.end_survivors()
+            remove_secrets(launch)
             return disk.measure(sandbox, _MANY_ENTRIES).kib, stderr_tail(launch)
 
         def wound_up(result: tuple[int, str]) -> None:

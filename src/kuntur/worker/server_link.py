@@ -20,6 +20,7 @@ from kuntur.protocol import link
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 from kuntur.worker import dialling
 from kuntur.worker.connecting import Unwelcome
+from kuntur.worker.network import Ends
 from kuntur.worker.transfers import Door
 
 _PAUSE_AFTER_A_FAULT = 5.0
@@ -52,6 +53,7 @@ class ServerLink:
         self.lost_at: float | None = time.monotonic()  # None while it is welcome
         self.has_joined = False
         self.refusal: Unwelcome | None = None  # the answer to the latest try
+        self.ends: Ends | None = None  # of the latest link
         self._host = host
         self._is_local = isinstance(server, LocalEndpoint)
         self._outgoing: asyncio.Queue[list[link.FromWorker]] | None = None
@@ -102,6 +104,9 @@ class ServerLink:
     async def _visit(self) -> None:
         patience = self._host.machine().renewal_seconds(self.key)
         socket, closing = await dialling.dial_server(self.server, patience + 0.5)
+        own, other = socket.get_extra_info("sockname"), socket.get_extra_info("peername")
+        if own and other and not self._is_local:
+            self.ends = own[0], other[0]
         outgoing = self._outgoing = asyncio.Queue[list[link.FromWorker]]()
         outgoing.put_nowait([self._host.machine().hello(self.key)])
         sending = asyncio.create_task(_keep_sending(outgoing, socket))

@@ -33,6 +33,7 @@ from kuntur.worker.dialling import dial_starter
 from kuntur.worker.discovery import Hardware, describe_machine
 from kuntur.worker.execute import sandbox_folder
 from kuntur.worker.job_files import JobFiles
+from kuntur.worker.network import HostNetwork
 from kuntur.worker.peeks import answer_peek
 from kuntur.worker.posts import Duty, Post, post_of
 from kuntur.worker.server_link import ReadAhead, ServerLink
@@ -67,7 +68,11 @@ class _Worker:
         settings = self._describe()
         offer_tools(Path(settings.libexec))
         badge = memory.badge_of(self._home, _name(config, settings.name, post.duty))
-        self._state = Machine(settings, badge, memory.drains_of(self._home))
+        network = HostNetwork(
+            lambda: config.current[knobs.NETWORK_INTERFACE],
+            lambda server: self._links[server].ends if server in self._links else None,
+        )
+        self._state = Machine(settings, badge, memory.drains_of(self._home), network)
         self._state.keeps_results_for = config.current[knobs.KEEP_UNREPORTED_RESULTS]
         self._done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._failure: KunturError | None = None

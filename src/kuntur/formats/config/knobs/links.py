@@ -3,7 +3,7 @@
 import re
 
 from kuntur.errors import KunturError
-from kuntur.formats.config.knob import Knob, integer
+from kuntur.formats.config.knob import Knob, integer, words
 from kuntur.formats.config.knobs.logs import MAX_DEFAULT_LOG
 
 
@@ -23,6 +23,12 @@ STARTD_NAME = Knob(
     parse=_name,
     restart=True,
     may_be_empty=True,
+)
+NETWORK_INTERFACE = words(
+    "NETWORK_INTERFACE",
+    "*",
+    "Where the nodes of parallel jobs reach this worker: interfaces, addresses or networks, best "
+    "first, with `*` as a wildcard. Alone, `*` is the address from which it reaches its server.",
 )
 KEEP_UNREPORTED_RESULTS = integer(
     "KEEP_UNREPORTED_RESULTS",
