@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from kuntur.client import personal
 from kuntur.errors import PoolError
-from kuntur.formats.config import load_config, save_settings
+from kuntur.formats.config import knobs, load_config, save_settings
 from kuntur.host import systemd
 from kuntur.host.endpoints import LocalEndpoint
 from kuntur.host.home import SYSTEM_HOME, Home, Role, replace_file
@@ -70,6 +70,10 @@ def claim_for_server(home: Home, address: str, settings: Sequence[str]) -> list[
             home.save_address(address)  # from here on, no command starts a pool
     if gives_way:
         personal.stop(home)
+    if set(load_config(home.path)[knobs.NETWORK_INTERFACE]) - {"*", address.rpartition(":")[0]}:
+        warnings.append(
+            "NETWORK_INTERFACE applies only to workers. Give the server's address to --listen."
+        )
     return warnings
 
 

@@ -44,6 +44,7 @@ class Family:
 
     def kill(self) -> None:
         """Quick, and sure to end the program. `end_survivors` sees to what this misses."""
+        self.watched = []
         processes.kill_group(self.leader)
         if self.group is not None:
             self.group.kill()

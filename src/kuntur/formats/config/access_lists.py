@@ -23,7 +23,6 @@ _UNAPPLIED = {
         "it knows local users by their accounts, and all others by tokens"
     ),
     "SEC_TOKEN_REVOCATION_EXPR": "use `kuntur token revoke`",
-    "NETWORK_INTERFACE": "give the address to `kuntur server --listen`",
 }
 
 

@@ -42,7 +42,7 @@ _WOULD_AFFECT_JOBS: dict[str, tuple[str, ...]] = {
     "NEGOTIATOR_DISCOUNT_SUSPENDED_RESOURCES": _OFF,
 }
 _HISTORY_FILES = re.compile("max_history_(log|rotations)|rotate_history_(daily|monthly)")
-_ABOUT_ACCESS = re.compile("allow_|deny_|^queue_|_job_attrs|^sec_|certificate|^network_")
+_ABOUT_ACCESS = re.compile("allow_|deny_|^queue_|_job_attrs|^sec_|certificate")
 _POLICY_NEEDS = {"suspend": "WANT_SUSPEND", "want_hold": "PREEMPT"}
 # Other knobs of HTCondor's that are a letter or two away from one of ours.
 _NOT_TYPOS = re.compile(
