@@ -10,5 +10,8 @@ PROGRAMS = {
     "condor_config_val": "config_val",
     "condor_q": "job_ads",
     "get_orted_cmd.sh": "orted_order",
+    "kuntur-mpirun": "mpi.launcher",
+    "kuntur-mpi-rank": "mpi.rank",
+    "kuntur-mpi-shell": "mpi.shell",
     "orted_launcher.sh": "orted_launch",
 }
