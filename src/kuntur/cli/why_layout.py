@@ -19,7 +19,8 @@ _PAST_TENSE = {
 
 def show_job(stream: TextIO, answer: Explanation) -> None:
     """The cause, the evidence, what to do, and the timeline."""
-    headline = f"Job {answer.job} {_verb(answer.state, 1)}."
+    name = answer.job if answer.count == 1 else answer.spans[0].cluster  # of a parallel job
+    headline = f"Job {name} {_verb(answer.state, 1)}."
     output.write(stream, headline, jobs.STYLES.get(answer.state, "yellow"))
     output.write(stream, output.wrapped(stream, answer.cause, ""), "bold")
     sections = {

@@ -30,6 +30,16 @@ Wait = Literal[
     "not_materialized",
     "next",  # nothing is in its way
 ]
+NodeState = Literal[
+    "starting",
+    "staged",  # it has its inputs, and waits for the others
+    "running",
+    "suspended",  # by its own machine, or by a user
+    "paused",  # because the job is suspended
+    "out_of_contact",
+    "stopping",
+    "ended",
+]
 
 
 class Question(Struct, frozen=True, forbid_unknown_fields=True):
@@ -71,6 +81,19 @@ class Happening(Struct, frozen=True):
     seconds: float | None = None
 
 
+class NodeReport(Struct, frozen=True, kw_only=True):
+    """A node of a parallel job's present attempt, or else of its last."""
+
+    node: int
+    machine: str
+    slot: str
+    state: NodeState
+    text: str  # what follows "Node 2 on slot1@a"
+    exit_code: int | None = None
+    signal: int | None = None
+    stopped: bool = False  # by Kuntur, so that an exit code of 0 is no success
+
+
 class Span(Struct, frozen=True):
     """A cluster's jobs from `first` to `last`, both included."""
 
@@ -92,6 +115,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     count: int
     spans: list[Span]
     causes_vary: bool = False  # in particulars, such as a path or a number
+    nodes: list[NodeReport] | None = None  # None unless the job is parallel
 
     def job_ids(self) -> Iterator[JobId]:
         for span in self.spans:

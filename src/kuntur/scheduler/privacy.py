@@ -11,7 +11,7 @@ from msgspec import structs
 
 from kuntur.classad import ClassAd, Expr, Value
 from kuntur.model.jobs import HoldCode
-from kuntur.protocol.why import Explanation
+from kuntur.protocol.why import Explanation, NodeReport
 from kuntur.scheduler.references import reads
 
 WITHHELD = "Only the job's owner and administrators see the reason."
@@ -97,7 +97,10 @@ def outline(full: Explanation) -> Explanation:
         cause = "It is starting."
     elif full.state == "removed":
         cause = "It was removed."
+    elif full.nodes and full.state != "suspended":  # it may quote what became of a node
+        cause = f"It is a parallel job of {len(full.nodes):,} nodes."
     elif full.waits_for == "refused":
         cause = "Machines have refused it."
     cause += " Its owner and administrators see more."
-    return structs.replace(full, cause=cause, evidence=[], advice=[], timeline=[])
+    nodes = None if full.nodes is None else list[NodeReport]()
+    return structs.replace(full, cause=cause, evidence=[], advice=[], timeline=[], nodes=nodes)

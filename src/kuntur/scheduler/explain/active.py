@@ -17,7 +17,8 @@ from kuntur.scheduler.explain.diagnosis import (
 )
 from kuntur.scheduler.jobs import Attempt, Job
 
-_LEAVING = {
+CONTINUE = Remedy("To let it go on:", [Command("kuntur continue")])
+LEAVING = {
     Activity.RETIRING: "has to leave once its retirement time is over",
     Activity.VACATING: "has been told to leave",
     Activity.KILLING: "is being killed",
@@ -28,25 +29,33 @@ def starting(job: Job, attempt: Attempt, now: float) -> Diagnosis:
     waited = now - attempt.offered_at
     evidence = [Finding(f"It was sent there {words.fine_duration(waited)} ago.")]
     start = job.integer("DeferralTime", 0, now)
-    if attempt.stop is not None:
-        step = f"it is being stopped ({in_sentence(attempt.stop.cause.reason)})"
-    elif attempt.dynamic_slot is None:
-        step = "the worker has yet to accept it"
-    elif attempt.transfer_stage == TransferStage.INPUT_QUEUED:
-        step = "it waits in the server's queue to transfer its input files (MAX_CONCURRENT_UPLOADS)"
-    elif attempt.transfer_stage == TransferStage.INPUT_STARTED and not attempt.step:
-        step = f"its input files are being transferred, {_share_sent(job, attempt, now)} so far"
+    if _is_receiving(attempt):
         rate = words.byte_size(attempt.bytes_in / max(waited, 1))
         text = f"{attempt.bytes_in:,} bytes have been sent, at {rate} a second."
         evidence.append(Finding(text, values={"BytesSoFar": str(attempt.bytes_in)}))
-    elif attempt.step:
-        step = in_sentence(attempt.step)
-    else:
-        step = "its sandbox is being set up"
     if start > now:
         evidence.append(Finding(f"Its `deferral_time` is {words.duration(start - now)} from now."))
     remedy = Remedy("Nothing. It counts as running once its program has started.")
-    return Diagnosis(f"It is starting on {attempt.worker}: {step}.", evidence, [remedy])
+    cause = f"It is starting on {attempt.worker}: {step_of(job, attempt, now)}."
+    return Diagnosis(cause, evidence, [remedy])
+
+
+def step_of(job: Job, attempt: Attempt, now: float) -> str:
+    """What is being done before its program starts."""
+    if attempt.stop is not None:
+        return f"it is being stopped ({in_sentence(attempt.stop.cause.reason)})"
+    if attempt.dynamic_slot is None:
+        return "the worker has yet to accept it"
+    if attempt.transfer_stage == TransferStage.INPUT_QUEUED:
+        return "it waits in the server's queue to transfer its input files (MAX_CONCURRENT_UPLOADS)"
+    if _is_receiving(attempt):
+        return f"its input files are being transferred, {_share_sent(job, attempt, now)} so far"
+    return in_sentence(attempt.step) or "its sandbox is being set up"
+
+
+def _is_receiving(attempt: Attempt) -> bool:
+    is_busy_otherwise = attempt.stop is not None or attempt.step
+    return attempt.transfer_stage == TransferStage.INPUT_STARTED and not is_busy_otherwise
 
 
 def _share_sent(job: Job, attempt: Attempt, now: float) -> str:
@@ -67,20 +76,22 @@ def running(job: Job, attempt: Attempt, now: float) -> Diagnosis:
         )
     elif attempt.stop is not None:
         cause += f", and is being stopped: {in_sentence(attempt.stop.cause.reason)}"
-    elif (leaving := _LEAVING.get(attempt.activity)) and (change := _last_change(attempt)):
+    elif (leaving := LEAVING.get(attempt.activity)) and (change := _last_change(attempt)):
         cause += f", and {leaving}: {in_sentence(change.reason)}"
         evidence[:0] = expression_findings(change.evidence)
-    has_output = job.text("Out", now) not in ("", NO_FILE)
-    remedies = [Remedy("To see its output:", [f"kuntur tail {job.id}"])] * has_output
+    remedies = [Remedy("To see its output:", [f"kuntur tail {job.id}"])] * has_output(job, now)
     return Diagnosis(f"{cause}.", evidence, remedies)
+
+
+def has_output(job: Job, now: float) -> bool:
+    return job.text("Out", now) not in ("", NO_FILE)
 
 
 def suspended(attempt: Attempt) -> Diagnosis:
     change = _last_change(attempt) or Cause(Who.MACHINE, "no reason was given")
     evidence = [*expression_findings(change.evidence), _usage(attempt)]
     if change.who is Who.USER:
-        what = "A user suspended it"
-        remedy = Remedy("To let it go on:", [Command("kuntur continue")])
+        what, remedy = "A user suspended it", CONTINUE
     else:
         text = "It goes on when the machine's CONTINUE is true. To have it start again instead:"
         what, remedy = "It was suspended", Remedy(text, [Command("kuntur vacate")])

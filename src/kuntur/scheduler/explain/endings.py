@@ -36,6 +36,10 @@ _KEEP_STDERR = Remedy(
     "Its stderr was not kept. To see why it fails, add this line and submit again:",
     submit_lines=["error = $(Cluster).$(Process).err"],
 )
+_KEEP_EACH_STDERR = Remedy(
+    "That node's stderr was not kept. To keep every node's, submit again with:",
+    submit_lines=["error = $(Cluster).$(Node).err"],
+)
 _MISSING_FILE = re.compile("No such file|No module named")
 _MISSING_PROGRAM = re.compile(r"\./\S+: (?:not found|No such file)")  # not for PATH to find
 _NOT_SENT = Remedy(
@@ -64,7 +68,7 @@ def succeeded(job: Job, tickets: Sequence[Ticket], now: float) -> Diagnosis:
     if not tickets:
         return Diagnosis("It is a `noop_job`, so it was completed without being run.")
     cause = f"The program {told.how_it_exited(exit_of(job, now))}."
-    return Diagnosis(cause, [*told.run_findings(job, tickets[-1]), *_aftermath(job, now)])
+    return Diagnosis(cause, [*told.run_findings(job, tickets[-1]), *aftermath(job, now)])
 
 
 def failed(job: Job, tickets: Sequence[Ticket], now: float) -> Diagnosis:
@@ -80,12 +84,13 @@ def failed(job: Job, tickets: Sequence[Ticket], now: float) -> Diagnosis:
     remedies = failure_remedies(job, status, stderr, now)
     remedies = remedies or [Remedy("Fix the cause, then submit again.")]
     cause = f"The program {told.how_it_exited(status)}{remark}."
-    return Diagnosis(cause, [*evidence, *_aftermath(job, now)], remedies)
+    return Diagnosis(cause, [*evidence, *aftermath(job, now)], remedies)
 
 
 def failure_remedies(job: Job, status: Exit, stderr: str, now: float) -> list[Remedy]:
     hint = _sandbox_hint(job, status, stderr) or _HINTS.get(Exit(status.code, status.signal))
-    return [*filter(None, [hint]), *([_KEEP_STDERR] if told.stderr_path(job, now) is None else [])]
+    keep = _KEEP_STDERR if job.cluster.gang is None else _KEEP_EACH_STDERR
+    return [*filter(None, [hint]), *([keep] if told.stderr_path(job, now) is None else [])]
 
 
 def _sandbox_hint(job: Job, status: Exit, stderr: str) -> Remedy | None:
@@ -138,7 +143,7 @@ def _removal(job: Job, tickets: Sequence[Ticket], now: float) -> Diagnosis:
     return Diagnosis(sentence(f"A user removed it: {reason}"), evidence)
 
 
-def _aftermath(job: Job, now: float) -> list[Finding]:
+def aftermath(job: Job, now: float) -> list[Finding]:
     findings = []
     if (starts := job.integer("NumJobStarts", 0, now)) > 1:
         findings.append(Finding(f"It was started {words.count(starts, 'time')} in all."))

@@ -4,6 +4,7 @@ Sorting reads only what is at hand, so 100,000 jobs cost little. The work comes 
 between which the queue moves on: each job is counted once, as it was when its turn came.
 """
 
+import contextlib
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,13 +15,14 @@ from kuntur.errors import PoolError
 from kuntur.model.ids import AttemptId, JobId, Target
 from kuntur.model.jobs import HoldCode
 from kuntur.model.slots import SlotKind
-from kuntur.model.tickets import Ticket
-from kuntur.protocol.why import Explanation, Finding, Happening, JobState, Span
+from kuntur.model.tickets import Ticket, Who
+from kuntur.protocol.why import Explanation, Finding, Happening, JobState, NodeReport, Span
 from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.explain import active, endings, holds, waiting
 from kuntur.scheduler.explain.choosing import Choice
 from kuntur.scheduler.explain.diagnosis import Diagnosis, Remedy, pattern
+from kuntur.scheduler.explain.gangs import GangStory
 from kuntur.scheduler.explain.standing import Standing, is_refused, standing_of
 from kuntur.scheduler.explain.tickets import stderr_findings
 from kuntur.scheduler.explain.timeline import timeline
@@ -59,6 +61,7 @@ class _Group:
     count: int = 0
     varies: bool = False
     stderrs: dict[str, Finding] = field(default_factory=dict)  # by their last lines
+    nodes: list[NodeReport] | None = None  # of a parallel job, which is a group by itself
 
     def add(self, cluster: int, first: int, last: int) -> None:
         self.count += last - first + 1
@@ -128,14 +131,17 @@ class _Sorter:
         may_have_left = (
             with_history and not are_all_here and not (exists and target.proc is not None)
         )
+        successes = None
         for proc, phase, load in self._records.jobs_of(target) if may_have_left else ():
             exists = True
             if proc in seen or (horizon is not None and proc >= horizon):
                 pass
-            elif phase is Phase.SUCCEEDED and (group := self._groups.get(("succeeded", None))):
-                group.add(target.cluster, proc, proc)
+            elif phase is Phase.SUCCEEDED and successes:
+                successes.add(target.cluster, proc, proc)
             elif _STATE_OF[phase] in self._states:
-                yield from self._add(load())
+                key = yield from self._add(load())
+                if key == ("succeeded", None):
+                    successes = self._groups["succeeded", None]
             yield
         return exists or bool(queued)
 
@@ -167,6 +173,7 @@ class _Sorter:
                     count=group.count,
                     spans=spans,
                     causes_vary=group.varies,
+                    nodes=group.nodes,
                 )
             )
         return sorted(explanations, key=lambda each: (_STATES.index(each.state), -each.count))
@@ -205,6 +212,8 @@ class _Sorter:
     def _cause_of(self, job: Job, state: JobState) -> tuple[Hashable, Hashable]:
         """What is the same for jobs with one cause, and what may still differ among them."""
         now, attempt = self._queue.now, job.attempt
+        if job.cluster.gang is not None:
+            return ("gang", job.id.cluster), None
         if state == "idle":
             standing = self._standing(job)
             has_a_place = standing.waits_for in _IN_LINE
@@ -237,19 +246,64 @@ class _Sorter:
         return self._standings[job.job_class]
 
     def _new_group(self, job: Job, state: JobState, particulars: Hashable) -> Sliced[_Group]:
-        now, tickets = self._queue.now, self._tickets(job)
-        lines, test = timeline(job, tickets, now), None
+        procs = self._procs(job)
+        now, tickets = self._queue.now, self._tickets(procs[0])
+        lines, test = timeline(procs[0], tickets, now), None
+        gang = None if job.cluster.gang is None else GangStory(procs, tickets, now)
         if state == "held":
             test = f"JobStatus == 5 && HoldReasonCode == {job.integer('HoldReasonCode', 0, now)}"
         try:
-            found = yield from self._diagnose(job, state, tickets)
+            if gang is None:
+                found = yield from self._diagnose(job, state, tickets)
+            else:
+                found = yield from self._diagnose_gang(gang, state, tickets)
         except EvaluationLimit as limit:
             found = Diagnosis(f"Its expressions cannot be evaluated: {limit.cause}.")
         if job.ad.get("IsSpooled") is True and state in ("failed", "succeeded", "held"):
             found = found._replace(remedies=[*found.remedies, *self._fetching(job)])
         group = _Group(state, job.id, found, lines, particulars, test)
-        _note_stderrs(group, found.evidence)
+        if gang is None:
+            _note_stderrs(group, found.evidence)
+        else:
+            group.nodes = gang.reports
         return group
+
+    def _procs(self, job: Job) -> list[Job]:
+        """All the jobs that share this one's fate, wherever they are by now."""
+        if job.cluster.gang is None:
+            return [job]
+        procs = {job.id.proc: job, **job.cluster.jobs}
+        if job.departure is not None or len(job.cluster.jobs) < job.cluster.admitted:
+            for each in self._queue.changes.jobs.values():
+                if each.id.cluster == job.id.cluster:
+                    procs.setdefault(each.id.proc, each)
+            with contextlib.suppress(PoolError):  # the history has lost them
+                for proc, _, load in self._records.jobs_of(Target(job.id.cluster, None)):
+                    procs[proc] = procs.get(proc) or load()
+        return [procs[proc] for proc in sorted(procs)]
+
+    def _diagnose_gang(
+        self, gang: GangStory, state: JobState, tickets: list[Ticket]
+    ) -> Sliced[Diagnosis]:
+        leader = gang.leader
+        match state:
+            case "idle" if leader.job_class is None:
+                return Diagnosis("It waits until all the jobs of its cluster are ready.")
+            case "idle":
+                refusals = [each for each in tickets if each.cause.who is Who.REFUSAL]
+                standing = self._standing(leader)
+                return gang.waiting(
+                    (yield from waiting.idle(self._scheduler, leader, standing, refusals))
+                )
+            case "held":
+                return gang.held(self._scheduler.roster.slots[SlotKind.PARTITIONABLE])
+            case "removed":
+                return gang.removed()
+            case "failed":
+                return gang.failed()
+            case "succeeded":
+                return gang.succeeded()
+        return gang.present()
 
     def _diagnose(self, job: Job, state: JobState, tickets: list[Ticket]) -> Sliced[Diagnosis]:
         now, attempt = self._queue.now, job.attempt
@@ -307,5 +361,7 @@ def _note_stderrs(group: _Group, findings: Sequence[Finding]) -> None:
 
 def _with_stderrs(evidence: Sequence[Finding], stderrs: list[Finding]) -> list[Finding]:
     """One exit code often hides several errors, which the last lines of stderr tell apart."""
+    if not stderrs:
+        return list(evidence)
     telling = ([each for each in stderrs if each.tail] or stderrs)[:_STDERRS_SHOWN]
     return [shown for each in evidence for shown in ([each] if each.tail is None else telling)]

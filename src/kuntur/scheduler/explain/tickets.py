@@ -6,8 +6,8 @@ import signal
 
 from kuntur.formats import words
 from kuntur.formats.transfer_lists import parse_remaps
-from kuntur.formats.transfer_plan import NO_FILE
-from kuntur.model.jobs import OUT_OF_DISK, OUT_OF_MEMORY, HoldCode
+from kuntur.formats.transfer_plan import NO_FILE, is_shared
+from kuntur.model.jobs import NODE_PLACEHOLDER, OUT_OF_DISK, OUT_OF_MEMORY, HoldCode
 from kuntur.model.tickets import Cause, Exit, Ticket, Who
 from kuntur.protocol.why import Finding
 from kuntur.scheduler.explain.diagnosis import amount, in_sentence, shortened
@@ -92,7 +92,7 @@ def stderr_path(job: Job, now: float) -> str | None:
     def text(name: str) -> str:
         return job.text(f"MATCH_EXP_{name}", now) or job.text(name, now)
 
-    if (name := text("Err")) in ("", NO_FILE):
+    if (name := text("Err")) in ("", NO_FILE) or is_shared(job.ad, "Err"):
         return None
     was_transferred = "TransferOutFinished" in job.ad and job.ad.get("StreamErr") is not True
     remaps = parse_remaps(text("TransferOutputRemaps")) if was_transferred else {}
@@ -101,6 +101,10 @@ def stderr_path(job: Job, now: float) -> str | None:
 
 def stderr_findings(job: Job, ticket: Ticket, now: float) -> list[Finding]:
     path = stderr_path(job, now)
+    whose = str(job.id)
+    if ticket.nodes or ticket.node is not None:
+        whose = f"node {ticket.node or 0} of {job.id}"
+        path = path and path.replace(NODE_PLACEHOLDER, str(ticket.node or 0))
     # Of a line that a progress bar wrote over and over, only the end was ever to be seen.
     lines = (line.rstrip().rpartition("\r")[2] for line in ticket.stderr_tail.split("\n"))
     tail = [shortened(line) for line in lines if line][-_TAIL_LINES:]
@@ -108,7 +112,7 @@ def stderr_findings(job: Job, ticket: Ticket, now: float) -> list[Finding]:
         return []
     if not tail and ticket.exit is None:
         return []  # nobody was there to read it
-    text = f"The stderr of {job.id} {'ends:' if tail else 'is empty.'}"
+    text = f"The stderr of {whose} {'ends:' if tail else 'is empty.'}"
     return [Finding(text, job=str(job.id), path=path, tail=tail)]
 
 
@@ -121,4 +125,9 @@ def run_findings(job: Job, ticket: Ticket) -> list[Finding]:
     if usage.peak_memory_kib:
         used.append(f"{amount('Memory', usage.peak_memory_kib / 1024)} of memory")
     took = words.fine_duration(ticket.when - ticket.started_at)
-    return [Finding(f"Job {job.id} ran for {took} on {ticket.worker}, using {words.series(used)}.")]
+    who, where = f"Job {job.id}", ticket.worker
+    if ticket.nodes:
+        who, where = "It", words.count(len({each.worker for each in ticket.nodes}), "machine")
+    elif ticket.node is not None:
+        who = f"Node {ticket.node}"
+    return [Finding(f"{who} ran for {took} on {where}, using {words.series(used)}.")]

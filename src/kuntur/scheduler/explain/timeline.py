@@ -9,11 +9,13 @@ from kuntur.formats import words
 from kuntur.model.jobs import HoldCode
 from kuntur.model.tickets import Cause, Moment, Ticket, Who
 from kuntur.protocol.why import Happening
+from kuntur.scheduler.explain import nodes
 from kuntur.scheduler.explain.diagnosis import in_sentence, pattern, shortened
 from kuntur.scheduler.explain.tickets import ending, refusal
 from kuntur.scheduler.jobs import Attempt, Job
 
 _FIRST_KEPT, _LAST_KEPT = 20, 180
+_ENDED_NODES_KEPT = 8
 _SENT, _OBEYED = "matched", "stopped as ordered"
 _COMMANDING = (Who.USER, Who.POLICY)
 _ACTIVITIES = {
@@ -29,7 +31,7 @@ def timeline(job: Job, tickets: Sequence[Ticket], now: float) -> list[Happening]
     orders = {moment.cause.reason for moment in job.moments if moment.cause.who in _COMMANDING}
     attempts = [
         *_past(tickets, orders),
-        *(_present(job.attempt, orders, now) if job.attempt else []),
+        *(_present(job, job.attempt, orders, now) if job.attempt else []),
     ]
     changes = [Happening(m.when, _change(m, tickets)) for m in job.moments]
     merged = heapq.merge(attempts, changes, key=_causal_order)
@@ -47,7 +49,7 @@ def _causal_order(line: Happening) -> tuple[float, int]:
     """At one instant, an attempt's end causes a hold; a hold or release causes a stop or offer."""
     if line.attempt is None:
         return line.when, 1
-    return line.when, 2 if line.text == _SENT or line.text.endswith(_OBEYED) else 0
+    return line.when, 2 if line.text.startswith(_SENT) or line.text.endswith(_OBEYED) else 0
 
 
 def _past(tickets: Sequence[Ticket], orders: set[str]) -> Iterator[Happening]:
@@ -74,9 +76,15 @@ def _attempt(ticket: Ticket, orders: set[str]) -> Iterator[Happening]:
     offered_at = ticket.offered_at or ticket.when
     moments = [moment for moment in ticket.moments if moment.cause.reason not in orders]
     # A job can end before its worker is missed, and is often reported only once that is back.
-    course = list(_course(number, machine, offered_at, ticket.started_at, moments))
+    places = [node.worker for node in ticket.nodes]
+    machine = nodes.machines(places) or machine
+    course = list(_course(number, machine, offered_at, ticket.started_at, moments, places))
+    sooner = [node for node in ticket.nodes if node.node != ticket.node]
+    course = _with_ended_nodes(course, sooner, ticket.when)
     yield from (line for line in course if line.when <= ticket.when)
     how = _OBEYED if ticket.cause.reason in orders else ending(ticket)
+    if ticket.nodes and ticket.node is not None:
+        how = nodes.how_it_ended(ticket)
     if ticket.started_at is None:
         yield Happening(ticket.when, f"never started: {how}", number, machine)
     else:
@@ -86,11 +94,15 @@ def _attempt(ticket: Ticket, orders: set[str]) -> Iterator[Happening]:
     yield from (line for line in course if line.when > ticket.when)
 
 
-def _present(attempt: Attempt, orders: set[str], now: float) -> Iterator[Happening]:
+def _present(job: Job, attempt: Attempt, orders: set[str], now: float) -> Iterator[Happening]:
     number, machine, started_at = attempt.number, attempt.worker, attempt.started_at
     moments = [moment for moment in attempt.moments if moment.cause.reason not in orders]
     moments += attempt.absences
-    yield from _course(number, machine, attempt.offered_at, started_at, moments)
+    members = job.cluster.gang.nodes if job.cluster.gang else []
+    places = [(node.attempt or node.ticket or attempt).worker for node in members]
+    machine = nodes.machines(places) or machine
+    course = list(_course(number, machine, attempt.offered_at, started_at, moments, places))
+    yield from _with_ended_nodes(course, [node.ticket for node in members if node.ticket], now)
     if started_at is not None and attempt.lost_at is None:
         text = f"still there after {words.fine_duration(now - started_at)}"
         yield Happening(now, text, number, machine, now - started_at)
@@ -102,8 +114,11 @@ def _course(
     offered_at: float,
     started_at: float | None,
     moments: Sequence[Moment],
+    places: Sequence[str],
 ) -> Iterator[Happening]:
-    lines = [(offered_at, _SENT)]
+    """`places` has the machine of each node, if the job is parallel."""
+    lines = [(offered_at, f"{_SENT}: {nodes.layout(places)}" if places else _SENT)]
+    moments = [moment for moment in moments if moment.cause.who is not Who.GANG]
     if started_at is not None:
         lines.append((started_at, "started"))
     lines += ((max(moment.when, offered_at), _activity(moment)) for moment in moments)
@@ -111,8 +126,23 @@ def _course(
         yield Happening(when, text, number, machine)
 
 
+def _with_ended_nodes(
+    course: list[Happening], tickets: Sequence[Ticket], until: float
+) -> list[Happening]:
+    """Only the first few that ended by themselves. The evidence has them all."""
+    own = (t for t in tickets if t.exit and not nodes.was_stopped(t) and t.when <= until)
+    number, machine = course[0].attempt, course[0].machine
+    lines = [
+        Happening(ticket.when, f"{nodes.place(ticket)} {nodes.fate(ticket)}", number, machine)
+        for ticket in heapq.nsmallest(_ENDED_NODES_KEPT, own, key=lambda ticket: ticket.when)
+    ]
+    return list(heapq.merge(course, lines, key=lambda line: line.when))
+
+
 def _activity(moment: Moment) -> str:
     what = _ACTIVITIES.get(moment.what.rpartition("/")[2], moment.what)
+    if moment.node is not None:
+        what = f"node {moment.node} on {moment.slot} {what}"
     return f"{what}: {_because(moment.cause)}"
 
 
