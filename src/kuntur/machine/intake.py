@@ -84,7 +84,7 @@ class Intake:
             claim.go_by = custody.boot + max(deferral, 0) + place.wait
         custody.claims[key] = claim
         self._ledger.take(claim)
-        self._turns.took(peer, slot_id(slot.name))
+        self._turns.took(peer, slot_id(slot.name), granted if place else None)
         if problem is not None:
             reason = f"The job cannot be started as it is: {problem.cause}"
             code, remedy = HoldCode.FailedToCreateProcess, problem.remedy or ""

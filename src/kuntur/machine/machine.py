@@ -225,8 +225,8 @@ class Machine:
             case link.ForgetCluster(cluster=cluster):
                 peer.clusters.pop(cluster, None)
                 peer.costly.pop(cluster, None)
-            case link.Want(room=room):
-                self._turns.want(peer, room)
+            case link.Want(room=room, since=since):
+                self._turns.want(peer, room, since)
             case link.Drain():
                 if not self.shutting_down:
                     self._drain(peer, message)

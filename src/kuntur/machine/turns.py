@@ -3,9 +3,13 @@
 Each says what its next job needs of a slot. The turn goes to the one with the fewest cores here,
 and as much of that job's room as is free is kept from the others. Once another server has had to
 leave room idle for it, the turn stays where it is until the job starts, so a large job gets in.
+
+A gang needs its turn on several machines at once. So of the gangs that wait, every worker serves
+only the one that has been asking longest, and keeps its room though all of that is there.
 """
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from kuntur.machine.ledger import Ledger
@@ -24,11 +28,18 @@ class _Turn:
     ready_since: float | None = None
 
 
+@dataclass(slots=True)
+class _Gang:
+    since: float  # on its server's clock, so good only for an order
+    eligible_since: float | None = None
+
+
 class Turns:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._wants: dict[str, dict[Peer, Resources]] = {}  # by slot id
         self._turns: dict[str, _Turn] = {}
+        self._gangs: dict[tuple[str, Peer], _Gang] = {}  # the wants that are for one
         self._given = 0
         self._cores: Counter[str] = Counter()  # by server, at the last review
         # These three by slot and server, and cleared when that server starts a job there.
@@ -39,11 +50,19 @@ class Turns:
     def is_contested(self) -> bool:
         return bool(self._wants)
 
-    def want(self, peer: Peer, wants: dict[str, Resources]) -> None:
+    def want(
+        self, peer: Peer, wants: dict[str, Resources], since: Mapping[str, float] = {}
+    ) -> None:
         for slot in dict.fromkeys([*self._wants, *wants]):
             waiting = self._wants.setdefault(slot, {})
+            gang = self._gangs.pop((slot, peer), None)
+            if gang and gang.since != since.get(slot):
+                gang = None
+                self._end_turn(slot, peer)
             if slot in wants and self._ledger.has_slot(slot):
                 waiting[peer] = wants[slot]
+                if slot in since:
+                    self._gangs[slot, peer] = gang or _Gang(since[slot])
             else:
                 waiting.pop(peer, None)
                 self._end_turn(slot, peer)
@@ -51,9 +70,18 @@ class Turns:
                 del self._wants[slot]
         self._ledger.is_changed = True
 
-    def took(self, peer: Peer, slot: str) -> None:
+    def took(self, peer: Peer, slot: str, by_node: Resources | None = None) -> None:
+        """A gang keeps its turn until all its nodes here have their room."""
         self._given += 1
         peer.served_turn = self._given
+        if (slot, peer) in self._gangs:
+            if by_node is None:
+                return
+            want = self._wants[slot][peer]
+            rest = {name: max(n - by_node.get(name, 0), 0) for name, n in want.items()}
+            self._wants[slot][peer] = rest
+            if rest.get("Cpus"):
+                return
         self._end_turn(slot, peer)
         for record in (self._suspended, self._wasted, self._lapsed):
             record.pop((slot, peer), None)
@@ -78,22 +106,41 @@ class Turns:
                 for peer, want in wants.items()
                 if self._suspended.get((slot, peer), boot) <= boot
                 and not peer.slots.closed(slot)
+                and (want.get("Cpus") or (slot, peer) not in self._gangs)
                 and _covers(self._ledger.free_of_others(slot, peer.key), want)
             ]
             turn = self._turns.pop(slot, None)
             if not waiting:
                 continue
-            if turn is None or turn.gathering_since is None or turn.peer not in waiting:
-                first = min(waiting, key=lambda peer: (cores[peer.key], peer.served_turn))
-                turn = turn if turn and turn.peer is first else _Turn(first)
-            self._turns[slot] = turn
+            turn = self._turns[slot] = self._next_turn(slot, turn, waiting, boot)
             free = self._ledger.free(slot)
+            if (slot, turn.peer) in self._gangs:
+                turn.ready_since = None
+                others = (wants[peer] for peer in waiting if peer is not turn.peer)
+                if turn.gathering_since is None and any(_covers(free, want) for want in others):
+                    turn.gathering_since = boot
+                continue
             if _covers(free, wants[turn.peer]):
                 turn.ready_since = boot if turn.ready_since is None else turn.ready_since
                 continue
             turn.ready_since = None
             if turn.gathering_since is None and any(_covers(free, wants[p]) for p in waiting):
                 turn.gathering_since = boot
+
+    def _next_turn(self, slot: str, turn: _Turn | None, waiting: list[Peer], boot: float) -> _Turn:
+        gangs = {peer: self._gangs[slot, peer] for peer in waiting if (slot, peer) in self._gangs}
+        oldest = min(gangs, key=lambda peer: (gangs[peer].since, peer.pool or ""), default=None)
+        if turn and turn.gathering_since is not None and turn.peer in waiting:
+            return _Turn(oldest, boot) if oldest and turn.peer in gangs.keys() - {oldest} else turn
+        first = min(
+            (peer for peer in waiting if peer is oldest or peer not in gangs),
+            key=lambda peer: (self._cores[peer.key], peer.served_turn),
+        )
+        if oldest is not None:  # its turn cannot wait for the cores here to be in its favour
+            gang = gangs[oldest]
+            gang.eligible_since = boot if gang.eligible_since is None else gang.eligible_since
+            first = oldest if boot > gang.eligible_since + _SECONDS_TO_USE else first
+        return turn if turn and turn.peer is first else _Turn(first)
 
     def _take_overdue_turn(self, slot: str, boot: float) -> None:
         if (turn := self._turns.get(slot)) is None:

@@ -325,10 +325,14 @@ class Hold(Struct, frozen=True, tag="hold"):
 
 
 class Want(Struct, frozen=True, tag="want"):
-    """What the server's next job needs of each slot that it is waiting for."""
+    """What the server's next job needs of each slot that it is waiting for.
+
+    Where that is a gang, `since` has a date, the same for all workers. The earliest goes first.
+    """
 
     serial: Serial
     room: RoomBySlot
+    since: dict[str, Seconds] = {}
 
 
 class Stop(Struct, frozen=True, tag="stop"):

@@ -19,6 +19,7 @@ class Charge(Struct, frozen=True, omit_defaults=True):
     weight: float = 0.0
     limits: dict[str, float] = {}
     lane: SlotKind = SlotKind.PARTITIONABLE
+    is_a_job: bool = True  # of a gang's nodes, only the first counts as one
 
 
 class Cap(NamedTuple):

@@ -10,16 +10,18 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakValueDictionary
 
-from kuntur.classad import ClassAd, unparse
+from kuntur.classad import ClassAd, Expr, unparse
 from kuntur.model.jobs import Universe
 from kuntur.model.slots import SlotKind
 from kuntur.scheduler.fit import MATCH_ATTRIBUTES, Demand, Misfit
+from kuntur.scheduler.gangs.gang import Gang
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.references import reads
 from kuntur.scheduler.roster import Slot
 from kuntur.scheduler.submitters import Submitter
 
 if TYPE_CHECKING:
+    from kuntur.scheduler.gangs.placing_roles import Cast
     from kuntur.scheduler.shares import Turn
 
 Entry = tuple[int, int, int, Job]  # minus the priority, cluster, proc
@@ -30,8 +32,11 @@ _Signature = tuple[_Values, _Values]  # what fitting reads, and what says whose 
 
 _ALWAYS_READ = frozenset({"jobuniverse", "concurrencylimits", *MATCH_ATTRIBUTES})
 _OF_SUBMITTER = ("user", "accountinggroup", "niceuser")
+_OF_GANG = ("WantParallelSchedulingGroups", "PreferParallelSchedulingGroup")
+_MOST_PARTS_COMPARED = 16  # a gang with more has a class to itself
 _KINDS = {
     Universe.VANILLA: SlotKind.PARTITIONABLE,
+    Universe.PARALLEL: SlotKind.PARTITIONABLE,
     Universe.LOCAL: SlotKind.LOCAL,
     Universe.SCHEDULER: SlotKind.SCHEDULER,
 }
@@ -72,7 +77,13 @@ class JobClass:
         self.has_seen_a_release = False  # of a cap that it was waiting for
         self.lapses = 0  # its reservations that ran out
         self.entry: _ClassEntry | None = None  # None while it is out of line
+        # These two only in a class of like gangs, each of which its first proc stands for.
+        self.parts: list[Verdicts] = []  # by proc
+        self.cast: Cast | None = None
         self._jobs: list[Entry] = []
+
+    def all_verdicts(self) -> list[Verdicts]:
+        return self.parts or [self.verdicts]
 
     def first(self) -> Entry:
         while self._jobs[0][3].entry is not self._jobs[0]:
@@ -112,11 +123,16 @@ class IdleJobs:
         self._serial = 0
 
     def add(self, job: Job, priority: int) -> None:
-        signature = self._signature(job)
+        signature, gang = self._signature(job), job.cluster.gang
+        if gang is not None:
+            signature = signature[0], (*signature[1], *self._shape(gang))
         job_class = self.classes.get(signature)
         if job_class is None:
             verdicts = self._verdicts.setdefault(signature[0], Verdicts())
             job_class = self.classes[signature] = JobClass(signature, kind_of(job.ad), verdicts)
+            for proc in gang.procs if gang else ():
+                fitting = self._signature(proc)[0]
+                job_class.parts.append(self._verdicts.setdefault(fitting, Verdicts()))
             self._enrol(job_class, job)
             job_class.waiting_since = self.vacancies
         job.job_class, job.entry = job_class, (-priority, *job.id, job)
@@ -136,7 +152,7 @@ class IdleJobs:
         if not job.cluster.classes[job_class]:
             del job.cluster.classes[job_class]
         if not job_class.size:
-            job_class.entry = None
+            job_class.entry = job_class.cast = None
             del self.classes[job_class.signature]
             del self.of_submitter[job_class.submitter][job_class]
             if not self.of_submitter[job_class.submitter]:
@@ -217,6 +233,16 @@ class IdleJobs:
             return shared[1]
         own = self._describe(job.ad)
         return own[1] if own else ((("", str(job.id)),), ())
+
+    def _shape(self, gang: Gang) -> _Values:
+        ad = gang.leader.ad
+        wishes = [ad[name] for name in _OF_GANG if name in ad]
+        if len(gang.cluster.jobs) > _MOST_PARTS_COMPARED or any(
+            isinstance(wish, Expr) for wish in wishes
+        ):
+            return (("", str(gang.cluster.id)),)
+        parts = ((str(part.size), repr(self._signature(part.job)[0])) for part in gang.parts())
+        return *parts, *_values(ad, set(_OF_GANG))
 
     def _describe(self, ad: ClassAd) -> tuple[set[str], _Signature] | None:
         """The names that matching reads, and their values; None if it may read any."""

@@ -9,11 +9,17 @@ slots or the rules change, or, if the clock is to blame, until the next tick.
 import math
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from kuntur.classad import Expr
 from kuntur.model.slots import Resources, SlotKind
 from kuntur.scheduler.charges import Cap, Charge, Needs
 from kuntur.scheduler.classes import Entry, IdleJobs, JobClass, Ranks
 from kuntur.scheduler.fit import Demand, Misfit
+from kuntur.scheduler.gangs.placing import Placing
+from kuntur.scheduler.gangs.placing_packing import Packing
+from kuntur.scheduler.gangs.placing_reserving import Reserving, Wish
+from kuntur.scheduler.gangs.placing_roles import Cast, cast_of
 from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.outlook import Outlook
 from kuntur.scheduler.passing import Missed, Passing
@@ -32,6 +38,7 @@ class Match(NamedTuple):
     requested: Resources
     granted: Resources
     charge: Charge
+    order: int = 0  # a gang's offers must go out in this order, for each to get what is meant
 
 
 class Unusable(NamedTuple):
@@ -51,12 +58,14 @@ class Matchmaker:
     def __init__(self, idle: IdleJobs, roster: Roster, shares: Shares) -> None:
         self.shares = shares
         self.outlook = Outlook(roster, shares)
-        self.reservations = Reservations(roster, shares, self._released)
+        self.reservations = Reservations(roster, shares, self._released, self.room_was_freed)
         self._idle = idle
         self.roster = roster
         self._now = 0.0
         self._vacancies = Vacancies(idle, roster)
         self._passing = Passing(shares, self._vacancies, self.reservations)
+        self.placing = Placing(roster, self._vacancies, self.reservations)
+        self.reserving = Reserving(roster, shares, self.reservations, self.placing)
         self._waiting_for_room: dict[JobClass, None] = {}
         self._waiting_for_time: dict[JobClass, None] = {}
         self._waiting_for_cap: dict[Cap, dict[JobClass, None]] = {}
@@ -91,24 +100,28 @@ class Matchmaker:
         self._vacancies.note_anywhere()
         self._passing.forget_all()
         for job_class in self._idle.classes.values():
-            job_class.obstacle = None
+            job_class.obstacle = job_class.cast = None
             present = self.roster.slots[job_class.kind] if job_class.kind else {}
-            if len(job_class.verdicts) > 2 * len(present):
-                for gone in job_class.verdicts.keys() - present:
-                    del job_class.verdicts[gone]
+            for verdicts in job_class.all_verdicts():
+                for gone in verdicts.keys() - present if len(verdicts) > 2 * len(present) else ():
+                    del verdicts[gone]
             if job_class.entry is None or job_class.favour < math.inf:
                 job_class.favour = math.inf
                 self._idle.put_in_line(job_class)
+        self.reserving.review(self._now)
         self.reservations.review(self._now)
 
     def tick(self, steady: float) -> None:
         waiting, self._waiting_for_time = self._waiting_for_time, {}
         for job_class in waiting:
-            job_class.verdicts.clear()
+            for verdicts in job_class.all_verdicts():
+                verdicts.clear()
+            job_class.cast = None
             job_class.obstacle = job_class.found_no_room_at = self._swept_at = None
             self._idle.put_in_line(job_class)
         self._backing_off = {c: at for c, at in self._backing_off.items() if c.size and at > steady}
         self._now = self.shares.now
+        self.reserving.review(self._now)
         for slot in self.reservations.review(self._now):
             self.room_was_freed(slot.worker)
         self._in_order = None
@@ -119,11 +132,19 @@ class Matchmaker:
             pause = min(0.25 * 2.0 ** min(job.refusals, 10), _MAX_BACKOFF_SECONDS)
             self._backing_off[job.job_class] = steady + pause
 
+    def outbid(self, leader: Job) -> None:
+        """A gang's offers lost a race with another server's, and it is idle again."""
+        if leader.job_class is not None:
+            self.reserving.outbid(leader.job_class, self._now)
+
     def has_work(self) -> bool:
         return self._idle.has_news
 
-    def step(self, now: float) -> Match | Unusable | Crowded | None:
-        """Consider one class. The caller must take a job that is returned out of the idle ones."""
+    def step(self, now: float) -> Match | list[Match] | Unusable | Crowded | None:
+        """Consider one class. The caller must take a job that is returned out of the idle ones.
+
+        A gang gets a match for each node, in the nodes' order, whose job is that node's proc.
+        """
         self._now = now
         for lane in LANES:
             ranked = lane.is_vanilla and bool(self.roster.ranking)  # then room can be made
@@ -139,6 +160,11 @@ class Matchmaker:
                 job_class.favour = self._highest_rank(job_class, now)
                 self._idle.put_in_line(job_class)
                 return None
+            if job_class in self._backing_off:
+                self._waiting_for_time[job_class] = None
+                return None
+            if job_class.parts:
+                return self._place_gang(job_class, now, ranked=ranked)
             return self._place(job_class, lane, now, ranked=ranked)
         self._idle.has_news = False
         return None
@@ -148,10 +174,11 @@ class Matchmaker:
         turn = self.shares.turn(job_class.submitter, job_class.kind or SlotKind.LOCAL)
         return None if turn is None else (-job_class.favour, turn, job_class.first())
 
-    def want_for(self, slot: Slot, now: float) -> Resources | None:
+    def want_for(self, slot: Slot, now: float) -> Wish | None:
         """What our first job in turn needs there, for a worker that other servers use too."""
-        if (reservation := self.reservations.of_slot.get(slot)) and reservation.job_class.size:
-            return reservation.room
+        for held in sorted(self.reservations.on(slot), key=lambda each: each.serial):
+            if held.job_class.size:
+                return self.reserving.wish_of(held, slot, now)
         if self._in_order is None or self._in_order[0] != self._idle.arrivals:
             vanilla = (c for c in self._idle.classes.values() if c.kind is SlotKind.PARTITIONABLE)
             places = [(self.place_in_line(each) or (math.inf,), each) for each in vanilla]
@@ -160,11 +187,16 @@ class Matchmaker:
         for job_class in self._in_order[1] if slot.kind.is_vanilla and not slot.closed else ():
             if not job_class.size or job_class in self._backing_off:
                 continue
+            if job_class.parts:
+                is_hopeful = self.outlook.obstacle(job_class, now) is None
+                if is_hopeful and (wish := self.reserving.wish_for(job_class, slot, now)):
+                    return wish
+                continue
             demand = verdict(job_class, slot, now).answer
             if isinstance(demand, Demand):
                 needs = self.outlook.needs(job_class, slot, demand, now)
                 if self.reservations.lacking(job_class, needs) is None:
-                    return room_of(job_class, slot, demand, now)
+                    return Wish(room_of(job_class, slot, demand, now))
         return None
 
     def _has_hope(self, lane: SlotKind) -> bool:
@@ -183,9 +215,6 @@ class Matchmaker:
         self, job_class: JobClass, lane: SlotKind, now: float, *, ranked: bool
     ) -> Match | Unusable | Crowded | None:
         job, shares, reservations = job_class.first()[3], self.shares, self.reservations
-        if job_class in self._backing_off:
-            self._waiting_for_time[job_class] = None
-            return None
         needs = shares.needs(job_class.submitter, least_price(job_class, shares.weights, now))
         if needs and (cap := reservations.lacking(job_class, needs)):
             self._wait_for(job_class, {cap: needs}, now)
@@ -201,7 +230,7 @@ class Matchmaker:
             answer, rank, reusable = when_empty = verdict(job_class, slot, now)
             room = reservations.room_for(job_class, slot, rank[0])
             if room is not slot.free and reservations.is_lent_to(job_class, slot):
-                room = slot.free
+                room = reservations.room_for(job_class, slot, rank[0], borrowing=True)
             if isinstance(answer, Demand) and not reusable:
                 answer, rank = judge(job, slot, room, now)
             if isinstance(answer, Misfit):
@@ -224,7 +253,9 @@ class Matchmaker:
                 if any_will_do:
                     break
         if best is not None:
-            return self._start(job_class, *best, ranked=ranked)
+            (by_machine, _), match, needs = best
+            starts = self._start(job_class, [(by_machine, match)], needs, ranked=ranked)
+            return match if starts else None
         if reads_clock:
             self._waiting_for_time[job_class] = None
         if self.outlook.obstacle(job_class, now) is not None:
@@ -238,25 +269,81 @@ class Matchmaker:
             self._passing.missed_slot(job_class, each)
         return Crowded(job_class) if ranked else None
 
+    def _place_gang(
+        self, job_class: JobClass, now: float, *, ranked: bool
+    ) -> list[Match] | Unusable | Crowded | None:
+        cast = cast_of(job_class, self.roster, now)
+        needs, packing = cast.least_needs(self.shares, now), None
+        if (cap := self.reservations.lacking(job_class, needs)) is None:
+            packing = self.placing.find(job_class, now)
+        if packing is not None:
+            needs = packing.needs(self.shares)
+            if (cap := self.reservations.lacking(job_class, needs)) is None:
+                return self._start_gang(job_class, cast, packing, needs, ranked=ranked)
+        for role in cast.roles:
+            if role.too_costly is not None:
+                self._idle.put_in_line(job_class)
+                return Unusable(role.job, role.too_costly)
+            if role.reads_clock:
+                self._waiting_for_time[job_class] = None
+        if self.outlook.obstacle(job_class, now) is not None:
+            return None
+        if cap is None or packing is not None:
+            self._waiting_for_room[job_class] = None
+            job_class.least = min(c for c, _ in cast.least), min(m for _, m in cast.least)
+            self._vacancies.found_none(job_class, now)
+        if cap is not None:
+            self._wait_for(job_class, {cap: needs}, now)
+            return None
+        self.reserving.missed(job_class)
+        return Crowded(job_class) if ranked else None
+
+    def _start_gang(
+        self, job_class: JobClass, cast: Cast, packing: Packing, needs: Needs, *, ranked: bool
+    ) -> list[Match] | None:
+        nodes = {
+            role: ((n, job) for job, first, size in role.parts for n in range(first, first + size))
+            for role in cast.roles
+        }
+        matches: dict[int, tuple[float, Match]] = {}
+        for order, (slot, seat, charge) in enumerate(packing.priced(self.shares)):
+            number, job = next(nodes[seat.role])
+            charge = replace(charge, is_a_job=not number)
+            match = Match(job, slot, seat.requested, seat.granted, charge, order)
+            matches[number] = seat.role.usable[slot].rank[0], match
+        in_order = [matches[number] for number in range(cast.size)]
+        if not self._start(job_class, in_order, needs, ranked=ranked):
+            return None
+        self.reserving.started(job_class)
+        job_class.found_no_room_at = None
+        return [match for _, match in in_order]
+
     def _start(
-        self, job_class: JobClass, rank: Ranks, match: Match, needs: Needs, *, ranked: bool
-    ) -> Match | None:
-        """Unless it turns out that another class should be heard first."""
-        favour = rank[0] if match.slot in self.roster.ranking else 0.0
+        self, job_class: JobClass, matches: list[tuple[float, Match]], needs: Needs, *, ranked: bool
+    ) -> bool:
+        """Unless it turns out that another class should be heard first. Each has its Rank."""
+        ranking, now = self.roster.ranking, self._now
+        favour = max(r if match.slot in ranking else 0.0 for r, match in matches) if ranked else 0.0
         is_early = ranked and favour < job_class.favour
         if is_early:  # one machine's RANK gives no precedence on the others
             self._out_of_favour.setdefault(job_class, job_class.favour)
             job_class.favour = favour
         self._idle.put_in_line(job_class)
-        if is_early or self._passing.reserves_before(
-            job_class, match.slot, rank[0], match.granted, needs, self._now
-        ):
-            return None
+        if is_early:
+            return False
+        for rank, (_, slot, _, granted, _, _) in matches:
+            if self._passing.reserves_before(job_class, slot, rank, granted, needs, now):
+                return False
+            if self.reserving.waiting and self.reserving.reserves_before(
+                job_class, slot, rank, now
+            ):
+                return False
         job_class.waiting_since, job_class.has_seen_a_release = self._idle.vacancies, False
         job_class.lapses = 0
         self.reservations.release(job_class)
-        self.shares.note_group(match.job, job_class.submitter)
-        return match
+        for _, match in matches:
+            self.shares.note_group(match.job, job_class.submitter)
+        return True
 
     def _wait_for(self, job_class: JobClass, lacking: dict[Cap, Needs], now: float) -> None:
         job_class.found_no_room_at = None
@@ -267,6 +354,7 @@ class Matchmaker:
 
     def _departed(self, tenancy: Tenancy) -> None:
         self.reservations.note_departure(tenancy)
+        self.reserving.note_departure(tenancy)
         self._caps_were_freed(tenancy.needs)
 
     def _released(self, reservation: Reservation) -> None:

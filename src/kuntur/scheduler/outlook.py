@@ -8,6 +8,7 @@ from kuntur.scheduler.charges import Cap, Needs
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.explain.culprits import narrowed
 from kuntur.scheduler.fit import Demand, Misfit
+from kuntur.scheduler.gangs.placing_outlook import at_best, fits_with_awaited, why_it_does_not_fit
 from kuntur.scheduler.roster import Roster, Slot
 from kuntur.scheduler.shares import Shares
 from kuntur.scheduler.slot_ads import with_room
@@ -80,6 +81,8 @@ class Outlook:
         if job_class.kind is None:
             universe = job_class.first()[3].ad.get("JobUniverse")
             return f"no machine runs jobs of its universe (JobUniverse is {universe})"
+        if job_class.parts:
+            return self._find_gang_obstacle(job_class, now)
         misfit = capped = None
         is_hopeless = False
         for slot in self._roster.slots[job_class.kind]:
@@ -97,3 +100,18 @@ class Outlook:
         if (capped or misfit) and not is_hopeless and any(self.awaited_for(job_class, now)):
             return None
         return capped or misfit
+
+    def _find_gang_obstacle(self, job_class: JobClass, now: float) -> str | None:
+        roster, submitter = self._roster, job_class.submitter
+        if not roster.slots[SlotKind.PARTITIONABLE]:
+            return None
+        best = at_best(job_class, roster, self._shares, now)
+        if best.packing.is_whole:
+            cap = self.beyond_reach(submitter, best.needs)
+            if cap is None or (cap.kind == "quota" and roster.awaited):
+                return None
+            return self.too_much(submitter, cap, best.needs[cap])
+        may_pass = any(role.reads_clock or role.too_costly for role in best.cast.roles)
+        if may_pass or fits_with_awaited(job_class, roster, now):
+            return None
+        return why_it_does_not_fit(best, roster, now)

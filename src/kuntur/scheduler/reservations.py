@@ -20,7 +20,7 @@ from kuntur.model.slots import Resources, SlotKind, amounts
 from kuntur.scheduler.charges import Cap, Needs
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.fit import Demand
-from kuntur.scheduler.roster import Roster, Slot
+from kuntur.scheduler.roster import Roster, Slot, Worker
 from kuntur.scheduler.shares import Place, Shares, Tenancy
 from kuntur.scheduler.verdicts import judge, price, verdict
 
@@ -45,6 +45,12 @@ class Reservation:
     until: float = 0.0  # on the steady clock, like the next
     spare_until: float = 0.0  # the room is not likely to be needed before then
     spare_announced: float = 0.0  # how long that was when short jobs were last woken
+    serial: int = 0  # the oldest has the least
+    # A gang's has these in place of `slot`, `room` and `rank`, and lends nothing.
+    rooms: dict[Slot, Resources] = field(default_factory=dict)
+    ranks: dict[Slot, float] = field(default_factory=dict)
+    roles: dict[Slot, list[JobClass]] = field(default_factory=dict)  # one for each node
+    is_contested: bool = False  # by another server, so the workers are asked to keep it too
 
     def binds(self, other: JobClass) -> bool:
         """A user's own order of jobs stands."""
@@ -56,10 +62,17 @@ class Reservation:
 
 class Reservations:
     def __init__(
-        self, roster: Roster, shares: Shares, on_release: Callable[[Reservation], None]
+        self,
+        roster: Roster,
+        shares: Shares,
+        on_release: Callable[[Reservation], None],
+        on_room: Callable[[Worker], None],
     ) -> None:
         self.of_class: dict[JobClass, Reservation] = {}  # the oldest first
         self.of_slot: dict[Slot, Reservation] = {}
+        self.of_gangs_on: dict[Slot, list[Reservation]] = {}
+        self._serial = 0
+        self._on_room = on_room
         self._roster = roster
         self._shares = shares
         self._on_release = on_release
@@ -67,15 +80,34 @@ class Reservations:
         self._outstayed: dict[Place, None] = {}
         self._found_nothing: set[JobClass] = set()  # since the last review; looking is costly
 
-    def room_for(self, job_class: JobClass, slot: Slot, rank: float) -> Resources:
-        """What is free there, less what is kept for a job that the machine likes no less."""
-        held = self.of_slot.get(slot)
-        if held is None or rank > held.rank or not held.binds(job_class):
-            return slot.free
-        return {name: max(free - held.room.get(name, 0), 0) for name, free in slot.free.items()}
+    def room_for(
+        self, job_class: JobClass, slot: Slot, rank: float, *, borrowing: bool = False
+    ) -> Resources:
+        """What is free there, less what is kept for jobs that the machine likes no less."""
+        room = slot.free
+        if slot in self.of_slot or slot in self.of_gangs_on:
+            for held in self.binding(job_class, slot, rank):
+                if held.rooms or not borrowing:
+                    kept = held.rooms.get(slot, held.room)
+                    room = {name: max(n - kept.get(name, 0), 0) for name, n in room.items()}
+        return room
+
+    def binding(self, job_class: JobClass, slot: Slot, rank: float) -> Iterator[Reservation]:
+        """Where a gang is concerned the older of two goes first, so none wait for each other."""
+        own = self.of_class.get(job_class)
+        for held in self.on(slot):
+            is_younger = own and (own.rooms or held.rooms) and own.serial < held.serial
+            if rank <= held.ranks.get(slot, held.rank) and held.binds(job_class) and not is_younger:
+                yield held
+
+    def on(self, slot: Slot) -> list[Reservation]:
+        of_gangs = self.of_gangs_on.get(slot, [])
+        return [self.of_slot[slot], *of_gangs] if slot in self.of_slot else of_gangs
 
     def is_lent_to(self, job_class: JobClass, slot: Slot) -> bool:
         """Is its next job likely to have ended before the reserved room is needed?"""
+        if slot not in self.of_slot:
+            return False
         run_time = self._shares.usual_run_time(job_class)
         spare = self.of_slot[slot].spare_until - self._shares.steady
         return run_time is not None and run_time < spare
@@ -123,7 +155,7 @@ class Reservations:
             (slot, demand)
             for slot in slots
             if slot.kind is SlotKind.PARTITIONABLE
-            and not (slot.closed or slot in self.of_slot or _place(slot) in self._resting)
+            and not (slot.closed or slot in self.of_slot or place_of(slot) in self._resting)
             and isinstance(demand := verdict(job_class, slot, now).answer, Demand)
             and self._could_ever_start(job_class, slot, demand, now)
         ]
@@ -133,7 +165,7 @@ class Reservations:
             charge = price(job_class, slot, demand.rounded, self._shares.weights, now)
             needs = self._shares.needs(job_class.submitter, charge)
             if self.lacking(job_class, needs) is None:
-                tenants = dict.fromkeys(self._shares.tenants(_place(slot)))
+                tenants = dict.fromkeys(self._shares.tenants(place_of(slot)))
                 rank = verdict(job_class, slot, now).rank[0]
                 room = room_of(job_class, slot, demand, now)
                 self.of_slot[slot] = Reservation(job_class, needs, slot, room, rank, tenants)
@@ -142,18 +174,45 @@ class Reservations:
         self._found_nothing.add(job_class)
         return False
 
+    def keep_rooms(
+        self, job_class: JobClass, needs: Needs, rooms: dict[Slot, Resources], now: float
+    ) -> Reservation:
+        """For a gang. If it has such a reservation already, that moves."""
+        in_the_way = {
+            tenancy: None
+            for slot, room in rooms.items()
+            if any(amount > slot.free[name] for name, amount in room.items())
+            for tenancy in self._shares.tenants(place_of(slot))
+        }
+        held = self.of_class.get(job_class)
+        if held is None or not held.rooms:
+            held = Reservation(job_class, needs, in_the_way=in_the_way)
+            self._begin(held, now)
+        before, held.needs, held.in_the_way = held.needs, needs, in_the_way
+        self._move(held, rooms)
+        if before != needs:
+            self._on_release(Reservation(job_class, before))
+        return held
+
+    def renew(self, reservation: Reservation) -> None:
+        reservation.until = max(reservation.until, self._shares.steady + reservation.patience)
+
+    def likely_rest(self, tenancy: Tenancy, now: float) -> float:
+        """A job is taken to last as long as its cluster's others did, or else as long again."""
+        return self._known_rest(tenancy, now) or now - tenancy.attempt.offered_at
+
     def note_departure(self, tenancy: Tenancy) -> None:
         for reservation in self.of_class.values():
             if tenancy in reservation.in_the_way:
                 del reservation.in_the_way[tenancy]
-                renewed = self._shares.steady + reservation.patience
-                reservation.until = max(reservation.until, renewed)
+                self.renew(reservation)
                 self._find_spare_time(reservation, self._shares.now)
 
     def release(self, job_class: JobClass) -> None:
         if (reservation := self.of_class.pop(job_class, None)) is not None:
             if reservation.slot is not None:
                 del self.of_slot[reservation.slot]
+            self._move(reservation, {})
             self._on_release(reservation)
 
     def review(self, now: float) -> list[Slot]:
@@ -175,7 +234,7 @@ class Reservations:
                     tenancy.has_outstayed = True
                     self._outstayed[tenancy.places()[0]] = None
                 if (slot := reservation.slot) and slot.foreign:
-                    self._resting[_place(slot)] = steady + _REST_FACTOR * reservation.patience
+                    self._resting[place_of(slot)] = steady + _REST_FACTOR * reservation.patience
                 self.release(job_class)
             elif reservation.slot is not None:
                 spare = self._find_spare_time(reservation, now)
@@ -184,8 +243,25 @@ class Reservations:
                     opened.append(reservation.slot)
         return opened
 
+    def _move(self, held: Reservation, rooms: dict[Slot, Resources]) -> None:
+        before, held.rooms = held.rooms, rooms
+        for slot in before:
+            self.of_gangs_on[slot].remove(held)
+            if not self.of_gangs_on[slot]:
+                del self.of_gangs_on[slot]
+        for slot in rooms:
+            self.of_gangs_on.setdefault(slot, []).append(held)
+        for slot in before | rooms:
+            if before.get(slot) != rooms.get(slot) and self._roster.is_linked(slot.worker):
+                self._roster.stirred[slot.worker] = None
+                if slot in before:
+                    self._on_room(slot.worker)
+
     def _begin(self, reservation: Reservation, now: float) -> None:
         job_class = reservation.job_class
+        self._serial += 1
+        earlier = self.of_class.get(job_class)
+        reservation.serial = earlier.serial if earlier else self._serial
         doublings = min(job_class.lapses, _MOST_DOUBLINGS)
         reservation.patience = self._shares.rules.reservation_seconds * 2**doublings
         known = [self._known_rest(each, now) or 0 for each in reservation.in_the_way]
@@ -228,20 +304,19 @@ class Reservations:
     def _could_ever_start(
         self, job_class: JobClass, slot: Slot, demand: Demand, now: float
     ) -> bool:
-        if _place(slot) not in self._outstayed:
+        if place_of(slot) not in self._outstayed:
             return True
         stuck: Counter[str] = Counter()
-        for tenancy in self._shares.tenants(_place(slot)):
+        for tenancy in self._shares.tenants(place_of(slot)):
             if tenancy.has_outstayed:
                 stuck.update(tenancy.attempt.granted)
         room = room_of(job_class, slot, demand, now).items()
         return all(amount + stuck[name] <= slot.capacity[name] for name, amount in room)
 
     def _likely_wait(self, slot: Slot, demand: Demand, now: float) -> float:
-        """A job is taken to last as long as its cluster's others did, or else as long again."""
         rests = [
-            (self._known_rest(each, now) or now - each.attempt.offered_at, each.attempt.granted)
-            for each in self._shares.tenants(_place(slot))
+            (self.likely_rest(each, now), each.attempt.granted)
+            for each in self._shares.tenants(place_of(slot))
             if not each.has_outstayed
         ]
         return _time_until(demand.requested, Counter(slot.free), rests)
@@ -279,5 +354,5 @@ def _shortfall(slot: Slot, demand: Demand) -> float:
     return max((n - slot.free[name]) / max(slot.capacity[name], 1) for name, n in requested)
 
 
-def _place(slot: Slot) -> Place:
+def place_of(slot: Slot) -> Place:
     return slot.worker.name, slot.name, None

@@ -169,7 +169,7 @@ class Shares:
                     needs[Cap("quota", group.rules.name.lower())] = charge.weight
         if submitter.record.ceiling is not None:
             needs[Cap("ceiling", submitter.name)] = charge.weight
-        if self.rules.most_running is not None:
+        if self.rules.most_running is not None and charge.is_a_job:
             needs[Cap("running")] = 1
         return needs
 
