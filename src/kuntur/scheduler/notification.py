@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from kuntur.classad import unparse
+from kuntur.formats.node_files import as_written
 from kuntur.model import events
 from kuntur.model.ids import JobId
 from kuntur.model.jobs import HoldCode, Notification
@@ -31,11 +32,13 @@ class Letter(Struct, frozen=True, omit_defaults=True):
 def letter_for(job: Job, event: events.JobEvent, now: float) -> Letter | None:
     if not isinstance(event, events.Terminated | events.Held | events.Aborted | events.Executing):
         return None
+    if job.cluster.gang is not None and job.id.proc:
+        return None  # the letter about its first job speaks for all
     if (occasion := _occasion(job, event, now)) is None:
         return None
 
     def text(name: str) -> str:
-        return job.text(name, now)[:_LONGEST_TEXT]
+        return as_written(job.text(name, now))[:_LONGEST_TEXT]
 
     names = text("EmailAttributes").replace(",", " ").split()[:_MOST_ATTRIBUTES]
     return Letter(
