@@ -12,10 +12,15 @@ from kuntur.formats.submit.draft import ClusterFacts, JobDraft
 from kuntur.formats.submit.jobs import JobMaker
 from kuntur.formats.submit.queue_statement import Batch
 from kuntur.formats.submit.setting import Setting
+from kuntur.formats.submit.topics.program import Universe
 from kuntur.formats.submit.unused import unused_warnings
 
 _REHEARSED_STATEMENTS = 10
 _REHEARSED_JOBS = 100
+_ANOTHER_GANG = (
+    "this is a parallel job of its own, because `executable` changed. For unlike nodes of one job, "
+    "write `executable = $(program)` once, and set `program` before each queue statement."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,12 +61,17 @@ class Description:
 
     def clusters(self, new_cluster: Callable[[], int]) -> Iterator[ClusterPlan]:
         """As in HTCondor, a new cluster starts where the text of `executable` changes."""
+        was_gang = False
         for _, group in groupby(self._batches, key=_executable_text):
             batches = list(group)
             cluster_id = new_cluster()
             jobs = self._jobs(cluster_id, batches)
             first = next(jobs)
             assert first.base is not None
+            is_gang = first.get("JobUniverse") == Universe.PARALLEL.value
+            if is_gang and was_gang:
+                self._job_warnings["", "gangs"] = f"{batches[0].where}: {_ANOTHER_GANG}"
+            was_gang = is_gang
             size = sum(batch.size for batch in batches)
             yield ClusterPlan(cluster_id, first.base, chain([first], jobs), size)
 
@@ -87,11 +97,12 @@ class Description:
     ) -> Iterator[ClassAd]:
         facts = ClusterFacts(cluster_id, sum(batch.size for batch in batches))
         cluster = None
-        first_proc = 0
+        first_proc = first_node = 0
         for batch in batches:
             draft = JobDraft(self._setting, batch, facts, cluster, self._job_warnings)
+            draft.first_node = first_node
             yield from islice(JobMaker(draft, batch, cluster_id).jobs(first_proc), most_of_each)
-            cluster = draft.cluster
+            cluster, first_node = draft.cluster, draft.first_node
             first_proc += batch.size
             self._used.update(filter(draft.table.was_used, map(str.lower, draft.defined_names)))
 

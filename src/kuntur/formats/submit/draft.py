@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 from kuntur.classad import ClassAd, Value
 from kuntur.errors import KunturError, SubmitError
 from kuntur.formats.macros import Compiled
+from kuntur.formats.node_files import as_written
 from kuntur.formats.submit import values
 from kuntur.formats.submit.attribute_layers import Layer, Layers
 from kuntur.formats.submit.declare import Command, Kind
@@ -16,10 +17,15 @@ from kuntur.formats.submit.queue_statement import Batch
 from kuntur.formats.submit.setting import LIVE_NODE, LIVE_PROCESS, LIVE_ROW, LIVE_STEP, Setting
 from kuntur.formats.submit.spelling import suggestion
 from kuntur.formats.submit.values import Stored
+from kuntur.model.jobs import MAX_NODES, NODE_PLACEHOLDER
 
 T = TypeVar("T")
 
 _EXPRESSION_REMEDY = "Write a ClassAd expression; `kuntur eval` lets you try one out."
+_NODE_REMEDY = (
+    "$(Node) is known only when a node starts, so it can stand in text but not here. "
+    "Give each kind of node a queue statement of its own."
+)
 
 
 class ClusterFacts(NamedTuple):
@@ -51,6 +57,8 @@ class JobDraft:
         self.cluster = cluster
         """The cluster's ad, or None while its first job is being built."""
         self.cluster_size = facts.size
+        self.first_node = 0
+        """How many nodes the cluster's earlier jobs have, if it is a parallel one."""
         self.table = setting.new_table(facts.id)
         for definition in batch.definitions:
             self.table.define(*definition)
@@ -144,6 +152,8 @@ class JobDraft:
             return values.expression(text)
         except KunturError as error:
             cause = f"`{_as_written(command)} = {values.shortened(text)}` is faulty: {error.cause}"
+            if NODE_PLACEHOLDER in text:
+                cause, remedy = f"`{_as_written(command)}` cannot use $(Node)", _NODE_REMEDY
             raise self.error(command, cause, remedy) from None
 
     # Reading and setting attributes
@@ -185,6 +195,19 @@ class JobDraft:
         """Say what `$(Node)` gives."""
         self.live[LIVE_NODE] = text
 
+    @property
+    def node_count(self) -> int:
+        count = self.get("MaxHosts")
+        return count if type(count) is int else 1
+
+    def for_each_node(self, text: str) -> list[str]:
+        """What the text becomes in each of this job's nodes, if it holds `$(Node)`."""
+        if NODE_PLACEHOLDER not in text:
+            return [text]
+        self.layer.differs_by_job = True
+        numbers = range(self.first_node, self.first_node + min(self.node_count, MAX_NODES))
+        return [text.replace(NODE_PLACEHOLDER, str(number)) for number in numbers]
+
     def copy_expression(self, command: Command) -> None:
         if text := self.text(command):
             self.set(command.attribute, self.parse(command, text))
@@ -203,7 +226,8 @@ class JobDraft:
             case Kind.LIST:
                 value = ",".join(values.words(text))
             case Kind.PATH:
-                value = values.absolute(self.string("Iwd"), text)
+                # These are event logs, of which all nodes share one.
+                value = values.absolute(self.string("Iwd"), text).replace(NODE_PLACEHOLDER, "0")
             case Kind.BOOLEAN:
                 value = self.boolean(command, False)
             case Kind.INTEGER:
@@ -213,12 +237,13 @@ class JobDraft:
     # Complaining
 
     def error(self, command: Command, cause: str, remedy: str | None) -> SubmitError:
-        return SubmitError(cause, where=self._place(command), remedy=remedy)
+        remedy = remedy and as_written(remedy)
+        return SubmitError(as_written(cause), where=self._place(command), remedy=remedy)
 
     def warn(self, command: Command, message: str) -> None:
         """Each line of the description gets one warning, however many jobs it makes."""
         place = self._place(command)
-        self._warnings.setdefault((place, command.name), f"{place}: {message}")
+        self._warnings.setdefault((place, command.name), f"{place}: {as_written(message)}")
 
     def report_file(self, command: Command, cause: str, outcome: str, remedy: str) -> None:
         """HTCondor queues a job with a bad input or output, for the file may yet appear."""
@@ -234,7 +259,7 @@ class JobDraft:
 
     def _unusable(self, command: Command, text: str | None, kind: str, remedy: str) -> SubmitError:
         cause = f"`{command.name}` must be {kind}, not `{values.shortened(text or '')}`"
-        return self.error(command, cause, remedy)
+        return self.error(command, cause, _NODE_REMEDY if NODE_PLACEHOLDER in cause else remedy)
 
     def _place(self, command: Command) -> str:
         written = self._written.get(command.name) or self._find(command)

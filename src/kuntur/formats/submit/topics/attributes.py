@@ -12,6 +12,7 @@ from kuntur.formats.submit.declare import Command
 from kuntur.formats.submit.draft import JobDraft, Step
 from kuntur.formats.submit.values import Stored
 from kuntur.formats.version import CONDOR_VERSION, condor_platform
+from kuntur.model.jobs import NODE_PLACEHOLDER
 
 _FRESH_JOB: dict[str, Value] = {
     "MyType": "Job",
@@ -42,6 +43,7 @@ _FRESH_JOB: dict[str, Value] = {
 }
 _FORCED = re.compile(r"(?:\+|my\.)(.*)", re.IGNORECASE)
 _ATTRIBUTE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_STRING_OR_NODE = re.compile(rf'("(?:[^"\\]|\\.)*")|(?<![\w.]){NODE_PLACEHOLDER}(?![\w.])')
 _STRING_REMEDY = 'The value is a ClassAd expression, so text needs double quotes: +Name = "text".'
 
 
@@ -90,4 +92,7 @@ def _set_forced(command: Command, attribute: str, job: JobDraft) -> None:
         cause = f"`{attribute}` cannot be the name of an attribute"
         raise job.error(command, cause, "Use letters, digits and `_`, and start with a letter.")
     text = job.text(command)
+    if text and NODE_PLACEHOLDER in text:
+        # Outside a string it is a number, which each node's ad holds.
+        text = _STRING_OR_NODE.sub(lambda found: found[1] or "Node", text)
     job.set(attribute, job.parse(command, text, _STRING_REMEDY) if text else UNDEFINED)

@@ -1,5 +1,6 @@
 """What a job runs, in which universe and folder, with which arguments and environment."""
 
+import os
 import re
 from enum import IntEnum
 from fnmatch import fnmatchcase
@@ -13,11 +14,14 @@ from kuntur.formats.submit.declare import NO_EFFECT, Command, Kind, Topic
 from kuntur.formats.submit.draft import JobDraft
 from kuntur.formats.submit.file_checks import folder_remedy
 from kuntur.formats.submit.spelling import closest, suggestion
+from kuntur.model.jobs import NODE_PLACEHOLDER
 
 TOPIC = Topic("The program")
 add = TOPIC.add
 
-EXECUTABLE = add("executable", "The program, relative to the folder you submit from.", "Cmd")
+EXECUTABLE = add(
+    "executable", "The program, from the folder you submit in; or `kuntur-mpirun`.", "Cmd"
+)
 SHELL = add("shell", "A command line for `/bin/sh -c`, in place of `executable` and `arguments`.")
 ARGUMENTS = add(
     "arguments", "The program's arguments.", "Args", aliases="arguments2", needs="without `shell`"
@@ -43,7 +47,7 @@ TRANSFER_EXECUTABLE = add(
 )
 MACHINE_COUNT = add(
     "machine_count",
-    "How many nodes a parallel job has.",
+    "How many nodes each job of the queue statement has. Requests are for each node.",
     "MachineCount",
     aliases="node_count NodeCount",
     needs="in the parallel universe (for cores, use `request_cpus`)",
@@ -64,8 +68,7 @@ add(
     limitation=NO_EFFECT,
 )
 
-NODE_PLACEHOLDER = "#pArAlLeLnOdE#"
-"""What `$(Node)` gives in the parallel universe. Each node's number replaces it at run time."""
+LAUNCHER = "kuntur-mpirun"
 
 
 class Universe(IntEnum):
@@ -131,12 +134,13 @@ def set_universe(job: JobDraft) -> None:
 def set_initial_folder(job: JobDraft) -> None:
     written = job.text(INITIALDIR)
     folder = values.absolute(job.setting.cwd, written) if written else job.setting.cwd
-    if problem := job.files.folder_problem(folder):
-        raise job.error(
-            INITIALDIR,
-            f"cannot start jobs in {written or folder}: the folder {problem}",
-            folder_remedy(written or folder, problem, "initialdir"),
-        )
+    for name in job.for_each_node(written or folder):
+        if problem := job.files.folder_problem(values.absolute(job.setting.cwd, name)):
+            raise job.error(
+                INITIALDIR,
+                f"cannot start jobs in {name}: the folder {problem}",
+                folder_remedy(name, problem, "initialdir"),
+            )
     job.set("Iwd", folder)
 
 
@@ -150,17 +154,32 @@ def set_executable(job: JobDraft) -> None:
     name = job.text(EXECUTABLE)
     if name is None and not (job.has("WantDocker") or job.has("WantContainer")):
         raise _no_executable(job)
-    if name is None or not _transfers_executable(job):
+    _refuse_ssh_script(job, name or "")
+    if name is not None and _is_launcher(job, name):
+        job.set("Cmd", LAUNCHER)
+        job.set("TransferExecutable", False)
+        return
+    if name is None or not transfers_executable(job):
         job.set("Cmd", name or "")
         job.set("TransferExecutable", False)
         return
-    path = values.absolute(job.setting.cwd, name)
-    job.set("Cmd", path)
-    if "$$" not in name and (problem := job.files.executable_problem(path, name)):
-        if job.files.only_warns:
+    job.set("Cmd", values.absolute(job.setting.cwd, name))
+    for own in job.for_each_node(name) if "$$" not in name else ():
+        if problem := job.files.executable_problem(values.absolute(job.setting.cwd, own), own):
+            if not job.files.only_warns:
+                raise job.error(EXECUTABLE, problem.cause, problem.remedy)
             job.warn(EXECUTABLE, f"{problem.cause}. {problem.remedy}")
-        else:
-            raise job.error(EXECUTABLE, problem.cause, problem.remedy)
+
+
+def _is_launcher(job: JobDraft, name: str) -> bool:
+    """Each worker has its own, which a copy from this machine's LIBEXEC could not replace."""
+    if os.path.basename(name) != LAUNCHER:
+        return False
+    folder = os.path.dirname(values.absolute(job.setting.cwd, name))
+    is_ours = os.path.isdir(f"{folder}/kuntur_tools")
+    if name == LAUNCHER and not is_ours and os.path.exists(f"{folder}/{name}"):
+        job.warn(EXECUTABLE, f"this is Kuntur's own {name}. For the file here, write `./{name}`.")
+    return name == LAUNCHER or is_ours
 
 
 def _no_executable(job: JobDraft) -> SubmitError:
@@ -172,7 +191,7 @@ def _no_executable(job: JobDraft) -> SubmitError:
     return job.error(EXECUTABLE, "the job has no executable", remedy)
 
 
-def _transfers_executable(job: JobDraft) -> bool:
+def transfers_executable(job: JobDraft) -> bool:
     # HTCondor looks only at the first letter, so `no` and `0` mean true.
     text = (job.text(TRANSFER_EXECUTABLE) or "true").strip().lower()
     if not text.startswith(("f", "t", "y", "1")):
@@ -253,6 +272,20 @@ def _copied_variables(job: JobDraft) -> dict[str, str]:
 
 def _matches(name: str, patterns: list[str]) -> bool:
     return any(fnmatchcase(name.lower(), pattern) for pattern in patterns)
+
+
+def is_gang(job: JobDraft) -> bool:
+    return job.get("JobUniverse") == Universe.PARALLEL or job.get("WantParallelScheduling") is True
+
+
+def _refuse_ssh_script(job: JobDraft, name: str) -> None:
+    """Before the file is looked for, since whoever leaves HTCondor may no longer have it."""
+    if re.fullmatch(r"mp[12]script(\.sh)?", script := os.path.basename(name)) and is_gang(job):
+        cause = f"Kuntur does not run {script}, which starts ranks through sshd or mpd"
+        remedy = f"Write `executable = {LAUNCHER}`, and keep the program in `arguments`."
+        if not job.setting.dry_run:
+            raise job.error(EXECUTABLE, cause, remedy)
+        job.warn(EXECUTABLE, f"{cause}. {remedy}")
 
 
 def set_parallel(job: JobDraft) -> None:

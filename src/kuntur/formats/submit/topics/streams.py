@@ -7,8 +7,8 @@ from kuntur.formats.submit import values
 from kuntur.formats.submit.declare import NO_EFFECT, Command, Kind, Topic
 from kuntur.formats.submit.draft import JobDraft
 from kuntur.formats.submit.file_checks import folder_remedy
-from kuntur.formats.submit.topics.program import NODE_PLACEHOLDER
 from kuntur.formats.transfer_lists import url_scheme
+from kuntur.model.jobs import NODE_PLACEHOLDER
 
 TOPIC = Topic("Input, output and the event log")
 add = TOPIC.add
@@ -73,7 +73,7 @@ add(
 
 def is_checkable(name: str) -> bool:
     """Whether a name is a path whose spelling is known before the job starts."""
-    return "$$(" not in name and NODE_PLACEHOLDER not in name and url_scheme(name) is None
+    return "$$(" not in name and url_scheme(name) is None
 
 
 def check_stdin(job: JobDraft) -> None:
@@ -82,15 +82,19 @@ def check_stdin(job: JobDraft) -> None:
 
 
 def check_input(job: JobDraft, command: Command, name: str) -> None:
-    if is_checkable(name) and (
-        problem := job.files.input_problem(values.absolute(job.string("Iwd"), name))
-    ):
-        job.report_file(
-            command,
-            f"cannot read the input {name}: it {problem}",
-            "A job is held if it starts without its input.",
-            f"Put the file there, or change `{command.name}`.",
-        )
+    if not is_checkable(name):
+        return
+    path = values.absolute(job.string("Iwd"), name)
+    for own in job.for_each_node(path):
+        if problem := job.files.input_problem(own):
+            job.report_file(
+                command,
+                f"cannot read the input {name if own == path else job.shown('/', own)}: "
+                f"it {problem}",
+                "A job is held if it starts without its input.",
+                f"Put the file there, or change `{command.name}`.",
+            )
+            return
 
 
 def check_stdout(job: JobDraft) -> None:
@@ -108,18 +112,31 @@ def _check_output(job: JobDraft, stream: Stream) -> None:
         return
     if not job.has("OutputDestination"):
         name = job.string(stream.attribute)
-        _check_writable(job, stream.file, name, "A job is held if it cannot open that file.")
+        outcome = "A job is held if it cannot open that file."
+        for folder, own in _as_each_node(job, name):
+            _check_writable(job, stream.file, folder, own, outcome)
+
+
+def _as_each_node(job: JobDraft, name: str) -> list[tuple[str, str]]:
+    """The initial folder, and the name."""
+    folder = job.string("Iwd")
+    if NODE_PLACEHOLDER not in folder and NODE_PLACEHOLDER not in name:
+        return [(folder, name)]
+    pairs = (each.partition("\0") for each in job.for_each_node(f"{folder}\0{name}"))
+    return [(own_folder, own) for own_folder, _, own in pairs]
 
 
 def check_log(job: JobDraft) -> None:
     if name := job.text(LOG):
-        _check_writable(
-            job, LOG, name, "Until it can be, events are lost and waiting jobs are held."
-        )
+        folder, name = (each.replace(NODE_PLACEHOLDER, "0") for each in (job.string("Iwd"), name))
+        outcome = "Until it can be, events are lost and waiting jobs are held."
+        _check_writable(job, LOG, folder, name, outcome)
 
 
-def _check_writable(job: JobDraft, command: Command, name: str, outcome: str) -> None:
-    folder, initial_folder = os.path.dirname(name), job.string("Iwd")
+def _check_writable(
+    job: JobDraft, command: Command, initial_folder: str, name: str, outcome: str
+) -> None:
+    folder = os.path.dirname(name)
     problem = job.files.output_folder_problem(initial_folder, folder)
     if problem and is_checkable(folder):
         remedy = folder_remedy(job.shown(initial_folder, folder), problem, command.name)

@@ -187,7 +187,7 @@ def set_disk_usage(job: JobDraft) -> None:
         names.append(job.string("In"))
     folder, executable_kib = job.string("Iwd"), job.get("ExecutableSize")
     paths = (values.absolute(folder, name) for name in names if url_scheme(name) is None)
-    kib = sum(job.files.size_kib(path) for path in paths)
+    kib = sum(max(map(job.files.size_kib, job.for_each_node(path))) for path in paths)
     kib += executable_kib if isinstance(executable_kib, int) else 0
     job.set("DiskUsage", kib)
     job.set("TransferInputSizeMB", -(-kib // 1024))
