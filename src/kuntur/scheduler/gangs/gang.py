@@ -4,13 +4,11 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
 from kuntur.classad import ClassAd
-from kuntur.model.jobs import Status, Universe
+from kuntur.model.jobs import MAX_NODES, Status, Universe
 
 if TYPE_CHECKING:
     from kuntur.scheduler.gangs.nodes import Node
     from kuntur.scheduler.jobs import Cluster, Job
-
-MAX_NODES = 10_000
 
 
 class Stage(StrEnum):
