@@ -9,7 +9,7 @@ rights instead. Each call may block while a mount hangs.
 import contextlib
 import os
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from kuntur.model.accounts import FileOwner
@@ -37,6 +37,11 @@ class Access(Protocol):
     def symlink(self, target: str, path: str) -> None: ...
 
     def realpath(self, path: str) -> str: ...
+
+    def perform(
+        self, action: str, path: str, other: str = "", numbers: Sequence[int] = ()
+    ) -> bytes:
+        """One of those in `operations`."""
 
     def errand(self) -> socket.socket:
         """A socket to a new process of the user's, in which `errands.serve` has the other end."""
@@ -86,6 +91,13 @@ class _Own:
 
     def realpath(self, path: str) -> str:
         return os.path.realpath(path)
+
+    def perform(
+        self, action: str, path: str, other: str = "", numbers: Sequence[int] = ()
+    ) -> bytes:
+        from kuntur.files import operations
+
+        return operations.perform(action, path, other, numbers)
 
     def errand(self) -> socket.socket:
         from kuntur.files import errands

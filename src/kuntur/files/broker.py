@@ -12,6 +12,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Sequence
 
 from msgspec import DecodeError, msgpack
 
@@ -24,7 +25,7 @@ from kuntur.model.accounts import Account
 _PATIENCE_SECONDS = 300.0
 _MAX_PATH_BYTES = 4096
 _TRIES = 4
-_ONCE_ONLY = ("replace", "unlink", "symlink")
+_ONCE_ONLY = ("replace", "unlink", "symlink", "perform")
 _MAIN = (
     "import sys; sys.path[:] = sys.argv[2:]; "
     "from kuntur.files.broker_process import main; main(float(sys.argv[1]))"
@@ -148,6 +149,15 @@ class _Helper:
         if len(names) != 1:
             raise _nonsense()
         return os.fsdecode(names[0])
+
+    def perform(
+        self, action: str, path: str, other: str = "", numbers: Sequence[int] = ()
+    ) -> bytes:
+        call = Call("perform", _encoded(path), _encoded(other), 0, 0, action, tuple(numbers))
+        reply, descriptor = self._call(call)
+        if descriptor is not None:
+            os.close(descriptor)
+        return b"".join(reply.names)
 
     def errand(self) -> socket.socket:
         try:

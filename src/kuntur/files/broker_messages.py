@@ -19,8 +19,9 @@ from kuntur.model.accounts import Account
 MAX_BYTES = 64 * 2**20  # of one message; the longest is the list of a folder
 
 Operation = Literal[
-    "open", "create", "stat", "listdir", "makedirs", "replace", "unlink", "symlink", "realpath"
-]
+    "open", "create", "stat", "listdir", "makedirs", "replace", "unlink", "symlink", "realpath",
+    "perform",
+]  # fmt: skip
 
 _LENGTH = struct.Struct("I")
 _ROOM_FOR_DESCRIPTOR = socket.CMSG_LEN(array.array("i").itemsize)
@@ -39,6 +40,8 @@ class Call(Struct, array_like=True):
     other_path: bytes = b""
     flags: int = 0
     mode: int = 0
+    action: str = ""  # these two are for "perform"
+    numbers: tuple[int, ...] = ()
 
 
 class Reply(Struct, array_like=True):

@@ -14,7 +14,7 @@ from typing import Any, assert_never, cast
 
 from msgspec import msgpack
 
-from kuntur.files import kernel
+from kuntur.files import kernel, operations
 from kuntur.files.access import OWN
 from kuntur.files.broker_messages import Call, Reply, failure, receive, send
 
@@ -91,6 +91,9 @@ def _carry_out(call: Call) -> Reply | int:
             OWN.unlink(path)
         case "symlink":
             OWN.symlink(os.fsdecode(call.other_path), path)
+        case "perform":
+            other = os.fsdecode(call.other_path)
+            return Reply(names=[operations.perform(call.action, path, other, call.numbers)])
         case _:
             assert_never(call.operation)
     return Reply()

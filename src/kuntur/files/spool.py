@@ -18,7 +18,7 @@ import shutil
 import socket
 import stat
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -205,6 +205,36 @@ class Mirror:
 
     def realpath(self, path: str) -> str:
         return path
+
+    def perform(
+        self, action: str, path: str, other: str = "", numbers: Sequence[int] = ()
+    ) -> bytes:
+        place = self.output_place(path)
+        if action in ("access", "statfs", "readlink"):
+            return OWN.perform(action, str(self._to_read(path)), "", numbers)
+        if action == "mkdir" and not os.path.exists(self._to_read(path)):
+            self.makedirs(path, 0o755)
+        elif action == "mkdir":
+            raise OSError(errno.EEXIST, os.strerror(errno.EEXIST))
+        elif action == "rmall" and not place.is_dir():
+            self.unlink(path)
+        elif action in ("rmdir", "rmall"):
+            freed = _measure(place)
+            OWN.perform(action, str(place))
+            self.charge(-freed.size, -freed.entries - 1, check=False)
+        elif action == "chmod":  # the server must still be able to send it, and to delete it
+            least = 0o700 if place.is_dir() else 0o600
+            OWN.perform(action, str(place), "", [mode | least for mode in numbers])
+        elif action == "utime":
+            OWN.perform(action, str(place), "", numbers)
+        else:
+            raise OSError(errno.EPERM, "a spool has no links and owners", path)
+        return b""
+
+    def note_output(self, proc: int, path: str) -> None:
+        """For a file that the job has written in place."""
+        if path not in self._noted(str(proc)):
+            self._note(str(proc), [path])
 
     def errand(self) -> socket.socket:
         raise OSError(errno.EACCES, "a spooled job has no account on the server")

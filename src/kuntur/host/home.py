@@ -13,6 +13,7 @@ from kuntur.errors import PoolError
 
 Role = Literal["server", "worker", "starter"]
 ROLES: tuple[Role, ...] = ("server", "worker", "starter")
+Door = Role | Literal["chirp"]  # the starter has a second socket
 
 SYSTEM_HOME = Path("/var/lib/kuntur")  # of root's shared server and worker
 
@@ -101,7 +102,7 @@ class Home:
         return None if kind == fcntl.F_UNLCK else int(pid)
 
     @contextlib.contextmanager
-    def socket_path(self, role: Role) -> Iterator[str]:
+    def socket_path(self, role: Door) -> Iterator[str]:
         """A path to bind or connect to, short enough for a socket however deep the home is."""
         place = self.path if role == "server" and self.is_shared() else self.run
         path = str(place / f"{role}.sock")
@@ -114,7 +115,7 @@ class Home:
         finally:
             os.close(folder)
 
-    def dial(self, role: Role) -> socket.socket:
+    def dial(self, role: Door) -> socket.socket:
         connection = socket.socket(socket.AF_UNIX)
         try:
             with self.socket_path(role) as path:
@@ -124,7 +125,7 @@ class Home:
             raise
         return connection
 
-    def listen(self, role: Role) -> socket.socket:
+    def listen(self, role: Door) -> socket.socket:
         """Only for the holder of the role's pid file, as it replaces any socket left behind."""
         listener = socket.socket(socket.AF_UNIX)
         with self.socket_path(role) as path:

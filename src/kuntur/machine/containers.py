@@ -235,8 +235,9 @@ class _Request:
 
     def _network(self, runtime: Runtime) -> str:
         network = self._text("DockerNetworkType").strip('"')
-        if not network and self._terms.nodes and runtime.kind != "apptainer":
-            return "host"  # where its gang's addresses are
+        needs_machines = self._terms.nodes or self._launch.has_chirp
+        if not network and needs_machines and runtime.kind != "apptainer":
+            return "host"  # where its gang's addresses are, and Chirp's
         if network in ("", "nat"):
             return runtime.network
         named = () if runtime.kind == "apptainer" else self._rules.networks

@@ -12,6 +12,7 @@ from kuntur.machine.claims import Terms
 from kuntur.machine.containers import contain, is_for_engine
 from kuntur.machine.identities import Identity
 from kuntur.machine.settings import Settings, SlotSpec
+from kuntur.machine.tooling import equip, mount_tools
 from kuntur.model.jobs import Status
 from kuntur.model.slots import SlotKind, amounts, devices
 from kuntur.model.tickets import Exit
@@ -87,7 +88,8 @@ def prepare(
         account=identity.account,
         why_not_owner=identity.why_not_owner,
     )
-    return contain(plain, job, terms, slot, settings)
+    contained = contain(equip(plain, job, terms, settings), job, terms, slot, settings)
+    return mount_tools(contained, settings)
 
 
 def deferral_window(job: ClassAd, now: float) -> tuple[int, int] | None:

@@ -281,6 +281,10 @@ class Machine:
         )
         self._intake.sweep({name: f"{self.settings.execute}/{name}" for name in litter})
 
+    def terms_while_active(self, key: str) -> Terms | None:
+        claim = self._claims.get(key)
+        return claim.terms if claim and claim.is_active() and not claim.is_disowned else None
+
     def terms_of(self, server: str, attempt: AttemptId) -> Terms | None:
         claim = self._claims.get(claim_key(self._peers[server].sandbox_tag, attempt))
         return claim.terms if claim and not claim.is_disowned else None

@@ -43,3 +43,4 @@ class Settings:
     identities: Identities | None = None  # None in a personal pool, whose jobs are all its owner's
     no_setuid: bool = False
     libexec: str = ""  # the folder of the tools for jobs
+    has_chirp: bool = True

@@ -52,6 +52,7 @@ class Launch(Struct, frozen=True, tag="launch"):
     account: Account | None = None  # None: the starter's own
     lessor: str = ""  # whose `Renew` extends its lease
     why_not_owner: str = ""  # to explain a path that the job is denied
+    has_chirp: bool = False  # the starter then adds `.chirp.config` to the files
     # Like `files`, but for the job's account alone, and there only while its program runs.
     secrets: dict[str, str] = {}
     needs_all_processes: bool = False  # it ends if any of them is killed while it is paused
@@ -156,6 +157,7 @@ class Holdings(Struct, frozen=True, tag="holdings"):
     version: int
     attempts: list[Holding]
     limits: str = ""  # what enforces them: "cgroup v2", "cgroup v1" or "process tracking"
+    has_chirp_port: bool = False
 
 
 FromStarter = Holdings | Preparing | Started | Measured | Ended | Cleaned

@@ -31,6 +31,7 @@ from kuntur.protocol.addresses import parse_address
 from kuntur.scheduler.admission import Identity
 from kuntur.scheduler.scheduler import Scheduler
 from kuntur.server.callers import needs
+from kuntur.server.chirp import Chirp
 from kuntur.server.companion import Companion, Minder
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.gate import Gate
@@ -136,7 +137,7 @@ class _Server:
             self._gate,
             workers,
             *(part(coordinator) for part in (*plain, Upkeep, Mail)),
-            *(part(coordinator, workers) for part in (Tailing, Streaming, Transfers)),
+            *(part(coordinator, workers) for part in (Tailing, Streaming, Transfers, Chirp)),
         ]
         if minder is not None:
             self._parts.append(Companion(coordinator, minder))

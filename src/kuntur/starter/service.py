@@ -7,6 +7,8 @@ import signal
 import socket
 from typing import assert_never
 
+from msgspec.structs import replace
+
 from kuntur.host import logs
 from kuntur.host.daemon import Daemon, boot_clock
 from kuntur.host.home import Home
@@ -15,6 +17,7 @@ from kuntur.protocol.codec import Decoder, encode
 from kuntur.starter import causes, processes
 from kuntur.starter.cgroups.base import Groups
 from kuntur.starter.cgroups.setup import pool_groups
+from kuntur.starter.chirp_port import ChirpPort
 from kuntur.starter.journal import Journal
 from kuntur.starter.loop import Loop
 from kuntur.starter.supervisor import Supervisor
@@ -52,6 +55,7 @@ class _Service:
         self._loop.on_signal(signal.SIGCHLD, self._supervisor.reap)
         for number in (signal.SIGTERM, signal.SIGQUIT, signal.SIGINT, signal.SIGHUP):
             self._loop.on_signal(number, self._quit)
+        self._chirp = ChirpPort(daemon.home, self._loop)
         self._listener = daemon.home.listen("starter")
         self._loop.watch(self._listener, self._accept)
 
@@ -78,7 +82,7 @@ class _Service:
         self._worker.setblocking(False)
         self._loop.watch(self._worker, self._receive)
         self._supervisor.needs_accounts |= _serves_strangers_as_root(self._daemon.home)
-        self._tell(self._supervisor.holdings())
+        self._tell(replace(self._supervisor.holdings(), has_chirp_port=self._chirp.is_open))
 
     def _hang_up(self) -> None:
         if self._worker is not None:
@@ -134,7 +138,7 @@ class _Service:
         logs.trace("from the worker", (message,))
         match message:
             case messages.Launch():
-                self._supervisor.launch(message)
+                self._supervisor.launch(self._chirp.furnish(message))
             case messages.Relaunch():
                 self._supervisor.relaunch(message.key)
             case messages.Pause():

@@ -155,6 +155,7 @@ def describe_machine(live: LiveConfig, hardware: Hardware, home: Home, post: Pos
         runtimes=runtimes,
         identities=identities,
         no_setuid=config[knobs.DISABLE_SETUID],
+        has_chirp=config[knobs.ENABLE_CHIRP],
         libexec=str(tools_folder(live.at_start, post, hardware.execute)),
     )
 

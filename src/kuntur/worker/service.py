@@ -29,6 +29,7 @@ from kuntur.protocol import link, starter
 from kuntur.protocol.codec import Decoder, encode
 from kuntur.worker import memory
 from kuntur.worker.carrier import Carrier
+from kuntur.worker.chirp.proxy import Proxy
 from kuntur.worker.dialling import dial_starter
 from kuntur.worker.discovery import Hardware, describe_machine
 from kuntur.worker.execute import sandbox_folder
@@ -37,7 +38,7 @@ from kuntur.worker.network import HostNetwork
 from kuntur.worker.peeks import answer_peek
 from kuntur.worker.posts import Duty, Post, post_of
 from kuntur.worker.server_link import ReadAhead, ServerLink
-from kuntur.worker.transfers import TransferBroke
+from kuntur.worker.transfers import Door, TransferBroke
 from kuntur.worker.vitals import read_vitals
 
 _DISK_CHECK_SECONDS = 60
@@ -83,6 +84,7 @@ class _Worker:
         self._files = JobFiles()
         self._carrier = Carrier(self._home, config, self._files)
         self._background = Background(lambda error: self._crash(error, "a task failed"))
+        self._chirp = Proxy(self._home, config, self.machine, self._door_of)
         self._takes_starter_along = False
         self._describing = asyncio.Lock()
 
@@ -192,6 +194,9 @@ class _Worker:
             if key not in self._keepers:
                 self._keepers[key] = self._background.start(each.keep())
 
+    def _door_of(self, server: str) -> Door | None:
+        return self._links[server].door() if server in self._links else None
+
     def _describe(self) -> Settings:
         return describe_machine(self._config, self._hardware, self._home, self._post)
 
@@ -223,6 +228,8 @@ class _Worker:
         if self._to_starter is not None and not self._to_starter.is_closing():
             self._to_starter.write(b"".join([encode(message) + b"\n" for message in messages]))
             logs.trace("to the starter", messages)
+            if any(isinstance(each, starter.Launch) and each.has_chirp for each in messages):
+                self._chirp.listen()
 
     async def _transfer(
         self, key: str, outcome: Awaitable[tuple[TransferFailure | None, Catalog]]
@@ -287,11 +294,12 @@ class _Worker:
                     logs.trace("from the starter", (message,))
                     if isinstance(message, starter.Holdings):
                         self._meet_starter(message, writer)
-                    else:
+                    elif not self._chirp.holds_back(message):
                         self.machine().from_starter(message)
             except ConnectionError:
                 pass
             logging.info("lost the starter")
+            self._chirp.stop_listening()
             writer.close()
             self._to_starter = None
             keepers, self._keepers = self._keepers.values(), {}
@@ -309,6 +317,8 @@ class _Worker:
         self._tell_starter([log_settings(self._config, "starter")])
         machine = self.machine()
         machine.from_starter(holdings)
+        if holdings.has_chirp_port:
+            self._chirp.listen()
         with contextlib.suppress(OSError):
             machine.sweep(os.listdir(machine.settings.execute))
         self._keep_links()

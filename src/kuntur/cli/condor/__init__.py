@@ -6,6 +6,8 @@ only `shims` may import click, and each imports no more than it needs.
 """
 
 COMMANDS = {
+    "condor_chirp": "chirp:main",
+    "condor_config_val": "config_val:main",
     "condor_history": "history:main",
     "condor_hold": "act:hold",
     "condor_q": "q:main",

@@ -30,11 +30,12 @@ SYNTAX = Syntax(
         Flag("batch", 2, "", "a line for each batch of jobs (the default)"),
         Flag("nobatch", 3, "", "a line for each job"),
         Flag("totals", 3, "", "only the totals"),
+        Flag("jobads", 4, "FILE", "list the ads in FILE, or -, and not the queue"),
         *OUTPUT_FLAGS,
         Flag("stream-results", 2, "", "print jobs as they come (always so)"),
     ],
     missing="""name pool address analyze analyse better-analyze better-analyse reverse-analyze
-        global submitter schedd-constraint jobads userlog factory jobset autocluster group-by
+        global submitter schedd-constraint userlog factory jobset autocluster group-by
         unmatchable cputime currentrun cumulative-time debug dag direct dry-run expert grid goodput
         hold-codes holdcodes io version aaf print-format progress profile xml machine mconstraint
         slotconstraint slotads userprios nouserprios verbose capture-raw-results""",
@@ -63,6 +64,16 @@ def main(words: list[str]) -> int:
     filtered = bool(selection.constraints or limit)
     printer = custom or _table(arguments, selection, filtered)
     attributes = printer.attributes and [*printer.attributes, *([] if custom else ["JobStatus"])]
+
+    if file := arguments.last("jobads"):
+        from kuntur.cli.condor.ad_files import chosen_from
+
+        chosen = chosen_from(file.value, selection, limit)
+        printer.print(chosen)
+        if not custom:
+            tally = Counter(ad.integer("JobStatus", 0) for ad in chosen)
+            print(f"\nTotal for query: {_totals(tally)}\n")
+        return 0
 
     pool = connect()
     user = User(pool)

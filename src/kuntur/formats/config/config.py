@@ -56,6 +56,11 @@ class Config:
         """The expanded value of any name; None if it is unset or empty."""
         return (self._table.get(name) or "").strip() or None
 
+    def written(self, name: str) -> str | None:
+        """The same, unexpanded."""
+        definition = self._table.definition(name)
+        return definition.value if definition else None
+
     def origin(self, name: str) -> str | None:
         """`file:line`, `environment variable X` or `built-in default`; None if it is unset."""
         definition = self._table.definition(name)
