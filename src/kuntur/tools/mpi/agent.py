@@ -12,6 +12,7 @@ import socket
 import subprocess
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 from . import FOLDER_VARIABLE, flavours, local
@@ -20,7 +21,11 @@ from .command_line import CommandLine, LaunchError, Program
 from .node import FOLDER_PREFIX, Node, interface_of, job_attribute, kernel
 from .patience import Patience, wait_until
 
-GRACE_SECONDS = 5
+_GRACE_SECONDS = 5
+_SHARED_NAME = (
+    "Open MPI 5 needs a host name for each node, another node has this one's, and user namespaces "
+    "are not allowed here. Ask for one node on each machine, or use Open MPI 4 or MPICH."
+)
 # The worker sets these to the node's cores, which the node's ranks must share.
 _THREAD_VARIABLES = """
     CUBACORES GOMAXPROCS JULIA_NUM_THREADS MKL_NUM_THREADS NUMEXPR_NUM_THREADS OMP_NUM_THREADS
@@ -89,6 +94,7 @@ class Agent:
             slots=self._line.ranks_per_node or node.own.cores,
             programs=len(self._line.programs),
             problem=self.problem and [str(self.problem), self.problem.status],
+            host=_host(),
             kernel=kernel(),
             processors=len(os.sched_getaffinity(0)),
             account=os.geteuid(),
@@ -125,7 +131,7 @@ class Agent:
         self._is_stopping = True
         self._is_heard.set()
         self.signal_ranks(number)
-        wait_until(lambda: not self._ranks, GRACE_SECONDS)
+        wait_until(lambda: not self._ranks, _GRACE_SECONDS)
         self.signal_ranks(signal.SIGKILL)
         _signal_groups(self._commands, signal.SIGKILL)
         wait_until(lambda: not self._ranks and not self._commands, 1)
@@ -152,9 +158,11 @@ class Agent:
                 stderr=pipe,
                 env={**os.environ, "TMPDIR": self._folder, FOLDER_VARIABLE: self._folder},
                 start_new_session=True,
+                preexec_fn=self._renaming(),
             )
-        except (OSError, ValueError) as error:
-            text = f"kuntur-mpirun: {node.name(node.number)} cannot start a shell: {error}\n"
+        except (OSError, ValueError, subprocess.SubprocessError) as error:
+            why = _SHARED_NAME if isinstance(error, subprocess.SubprocessError) else error
+            text = f"kuntur-mpirun: {node.name(node.number)} cannot start MPI: {why}\n"
             with contextlib.suppress(OSError):
                 streams.send(Kind.STDERR, os.fsencode(text))
             streams.tell(status=126)
@@ -173,6 +181,13 @@ class Agent:
         for pump in pumps:
             pump.join()
         streams.tell(status=status if status >= 0 else 128 - status)
+
+    def _renaming(self) -> Callable[[], None] | None:
+        if self._node.number not in self._plan["namesakes"]:
+            return None
+        from .alias import renaming  # few jobs need ctypes
+
+        return renaming(f"{_host()[:50]}-node{self._node.number}")
 
     def _attend_rank(self, connection: socket.socket) -> None:
         with connection.makefile("rb") as reader:
@@ -198,12 +213,18 @@ class Agent:
             self._is_heard.wait()
 
     def _for_rank(self, given: dict[str, str], folder: str) -> dict[str, str]:
-        own = self._node.own
+        node, own = self._node, self._node.own
         mixed = self._plan["has_mixed_accounts"]
         defaults = flavours.rank_defaults(self._line, self._interface, self._folder, mixed)
         environment = {**defaults, **given, "PWD": folder}
         if FOLDER_PREFIX in given.get("TMPDIR", ""):
             environment["TMPDIR"] = os.environ.get("TMPDIR", "/tmp")
+        if (given.get("RANK"), given.get("WORLD_SIZE")) == (
+            str(node.number),
+            str(len(node.members)),
+        ):
+            # They number the nodes, and a library that found them would take them for the ranks.
+            del environment["RANK"], environment["WORLD_SIZE"]
         for name in ("MPIR_CVAR_CH3_INTERFACE_HOSTNAME", "MPICH_INTERFACE_HOSTNAME"):
             if name in given and name not in os.environ:
                 environment[name] = own.address
@@ -212,6 +233,10 @@ class Agent:
             if given.get(name) == str(own.cores) and not re.search(rf"\b{name}\b", self._chosen):
                 environment[name] = str(max(own.cores // int(ranks), 1))
         return environment
+
+
+def _host() -> str:
+    return socket.gethostname().partition(".")[0]
 
 
 def _feed(streams: Channel, child: subprocess.Popen[bytes]) -> None:

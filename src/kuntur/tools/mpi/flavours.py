@@ -6,7 +6,8 @@ import os
 import re
 import shutil
 import subprocess
-from typing import Iterator, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from . import FOLDER_VARIABLE
 from .command_line import CommandLine, LaunchError
@@ -22,6 +23,8 @@ _HOST_PREFIX = "kuntur-node-"
 class Mpi(NamedTuple):
     flavour: str
     mpirun: str
+    has_prte: bool
+    """Whether it is Open MPI 5 or later, which has another run-time system."""
 
 
 class Cast(NamedTuple):
@@ -39,20 +42,20 @@ class Cast(NamedTuple):
 def find(wanted: str | None, program: str) -> Mpi:
     if wanted and wanted.lower() not in _TITLES:
         path = shutil.which(wanted)
-        flavour = _flavour_of(path) if path else None
-        if path is None or flavour is None:
+        found = _identify(path) if path else None
+        if found is None:
             raise LaunchError(
                 f"`--mpi {wanted}` is not the mpirun of Open MPI or MPICH. "
                 "Write `openmpi`, `mpich`, or the path of such a program.",
                 2,
             )
-        return Mpi(flavour, os.path.abspath(path))
+        return found
     linked, prefix = _linked_with(program)
     flavour = wanted.lower() if wanted else linked
     for path in dict.fromkeys(_candidates(flavour, prefix)):
-        found = _flavour_of(path)
-        if found and flavour in (None, found):
-            return Mpi(found, os.path.abspath(path))
+        found = _identify(path)
+        if found and flavour in (None, found.flavour):
+            return found
     title = _TITLES[flavour] if flavour else "Open MPI or MPICH"
     why = f", which {program} was linked with" if linked and not wanted else ""
     raise LaunchError(
@@ -93,11 +96,21 @@ def _candidates(flavour: str | None, prefix: str) -> Iterator[str]:
         yield from filter(None, (shutil.which(name, path=folder) for name in names))
 
 
-def _flavour_of(mpirun: str) -> str | None:
-    version = _output(mpirun, "--version")
+def _identify(mpirun: str) -> Mpi | None:
+    version, path = _output(mpirun, "--version"), os.path.abspath(mpirun)
     if "HYDRA" in version:
-        return MPICH
-    return OPEN_MPI if re.search("Open ?(MPI|RTE)|open-mpi", version) else None
+        return Mpi(MPICH, path, has_prte=False)
+    found = re.search(r"\(Open ?(?:MPI|RTE)\) ([0-9]+)", version)
+    return Mpi(OPEN_MPI, path, has_prte=int(found[1]) >= 5) if found else None
+
+
+def _host_line(mpi: Mpi, number: int, slots: int) -> str:
+    """A node's name must not be a real host's, or MPI would start its ranks without us."""
+    if mpi.flavour == MPICH:
+        return f"{number}:{slots}\n"  # Hydra would look a name up in the DNS
+    if mpi.has_prte and number == 0:
+        return f"localhost slots={slots}\n"  # mpirun is this host's one daemon
+    return f"{_HOST_PREFIX}{number} slots={slots}\n"
 
 
 def node_of(host: str) -> int | None:
@@ -111,12 +124,7 @@ def command(
     """The words and the environment of mpirun."""
     hosts = f"{folder}/hosts"
     with open(hosts, "w") as file:
-        for number, slots in enumerate(cast.slots):
-            # No name may be a real host's, or MPI would start its ranks here. Hydra looks names up.
-            is_named = mpi.flavour == OPEN_MPI
-            file.write(
-                f"{_HOST_PREFIX}{number} slots={slots}\n" if is_named else f"{number}:{slots}\n"
-            )
+        file.writelines(_host_line(mpi, *each) for each in enumerate(cast.slots))
     # What a surrounding batch system left in the environment would send MPI to its hosts.
     foreign = ("SLURM_", "PBS_", "LSB_", "PE_HOSTFILE", "SGE_ROOT", "LOADL_", "COBALT_")
     environment = {
@@ -124,7 +132,11 @@ def command(
     }
     if mpi.flavour == OPEN_MPI:
         words = [mpi.mpirun, "--hostfile", hosts]
-        environment = {**_open_mpi_defaults(line, cast), **environment, **_open_mpi_needs(folder)}
+        environment = {
+            **_open_mpi_defaults(mpi, line, cast),
+            **environment,
+            **_open_mpi_needs(folder),
+        }
     else:
         words = [mpi.mpirun, "-f", hosts, "-launcher", "rsh", "-launcher-exec", f"{folder}/shell"]
         if not {"-iface", "-localhost"} & set(line.options) and "HYDRA_IFACE" not in environment:
@@ -158,7 +170,7 @@ def _open_mpi_needs(folder: str) -> dict[str, str]:
     }
 
 
-def _open_mpi_defaults(line: CommandLine, cast: Cast) -> dict[str, str]:
+def _open_mpi_defaults(mpi: Mpi, line: CommandLine, cast: Cast) -> dict[str, str]:
     # Each node sees its whole machine, so all would bind their ranks to its first cores.
     defaults = {
         "OMPI_MCA_hwloc_base_binding_policy": "none",
@@ -167,8 +179,10 @@ def _open_mpi_defaults(line: CommandLine, cast: Cast) -> dict[str, str]:
     if cast.is_crowded:
         defaults["OMPI_MCA_mpi_yield_when_idle"] = "1"
     if cast.interface and not _is_chosen("(oob_tcp|prte)_if_(in|ex)clude", line):
-        defaults["OMPI_MCA_oob_tcp_if_include"] = cast.interface
-        defaults["PRTE_MCA_prte_if_include"] = cast.interface
+        if not mpi.has_prte:
+            defaults["OMPI_MCA_oob_tcp_if_include"] = cast.interface
+        elif cast.interface != "lo":  # which its daemons refuse
+            defaults["PRTE_MCA_prte_if_include"] = cast.interface
     return defaults
 
 

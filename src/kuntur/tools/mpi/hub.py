@@ -9,6 +9,7 @@ import json
 import marshal
 import os
 import queue
+import re
 import resource
 import select
 import signal
@@ -28,6 +29,8 @@ _NOTICE_SECONDS = 30
 _MPIRUN_SECONDS = 10
 _PARTING_SECONDS = 30
 _DESCRIPTORS_PER_NODE = 16
+# Open MPI says this when the remote shell was the quicker to make the same call.
+_HARMLESS = re.compile(rb"\[\S+\] plm:[rs]sh: Warning: setpgid\S+ failed in parent .*\(13\)\n")
 
 
 class Casualty(NamedTuple):
@@ -127,17 +130,22 @@ class Hub:
             "port": self._listen(0).port,
             "sandbox": self._node.sandbox,
             "interface": cast.interface,
+            "namesakes": self._namesakes() if mpi.has_prte else [],
             "has_mixed_accounts": cast.has_mixed_accounts,
         }
         for agent in self._agents.values():
             agent.tell(plan=plan)
         local.serve(f"{self._folder}/hub", self._attend_shell)
         words, environment = flavours.command(mpi, self._line, cast, self._folder)
-        self._mpirun = subprocess.Popen(words, env=environment)
+        self._mpirun = subprocess.Popen(words, env=environment, stderr=subprocess.PIPE)
+        assert self._mpirun.stderr is not None
+        errors = in_background(_pass_errors, self._mpirun.stderr.fileno())
         if self.lost is not None:
             in_background(self.stop_mpirun)
         status = self._mpirun.wait()
-        wait_until(lambda: not self._shells, 1)  # for the daemons' last words
+        wait_until(
+            lambda: not self._shells and not errors.is_alive(), 1
+        )  # for the daemons' last words
         return status
 
     def _cast(self) -> flavours.Cast:
@@ -153,6 +161,12 @@ class Hub:
             len({(hello["kernel"], hello["account"]) for hello in hellos}) > len(ranks),
         )
 
+    def _namesakes(self) -> list[int]:
+        """The nodes whose host name an earlier node has too."""
+        hellos = sorted(self._hellos.items(), reverse=True)
+        firsts = {hello["host"]: number for number, hello in hellos}
+        return sorted(set(self._hellos) - set(firsts.values()))
+
     def stop_mpirun(self, seconds: float = _MPIRUN_SECONDS) -> None:
         mpirun = self._mpirun
         if mpirun is not None:
@@ -166,7 +180,7 @@ class Hub:
         return casualty if casualty and casualty.ending < 0 and self.lost is None else None
 
     def dismiss(self, endings: dict[int, int], otherwise: int) -> None:
-        """Returns when the other nodes have ended, so that the job's end cuts none of them short."""
+        """Returns when the other nodes have ended, so that the job's end cuts none short."""
         self._is_ending = True
         self._door.close()
         agents = dict(self._agents)
@@ -248,6 +262,11 @@ class Hub:
                 _write(stdout if kind == Kind.STDOUT else stderr, content)
         finally:
             channel.close()
+
+
+def _pass_errors(descriptor: int) -> None:
+    for piece in iter(lambda: os.read(descriptor, 65536), b""):
+        _write(2, _HARMLESS.sub(b"", piece))
 
 
 def _forward(stdin: int, channel: Channel) -> None:

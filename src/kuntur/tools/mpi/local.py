@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import socket
-from typing import Callable
+from collections.abc import Callable
 
 from .channel import in_background
 

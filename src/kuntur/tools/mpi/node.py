@@ -13,7 +13,8 @@ import socket
 import struct
 import tempfile
 import time
-from typing import Iterator, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from .command_line import LaunchError
 
@@ -73,10 +74,10 @@ def from_environment() -> Node:
 def job_attribute(*names: str) -> str:
     """As the job's ad spells their values."""
     wanted = {name.lower() for name in names}
-    with contextlib.suppress(OSError):
-        with open(os.environ.get("_CONDOR_JOB_AD", ""), errors="replace") as file:
-            pairs = (line.partition(" = ") for line in file)
-            return " ".join(value.strip() for name, _, value in pairs if name.lower() in wanted)
+    path = os.environ.get("_CONDOR_JOB_AD", "")
+    with contextlib.suppress(OSError), open(path, errors="replace") as file:
+        pairs = (line.partition(" = ") for line in file)
+        return " ".join(value.strip() for name, _, value in pairs if name.lower() in wanted)
     return ""
 
 

@@ -1,4 +1,4 @@
-"""The remote shell that mpirun calls as `shell HOST WORDS`. The hub does the work on its streams."""
+"""The remote shell that mpirun calls as `shell HOST WORDS`. It hands the hub its streams."""
 
 from __future__ import annotations
 
