@@ -94,7 +94,7 @@ class Turns:
         return {slot: kept for slot in self._turns if (kept := self._kept(peer, slot))}
 
     def review(self, boot: float) -> None:
-        cores = self._cores = self._ledger.cores() if self._wants else Counter()
+        self._cores = self._ledger.cores() if self._wants else Counter()
         for slot, wants in self._wants.items():
             if not self._ledger.has_slot(slot):
                 self._turns.pop(slot, None)

@@ -23,6 +23,7 @@ Wait = Literal[
     "ceiling",
     "reserved",  # for another job
     "own_reservation",
+    "other_gang",  # a parallel job waits for another, whose turn came first
     "other_server",
     "refused",
     "deferred",

@@ -15,6 +15,7 @@ from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.charges import Cap
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.fit import Demand
+from kuntur.scheduler.gangs.placing_roles import cast_of
 from kuntur.scheduler.quotas import Group
 from kuntur.scheduler.scheduler import Scheduler
 from kuntur.scheduler.submitters import LAST_RESORT, LEAST_PRIORITY, Submitter
@@ -60,14 +61,19 @@ class _Counter:
 
     def add(self, job_class: JobClass) -> None:
         scheduler, shares, now = self._scheduler, self._shares, self._scheduler.queue.now
-        self._idle[job_class.submitter] += job_class.size
-        for slot in scheduler.roster.slots[SlotKind.PARTITIONABLE]:
-            if isinstance(demand := verdict(job_class, slot, now).answer, Demand):
-                charge = price(job_class, slot, demand.rounded, shares.weights, now)
-                self._idle_by_limit.update(dict.fromkeys(charge.limits, job_class.size))
-                if scheduler.matchmaker.outlook.obstacle(job_class, now) is None:
-                    self._asked[job_class.submitter] += charge.weight * job_class.size
-                return
+        kinds: list[tuple[JobClass, int]] = [(job_class, job_class.size)]
+        if job_class.parts:  # each node counts, as it will once it runs
+            roles = cast_of(job_class, scheduler.roster, now).roles
+            kinds = [(role, role.size * job_class.size) for role in roles]
+        for kind, count in kinds:
+            self._idle[job_class.submitter] += count
+            for slot in scheduler.roster.slots[SlotKind.PARTITIONABLE]:
+                if isinstance(demand := verdict(kind, slot, now).answer, Demand):
+                    charge = price(kind, slot, demand.rounded, shares.weights, now)
+                    self._idle_by_limit.update(dict.fromkeys(charge.limits, count))
+                    if scheduler.matchmaker.outlook.obstacle(job_class, now) is None:
+                        self._asked[job_class.submitter] += charge.weight * count
+                    break
 
     def result(self) -> Shares:
         shares, quotas = self._shares, self._shares.quotas

@@ -2,6 +2,7 @@
 
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.fit import Demand
+from kuntur.scheduler.gangs.placing_roles import cast_of
 from kuntur.scheduler.matchmaker import Matchmaker
 from kuntur.scheduler.verdicts import least_price, verdict
 
@@ -24,7 +25,10 @@ def delays_of(matchmaker: Matchmaker, job_class: JobClass, now: float) -> list[s
         for slot in slots
         if slot.closed and isinstance(verdict(job_class, slot, now).answer, Demand)
     ]
-    needs = shares.needs(job_class.submitter, least_price(job_class, shares.weights, now))
+    if job_class.parts:
+        needs = cast_of(job_class, matchmaker.roster, now).least_needs(shares, now)
+    else:
+        needs = shares.needs(job_class.submitter, least_price(job_class, shares.weights, now))
     cap = matchmaker.reservations.lacking(job_class, needs)
     if cap is not None and outlook.obstacle(job_class, now) is None:
         found.append(f"too little is left of {outlook.name(cap)}")

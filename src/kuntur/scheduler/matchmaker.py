@@ -132,6 +132,9 @@ class Matchmaker:
             pause = min(0.25 * 2.0 ** min(job.refusals, 10), _MAX_BACKOFF_SECONDS)
             self._backing_off[job.job_class] = steady + pause
 
+    def is_backing_off(self, job_class: JobClass) -> bool:
+        return job_class in self._backing_off
+
     def outbid(self, leader: Job) -> None:
         """A gang's offers lost a race with another server's, and it is idle again."""
         if leader.job_class is not None:

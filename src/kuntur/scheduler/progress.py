@@ -39,12 +39,15 @@ class Tally:
                 phases.update(cluster.phases)
                 phases[Phase.IDLE] += cluster.size - cluster.admitted
                 classes.update(cluster.classes)
+                if cluster.gang is not None:  # whose first proc stands for all
+                    classes.update(dict.fromkeys(cluster.classes, len(cluster.jobs) - 1))
             elif target.proc is not None and target.cluster in whole:
                 continue
             elif cluster and target.proc in cluster.jobs:
                 job = cluster.jobs[target.proc]
                 phases[job.phase or Phase.IDLE] += 1
-                classes.update([job.job_class] if job.job_class else [])
+                waiting = (cluster.gang.leader if cluster.gang else job).job_class
+                classes.update([waiting] if waiting else [])
             elif (
                 cluster
                 and target.proc is not None
@@ -87,7 +90,8 @@ class Tally:
         cluster = self._queue.clusters.get(target.cluster)
         if cluster is None:
             return True
-        if target.proc is None or cluster.admitted <= target.proc < cluster.size:
+        is_of_gang = cluster.gang is not None and target.proc in cluster.jobs
+        if target.proc is None or is_of_gang or cluster.admitted <= target.proc < cluster.size:
             busy = (
                 cluster.attempts
                 or cluster.phases[Phase.HELD_BRIEFLY]

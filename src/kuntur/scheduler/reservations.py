@@ -49,7 +49,8 @@ class Reservation:
     # A gang's has these in place of `slot`, `room` and `rank`, and lends nothing.
     rooms: dict[Slot, Resources] = field(default_factory=dict)
     ranks: dict[Slot, float] = field(default_factory=dict)
-    roles: dict[Slot, list[JobClass]] = field(default_factory=dict)  # one for each node
+    nodes: dict[Slot, int] = field(default_factory=dict)
+    displaces: bool = False  # jobs are retiring for it, so it neither moves nor runs out
     is_contested: bool = False  # by another server, so the workers are asked to keep it too
 
     def binds(self, other: JobClass) -> bool:
@@ -228,6 +229,8 @@ class Reservations:
         for job_class, reservation in list(self.of_class.items()):
             if not self._is_of_use(reservation, now):
                 self.release(job_class)
+            elif reservation.displaces:
+                self.renew(reservation)
             elif steady >= reservation.until:
                 job_class.lapses += 1
                 for tenancy in reservation.in_the_way:
@@ -285,7 +288,7 @@ class Reservations:
 
     def _is_of_use(self, reservation: Reservation, now: float) -> bool:
         job_class, slot, shares = reservation.job_class, reservation.slot, self._shares
-        if not job_class.size or not shares.rules.reservation_seconds:
+        if not job_class.size or not (shares.rules.reservation_seconds or reservation.displaces):
             return False
         if slot is None:
             needs = reservation.needs.items()

@@ -54,6 +54,7 @@ class Shares:
         self.on_discharge: Callable[[Tenancy], None] = lambda tenancy: None
         self.usage = Usage(queue)
         self.weights = Weights(roster, None)
+        self.nodes = 0  # how many of the attempts are gangs' nodes
         self.used: dict[Cap, float] = {}
         self.run_times: WeakKeyDictionary[Cluster | Submitter, float] = WeakKeyDictionary()
         self._queue = queue
@@ -238,6 +239,8 @@ class Shares:
         return found
 
     def _count(self, tenancy: Tenancy, sign: int) -> None:
+        if tenancy.job.node is not None:
+            self.nodes += sign
         for place in tenancy.places():
             if sign > 0:
                 self._tenants.setdefault(place, {})[tenancy] = None

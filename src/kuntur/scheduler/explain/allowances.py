@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 from kuntur.classad import ClassAd
 from kuntur.formats import words
-from kuntur.model.slots import amounts
+from kuntur.model.slots import Resources, amounts
 from kuntur.protocol.why import Finding
 from kuntur.scheduler.charges import Cap
 from kuntur.scheduler.classes import JobClass
@@ -20,6 +20,10 @@ from kuntur.scheduler.scheduler import Scheduler
 from kuntur.scheduler.shares import Shares
 
 SEE_SHARES = Remedy("To see who has what:", ["kuntur users"])
+LAPSED = (
+    "Room was reserved for it, but no job in its way ended in time. It is reserved again, "
+    "for twice as long, once those have ended."
+)
 
 _HOLDERS_NAMED = 5
 
@@ -36,7 +40,7 @@ def capped(scheduler: Scheduler, job_class: JobClass, lacking: Mapping[Cap, floa
     cause = f"It waits for {name}: {used:,.6g} of {most:,.6g} {words.agree(used == 1, 'is', 'are')}"
     cause += " in use" + f", and it needs {needed:,.6g}" * (needed != 1)
     if holder := next(scheduler.matchmaker.reservations.holders(job_class, cap), None):
-        cause += f". What comes free is reserved for job {_first_job(holder)}"
+        cause += f". What comes free is reserved for job {first_job(holder)}"
     remedies = [
         Remedy("It starts by itself as those jobs end."),
         _how_to_raise(shares, cap, max(used + needed, most)),
@@ -70,7 +74,7 @@ def cap_findings(
             for name, count in holders.most_common(_HOLDERS_NAMED)
         ]
         details += (
-            f"{each.needs[cap]:,.6g} of it is reserved for job {_first_job(each)}"
+            f"{each.needs[cap]:,.6g} of it is reserved for job {first_job(each)}"
             for each in reservations.holders(job_class, cap)
         )
         if job_class in reservations.of_class:
@@ -80,23 +84,32 @@ def cap_findings(
     return findings
 
 
+def room_in_words(room: Resources) -> str:
+    shown = [(name, n) for name, n in amounts(room).items() if name != "Disk"]
+    return words.series([amount(name, n) + " of memory" * (name == "Memory") for name, n in shown])
+
+
 def reservation_finding(shares: Shares, reservation: Reservation, *, is_own: bool) -> Finding:
-    assert reservation.slot is not None
-    room = amounts(reservation.room)
-    needs = words.series(
-        [
-            amount(name, n) + " of memory" * (name == "Memory")
-            for name, n in room.items()
-            if name != "Disk"
-        ]
-    )
-    job = "it" if is_own else f"job {_first_job(reservation)}"
+    job = "it" if is_own else f"job {first_job(reservation)}"
     owner = "" if is_own else f" of {reservation.job_class.submitter.name}"
     count = len(reservation.in_the_way)
     details = [
         f"{words.count(count)} from before still {words.agree(count, 'runs', 'run')} there",
         f"It lapses in {words.duration(reservation.until - shares.steady)} unless one of them ends",
     ]
+    if reservation.displaces:
+        details = ["Jobs that the machines' RANK likes less are giving way to it"]
+    if reservation.slot is None:
+        nodes: Counter[str] = Counter()
+        for slot, number in reservation.nodes.items():
+            nodes[slot.worker.name] += number
+        places = [f"{n:,} on {name}" for name, n in nodes.most_common(_HOLDERS_NAMED)]
+        places += ["others elsewhere"] * (len(nodes) > _HOLDERS_NAMED)
+        whom = job if is_own else f"parallel {job}{owner}"
+        text = f"Room for {words.count(nodes.total(), 'node')} is reserved for {whom}"
+        text += f": {words.series(places)}."
+        return Finding(text, details if count else [], machines=len(nodes))
+    needs = room_in_words(reservation.room)
     text = f"{reservation.slot.worker.name} is reserved for {job}{owner}, which needs {needs}."
     return Finding(text, details if count else [], machines=1)
 
@@ -127,7 +140,7 @@ def affiliation_notes(shares: Shares, user: str, claim: str, ad: ClassAd) -> lis
     return []
 
 
-def _first_job(reservation: Reservation) -> str:
+def first_job(reservation: Reservation) -> str:
     job_class = reservation.job_class
     return str(job_class.first()[3].id) if job_class.size else "that has just left"
 

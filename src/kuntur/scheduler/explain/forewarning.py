@@ -47,10 +47,13 @@ def _why_never(scheduler: Scheduler, sample: Sample) -> Sliced[Diagnosis | None]
     cluster, job = queue.clusters.get(sample.job.cluster), queue.find(sample.job)
     if job is not None and not job.attempts and not job.cluster.costly:
         ad = job.ad
+        job = job.cluster.gang.leader if job.cluster.gang else job
         if job.job_class and scheduler.matchmaker.outlook.obstacle(job.job_class, now):
             standing = standing_of(scheduler, job.job_class)
             if standing.waits_for == "over_limit" and standing.lacking:
                 return allowances.over_limit(scheduler, job.job_class, standing.lacking)
+            if standing.gang:
+                return (yield from waiting.no_fit_for_gang(standing.gang.best, standing.slots, now))
     elif cluster is not None and sample.job.proc >= cluster.admitted:
         ad = ClassAd.from_wire(sample.ad, base=cluster.edits)
     else:

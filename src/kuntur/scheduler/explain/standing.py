@@ -8,6 +8,7 @@ from kuntur.model.slots import Resources, amounts
 from kuntur.protocol.why import Wait
 from kuntur.scheduler.charges import Cap
 from kuntur.scheduler.classes import JobClass
+from kuntur.scheduler.explain.gang_standing import GangStanding, gang_standing
 from kuntur.scheduler.fit import Demand
 from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.roster import Slot
@@ -29,12 +30,18 @@ class Standing(NamedTuple):
     kept: list[Slot]  # there is room, but it is reserved for another job
     lent: list[Slot]  # of the full ones, those where none of this server's jobs is in the way
     lacking: dict[Cap, float]  # with what it needs of each
+    gang: GangStanding | None = None  # which for a gang stands in for the lists of slots
 
 
 def standing_of(scheduler: Scheduler, job_class: JobClass) -> Standing:
     now, job, matchmaker = scheduler.queue.now, job_class.first()[3], scheduler.matchmaker
     reservations, outlook = matchmaker.reservations, matchmaker.outlook
     slots = list(scheduler.roster.slots[job_class.kind]) if job_class.kind else []
+    if job_class.parts:
+        gang = gang_standing(scheduler, job_class)
+        is_early = gang.waits_for == "not_now" and prepares_at(job, now) > now
+        waits = "deferred" if is_early else gang.waits_for
+        return Standing(waits, job_class, slots, [], [], {}, [], [], gang.lacking, gang)
     unfit, closed, full, kept, lent, faults = [], [], {}, [], [], set()
     lacking: dict[Cap, float] = {}
     capped: list[Slot] = []
@@ -90,7 +97,8 @@ def standing_of(scheduler: Scheduler, job_class: JobClass) -> Standing:
 def is_refused(job: Job, standing: Standing) -> bool:
     """Matching pauses for a whole class when a worker turns down its first job."""
     first = job.job_class.first()[3] if job.job_class else job
-    return standing.waits_for == "next" and bool(job.refusals or first.refusals)
+    is_next = standing.waits_for == "next" and standing.gang is None
+    return is_next and bool(job.refusals or first.refusals)
 
 
 def prepares_at(job: Job, now: float) -> int:

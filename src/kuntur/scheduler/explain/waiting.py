@@ -12,7 +12,7 @@ from kuntur.protocol.why import Finding
 from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.delays import QUEUE_IS_FULL
-from kuntur.scheduler.explain import allowances
+from kuntur.scheduler.explain import allowances, gang_waiting
 from kuntur.scheduler.explain import tickets as told
 from kuntur.scheduler.explain.diagnosis import (
     GIVE_UP,
@@ -25,16 +25,19 @@ from kuntur.scheduler.explain.diagnosis import (
     resource_noun,
     sentence,
 )
+from kuntur.scheduler.explain.gang_misfit import too_large
 from kuntur.scheduler.explain.nearest import nearest, nearest_remedies
 from kuntur.scheduler.explain.obstacles import Wording
 from kuntur.scheduler.explain.standing import Standing, is_refused, prepares_at
 from kuntur.scheduler.explain.survey import survey
 from kuntur.scheduler.explain.turns import line_of, share_findings
+from kuntur.scheduler.gangs.placing_outlook import AtBest, name_of
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.roster import Slot
 from kuntur.scheduler.scheduler import Scheduler
 
 _SLOTS_NAMED = 5
+_SILENT_ON_NODES = ("no_worker", "over_limit", "limit", "quota", "ceiling", "deferred")
 _SEE_MACHINES = Remedy("To see the machines:", ["kuntur status"])
 
 
@@ -61,11 +64,17 @@ def idle(
             found = _deferred(job, now)
         case "unmatchable" if not standing.slots:
             found = no_such_universe(ad)
+        case "unmatchable" | "not_now" if standing.gang:
+            found = yield from no_fit_for_gang(standing.gang.best, standing.slots, now)
         case "unmatchable" | "not_now":
             found = yield from no_fit(ad, standing.slots, now)
+        case _ if standing.gang:
+            found = yield from gang_waiting.in_line(scheduler, job, standing.gang)
         case _:
             found = yield from _in_line(scheduler, job, ad, standing)
     cause = found.cause
+    if standing.gang and standing.waits_for in _SILENT_ON_NODES:
+        cause = f"It needs {words.count(standing.gang.best.cast.size, 'node')} at once. {cause}"
     if tickets and tickets[-1].cause.is_eviction:
         cause = f"It was evicted from {tickets[-1].worker}, and now {in_sentence(cause)}."
     evidence = [*found.evidence, *map(Finding, notes), *earlier]
@@ -107,6 +116,22 @@ def no_fit(ad: ClassAd, slots: Sequence[Slot], now: float) -> Sliced[Diagnosis]:
         remedies.append(Remedy(text, ["kuntur reconfig START=true"]))
     cause = f"No machine can run it: {wording.cause(lasting)}."
     return Diagnosis(cause, wording.findings(lasting), [*(remedies or [_SEE_MACHINES]), GIVE_UP])
+
+
+def no_fit_for_gang(best: AtBest, slots: Sequence[Slot], now: float) -> Sliced[Diagnosis]:
+    cast = best.cast
+    role = next((role for role in cast.roles if not role.usable), None)
+    if role is None:
+        return (yield from too_large(best, slots, now))
+    found = yield from no_fit(role.job.ad.copy(), slots, now)
+    opening, _, reason = found.cause.partition(": ")
+    if reason:
+        whom = name_of(role, cast)
+        found = found._replace(cause=f"{opening.replace(' it', f' {whom}', 1)}: {reason}")
+    cause = f"It needs {words.count(cast.size, 'node')} at once. {found.cause}"
+    # An edit would be made to all its procs.
+    remedies = [each for each in found.remedies if len(cast.roles) == 1 or not each.is_an_edit()]
+    return found._replace(cause=cause, remedies=remedies)
 
 
 def _in_line(scheduler: Scheduler, job: Job, ad: ClassAd, standing: Standing) -> Sliced[Diagnosis]:
@@ -169,15 +194,12 @@ def _reservations(scheduler: Scheduler, own: JobClass, standing: Standing) -> li
     reservations, usable = scheduler.matchmaker.reservations, {*standing.kept, *standing.full}
     findings = [
         allowances.reservation_finding(scheduler.shares, each, is_own=each.job_class is own)
-        for slot, each in reservations.of_slot.items()
-        if slot in usable and (each.job_class is own or each.binds(own))
+        for each in reservations.of_class.values()
+        if (each.slot in usable or not usable.isdisjoint(each.rooms))
+        and (each.job_class is own or each.binds(own))
     ]
     if own.lapses and own not in reservations.of_class:
-        text = (
-            "Room was reserved for it, but no job in its way ended in time. It is reserved again, "
-            "for twice as long, once those have ended."
-        )
-        findings.append(Finding(text))
+        findings.append(Finding(allowances.LAPSED))
     return findings[:_SLOTS_NAMED]
 
 

@@ -42,17 +42,23 @@ def fits_with_awaited(job_class: JobClass, roster: Roster, now: float) -> bool:
 
 
 def why_it_does_not_fit(best: AtBest, roster: Roster, now: float) -> str:
-    cast, packing, _ = best
+    cast = best.cast
     for role in cast.roles:
         for slot in () if role.usable else roster.slots[SlotKind.PARTITIONABLE]:
             if isinstance(misfit := verdict(role, slot, now).answer, Misfit):
                 return f"for {name_of(role, cast)}, {misfit.reason}"
+    return too_small(best)
+
+
+def too_small(best: AtBest) -> str:
+    cast, packing, _ = best
     needs = f"it needs {words.count(cast.size, 'node')} at once"
     if not cast.wants_group or cast.may_leave_group:
         return f"{needs}, and even the empty pool has room for only {packing.count:,}"
     if not cast.groups:
         return "it wants a ParallelSchedulingGroup, and no machine that it fits is in one"
-    return f"{needs} in one ParallelSchedulingGroup, and none has room for over {packing.count:,}"
+    most = f"the largest has room for only {packing.count:,}"
+    return f"{needs} in one ParallelSchedulingGroup, and {most}"
 
 
 def name_of(role: Role, cast: Cast) -> str:

@@ -89,7 +89,7 @@ class Reserving:
             if slot not in cast.usable or rank > cast.rank_on(slot):
                 continue
             if held := self.held_by(gang):
-                if held.binds(small) and self._move_to(held, slot, now):
+                if held.binds(small) and not held.displaces and self._move_to(held, slot, now):
                     return True
             elif self._is_due(gang, cast.cores, small, slot) and self.reserve(gang, now):
                 return True
@@ -120,7 +120,7 @@ class Reserving:
                     reservations.release(other.job_class)
         held = reservations.keep_rooms(job_class, needs, rooms, now)
         held.ranks = {slot: cast.rank_on(slot) for slot in rooms}
-        held.roles = {slot: [seat.role for seat in seats] for slot, seats in packing.seats.items()}
+        held.nodes = {slot: len(seats) for slot, seats in packing.seats.items()}
         held.is_contested |= bool(self._roster.shared)
         self.missed(job_class)
         return True
@@ -173,9 +173,9 @@ class Reserving:
             usable = cast_of(job_class, self._roster, now).usable
             is_sound = all(slot in usable and not slot.closed for slot in held.rooms)
             if not is_sound or self._reservations.lacking(job_class, held.needs):
-                if not self.keep(job_class, self._plan(job_class, now), now):
+                if held.displaces or not self.keep(job_class, self._plan(job_class, now), now):
                     self._reservations.release(job_class)
-            elif self._shares.steady >= held.until:
+            elif self._shares.steady >= held.until and not held.displaces:
                 self._note_what_outlasted(held)
             elif self._roster.shared and not held.is_contested:
                 held.is_contested = True

@@ -1,0 +1,70 @@
+"""Make room for a gang that machines' RANK prefers, but only if all its nodes then have some."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kuntur.model.slots import Resources
+from kuntur.scheduler.classes import JobClass
+from kuntur.scheduler.gangs.placing_packing import Later, pack
+from kuntur.scheduler.gangs.placing_roles import cast_of, covers
+from kuntur.scheduler.jobs import Attempt, Job
+from kuntur.scheduler.matchmaker import Matchmaker
+from kuntur.scheduler.roster import Slot
+
+Ranked = tuple[float, Job, Attempt]
+
+
+class Victim(NamedTuple):
+    slot: Slot
+    job: Job
+    rank: float
+    favourite_rank: float
+
+
+def plan_displacement(
+    matchmaker: Matchmaker,
+    job_class: JobClass,
+    ranked_below: Callable[[Slot, float], list[Ranked]],
+    leaving: Callable[[Slot], list[Attempt]],
+    now: float,
+) -> list[Victim]:
+    """Who must go. Their room, and the free room that the gang needs too, is reserved for it."""
+    roster = matchmaker.roster
+    cast = cast_of(job_class, roster, now)
+    lesser = {
+        slot: found
+        for slot in roster.ranking
+        if slot in cast.usable and not slot.closed
+        if (found := ranked_below(slot, cast.rank_on(slot)))
+    }
+    if not lesser:
+        return []
+    free = matchmaker.placing.rooms(job_class, cast.usable, now)
+    soon = {
+        slot: _with(free.get(slot, slot.free), leaving(slot))
+        for slot in cast.usable
+        if slot in free or not (slot.closed or slot.has_room())
+    }
+    later = {s: _with(room, [each[2] for each in lesser.get(s, ())]) for s, room in soon.items()}
+
+    def harm(slot: Slot) -> tuple[float, ...]:
+        """To displace one node ends all of its gang."""
+        return (any(job.cluster.gang for _, job, _ in lesser.get(slot, ())),)
+
+    packing = pack(cast, soon, now, Later(later, harm))
+    if not packing.is_whole:
+        return []
+    victims = []
+    for slot in packing.seats:
+        room, wanted = soon[slot], packing.room_on(slot)
+        for rank, job, attempt in lesser.get(slot, ()):
+            if not covers(room, {name: n for name, n in wanted.items() if name in attempt.granted}):
+                room = _with(room, [attempt])
+                victims.append(Victim(slot, job, rank, cast.rank_on(slot)))
+    return victims if victims and matchmaker.reserving.keep(job_class, packing, now) else []
+
+
+def _with(room: Resources, attempts: list[Attempt]) -> Resources:
+    return {
+        name: n + sum(each.granted.get(name, 0) for each in attempts) for name, n in room.items()
+    }
