@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from htchirp import HTChirp
-
 from support.chirping import HTCONDOR, WAIT, Chirper
 from support.job_accounts import Submitter
 from support.pools import program, until

@@ -5,7 +5,6 @@ import subprocess
 from pathlib import Path
 
 from htchirp import HTChirp
-
 from support.pools import until
 
 WAIT = 'cat "$_CONDOR_CHIRP_CONFIG"; exec sleep 600'

@@ -1,4 +1,4 @@
-"""`orted_launcher.sh`, which `openmpiscript` runs on each node: become the daemon mpirun asks for."""
+"""`orted_launcher.sh`, which `openmpiscript` runs on each node: become Open MPI's daemon."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import time
+from typing import NoReturn
 
 from .chirp_client import Connection
 from .orted_order import leave_order, order_file
@@ -32,8 +33,10 @@ def main(arguments: list[str]) -> int:
         why = getattr(error, "why", "") or error.strerror
         print(f"orted_launcher.sh: cannot learn what to start: {why}", file=sys.stderr)
         return 1
-    if not command:
-        return 0
+    return _become(command) if command else 0
+
+
+def _become(command: bytes) -> NoReturn:
     # Ranks begin in HOME where node 0's folder is out of reach, and their program lies here.
     environment = dict(os.environ, HOME=os.getcwd())
     # Or the nodes of one machine would take each other's shared memory for their own.
