@@ -97,6 +97,7 @@ class Claim:
     terms: Terms
     stage: Stage
     peer: Peer
+    serial: int = 0  # of its offer
     is_tentative: bool = False  # it may not begin until the server confirms it
     is_disowned: bool = False  # its server no longer wants it, and may use its id again
     launch: starter.Launch | None = None  # until it is sent

@@ -70,10 +70,8 @@ class Custody:
         if not claim.announced:
             claim.announced = True
             terms = claim.terms
-            self._tell(
-                claim,
-                link.Accepted(terms.attempt, terms.dynamic_slot, terms.granted, terms.sandbox),
-            )
+            room = terms.dynamic_slot, terms.granted, terms.sandbox
+            self._tell(claim, link.Accepted(terms.attempt, *room, claim.serial))
 
     def repeat_reports(self, claim: Claim) -> None:
         """Say on a new link all that the last may have lost."""

@@ -75,6 +75,7 @@ class Intake:
             nodes=place.count if place else 0,
         )
         claim = Claim(key, terms, Stage.AWAITING_DISK, peer, job=job, is_tentative=offer.tentative)
+        claim.serial = offer.serial
         problem = self._prepare(claim, job, slot, settings)
         if isinstance(problem, NoAccountYet):
             self.refuse(peer, offer, problem.cause)

@@ -7,6 +7,9 @@ MAX_NODES = 10_000
 NODE_PLACEHOLDER = "#pArAlLeLnOdE#"
 """What `$(Node)` gives in the parallel universe. Each node's number replaces it at run time."""
 
+MAX_NODES = 2048
+"""Of one parallel job. Each node is told of all the others, so the cost grows as the square."""
+
 
 class Status(IntEnum):
     """The values of `JobStatus`."""
@@ -75,7 +78,9 @@ class VacateCode(IntEnum):
 
     JobPolicyVacate = 1000
     SystemPolicyVacate = 1001
+    JobNotStarted = 1003
     UserVacateJob = 1004
+    JobShouldRequeue = 1005
     ReconnectFailed = 1008
     StartdPreemptExpression = 1011
     StartdShutdown = 1013

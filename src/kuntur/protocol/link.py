@@ -141,6 +141,7 @@ class Accepted(Struct, frozen=True, tag="accepted"):
     slot: Name
     granted: Room
     sandbox: str
+    serial: Serial = 0  # the offer's, since a node that is withdrawn may be offered again
 
 
 class Preparing(Struct, frozen=True, tag="preparing"):

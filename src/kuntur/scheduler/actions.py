@@ -4,6 +4,7 @@ An action may cover a million jobs and a costly constraint, so each is a generat
 between jobs, and returns its `Outcome`.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Generator, Sequence
 from typing import Literal, NamedTuple, TypeVar
@@ -17,6 +18,8 @@ from kuntur.protocol.api import Act, Outcome
 from kuntur.scheduler import accounting
 from kuntur.scheduler.admission import Admission
 from kuntur.scheduler.attempts import describe
+from kuntur.scheduler.gangs.gang import Gang, Stage
+from kuntur.scheduler.gangs.nodes import varying
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.lifecycle import Lifecycle
 from kuntur.scheduler.protection import Protection
@@ -25,6 +28,16 @@ from kuntur.scheduler.queue import Queue
 T = TypeVar("T")
 Sliced = Generator[None, None, T]
 _Result = Literal["changed", "already", "wrong_status"]
+
+# The procs of a gang may ask for unlike slots and run unlike programs, but these are the job's.
+_OF_WHOLE_GANGS = re.compile(
+    r"""
+    JobPrio | NiceUser | AccountingGroup | AcctGroup(User)? | ParallelShutdownPolicy | IsNoopJob
+    | (OnExit|Periodic)\w+ | Allowed\w+Duration | TimerRemove | JobMaxRetries | LeaveJobInQueue
+    | JobSuccessExitCode | JobLeaseDuration | JobBatchName | JobNotification | NotifyUser
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 class _Choice(NamedTuple):
@@ -108,7 +121,16 @@ class Actions:
             cluster.edits.update(values)
             self._admission.changed(cluster)
             jobs += yield from self._latecomers(cluster, jobs, constraint)
-        return (yield from self._apply(jobs, lambda job: self._edit(job, values)))
+        shared = ClassAd({name: values[name] for name in values if _OF_WHOLE_GANGS.fullmatch(name)})
+        for job in _rest_of_gangs(jobs) if shared else ():
+            self._edit(job, shared)
+        return (yield from self._apply(jobs, lambda job: self._edit(job, values), together=False))
+
+    def set_from_job(self, job: Job, values: ClassAd) -> None:
+        """What a job, or a node, says of itself. It needs no telling, so its workers get none."""
+        for each in job.fellows():
+            each.ad.update(values)
+            self._queue.changed(each)
 
     def _choose(self, choice: _Choice) -> Sliced[list[Job]]:
         """Choosing comes first, so that a constraint that fails halfway changes nothing."""
@@ -157,11 +179,19 @@ class Actions:
             yield
         return True
 
-    def _apply(self, jobs: list[Job], change: Callable[[Job], _Result]) -> Sliced[Outcome]:
+    def _apply(
+        self, jobs: list[Job], change: Callable[[Job], _Result], *, together: bool = True
+    ) -> Sliced[Outcome]:
+        """If `together`, the change to one proc of a gang is one to all of them."""
         results: Counter[str] = Counter()
+        done: set[Gang] = set()
         for job in sorted(jobs, key=_turn):
-            if job.departure is None:
-                results[change(job)] += 1
+            gang = job.cluster.gang if together else None
+            if job.departure is None and gang not in done:
+                count = 1 if gang is None else len(gang.procs)
+                results[change(job)] += count
+                if gang is not None:
+                    done.add(gang)
             yield
         return Outcome(**results)
 
@@ -194,7 +224,8 @@ class Actions:
         attempt = job.attempt
         if attempt is None or attempt.state is not State.CLAIMED or attempt.stop or attempt.ticket:
             return "wrong_status"
-        if job.status not in (Status.RUNNING, Status.SUSPENDED):
+        is_ending = job.cluster.gang is not None and job.cluster.gang.stage is Stage.ENDING
+        if is_ending or job.status not in (Status.RUNNING, Status.SUSPENDED):
             return "wrong_status"
         # A user's suspension on top of the machine's keeps CONTINUE from ending it.
         by_user = attempt.pause is not None and attempt.pause.paused
@@ -214,13 +245,26 @@ class Actions:
     def _edit(self, job: Job, values: ClassAd) -> _Result:
         job.ad.update(values)
         accounting.note_requests(job.ad, values)
-        if job.attempt is not None:
+        if job.attempt is not None and (gang := job.cluster.gang) is not None:
+            attributes = varying(values)
+            for node in gang.nodes_of.get(job, ()):
+                node.follow_edit(values, attributes)
+                if node.attempt is not None:
+                    self._lifecycle.tell_worker(node, describe(node))
+                    self._queue.changed(node)
+        elif job.attempt is not None:
             self._lifecycle.tell_worker(job, describe(job))
         if job.status in (Status.COMPLETED, Status.REMOVED):
             self._queue.retire(job)
         else:
             self._queue.changed(job)
         return "changed"
+
+
+def _rest_of_gangs(jobs: list[Job]) -> list[Job]:
+    chosen = {job for job in jobs if job.cluster.gang is not None}
+    gangs = dict.fromkeys(job.cluster.gang for job in jobs if job in chosen)
+    return [job for gang in gangs if gang for job in gang.procs if job not in chosen]
 
 
 def _turn(job: Job) -> tuple[bool, int]:

@@ -2,7 +2,7 @@
 
 A submit is committed whole, as a cluster with a backlog. Admitting its jobs afterwards keeps a
 million of them from stalling the server, survives a restart, and is all that `max_materialize`
-and `max_idle` need: they only make admission wait.
+and `max_idle` need: they only make admission wait. A gang's few are admitted together.
 """
 
 from collections import Counter
@@ -12,10 +12,12 @@ from typing import NamedTuple
 from kuntur.classad import ClassAd
 from kuntur.errors import PoolError
 from kuntur.model import events
-from kuntur.model.jobs import Status
+from kuntur.model.jobs import MAX_NODES, Status
 from kuntur.scheduler import accounting
 from kuntur.scheduler.changes import Batch
+from kuntur.scheduler.gangs.gang import is_parallel
 from kuntur.scheduler.jobs import Cluster, Job, JobState, Phase
+from kuntur.scheduler.jobs import is_factory as is_factory
 from kuntur.scheduler.protection import OWNED_ATTRIBUTES
 from kuntur.scheduler.queue import Queue
 
@@ -88,6 +90,11 @@ class Admission:
                 or ids[new.id] > 1
             ):
                 raise PoolError(f"cluster {new.id} was not reserved for this submission")
+            if new.size > MAX_NODES and is_parallel(new.ad):
+                raise PoolError(
+                    f"a parallel job may have {MAX_NODES:,} nodes, not {new.size:,}",
+                    remedy="All the jobs of its cluster run as one. Submit fewer at a time.",
+                )
         user = f"{owner}@{domain or self._identity.uid_domain}"
         self.check_room(user, clusters)
         return [self._open(submission, owner, user, new, is_spooled) for new in clusters]
@@ -137,6 +144,8 @@ class Admission:
     def can_admit(self, cluster: Cluster) -> bool:
         if cluster.admitted >= cluster.size:
             return False
+        if cluster.gang is not None:
+            return True
         limit, max_idle = (
             cluster.edits.get(name) for name in ("JobMaterializeLimit", "JobMaterializeMaxIdle")
         )
@@ -161,6 +170,8 @@ class Admission:
             return False
         mixed = cluster.has_mixed_priorities()
         self._admit(cluster)
+        while cluster.gang is not None and cluster.admitted < cluster.size:
+            self._admit(cluster)
         return mixed and self.can_admit(cluster)
 
     def cancel(self, cluster: Cluster) -> None:
@@ -206,6 +217,8 @@ class Admission:
             QDate=int(now),
             EnteredCurrentStatus=int(now),
         )
+        if is_parallel(ad):  # machines' policies tell such jobs by this
+            ad["Scheduler"] = f"DedicatedScheduler@{self._identity.host}"
         if is_spooled:
             ad.update(IsSpooled=True, StageInFinish=int(now))
         cluster = self._queue.clusters[new.id] = Cluster(new.id, submission, ad, new.size)
@@ -266,10 +279,6 @@ class Admission:
     def _notes(self, job: Job) -> tuple[str, str]:
         now = self._queue.now
         return job.text("SubmitEventNotes", now), job.text("SubmitEventUserNotes", now)
-
-
-def is_factory(ad: ClassAd) -> bool:
-    return "JobMaterializeLimit" in ad or "JobMaterializeMaxIdle" in ad
 
 
 def _too_many(knob: str, limit: int, remedy: str) -> PoolError:

@@ -6,6 +6,9 @@ Any step but the first may be missed or reported twice, so each handler can be r
 report on anything but a job's present attempt changes nothing. An offer that is known
 never to have begun, as one that lost a race, is withdrawn: it leaves no ticket, and the job's next
 attempt has its number.
+
+A gang's nodes go through the same steps. But it is `Gangs` that confirms their offers, tells them
+to go, and makes one attempt of them.
 """
 
 import contextlib
@@ -19,11 +22,15 @@ from kuntur.formats.match_macros import expand_match_macros, has_match_macros
 from kuntur.model.events import TransferStage
 from kuntur.model.ids import AttemptId
 from kuntur.model.slots import Resources
-from kuntur.model.tickets import Blame, Cause, Ticket, Who
+from kuntur.model.tickets import Blame, Cause, Moment, Ticket, Who
 from kuntur.model.transfers import Rename, TransferFailure
 from kuntur.protocol import link
 from kuntur.protocol.api import WireAd
+from kuntur.protocol.nodes import Place
 from kuntur.scheduler import accounting, leases, match_log, vetting
+from kuntur.scheduler.gangs import checks
+from kuntur.scheduler.gangs.gang import is_parallel
+from kuntur.scheduler.gangs.nodes import Node
 from kuntur.scheduler.health import Health
 from kuntur.scheduler.jobs import Attempt, Cluster, Job
 from kuntur.scheduler.lifecycle import Lifecycle
@@ -60,7 +67,7 @@ class Attempts:
         self._roster = roster
         self._matchmaker = matchmaker
         self._lifecycle = lifecycle
-        self._outcomes = Outcomes(queue, lifecycle, health)
+        self.outcomes = Outcomes(queue, lifecycle, health)
         self._milestones = Milestones(queue, lifecycle)
         self._health = health
         self._placed: dict[str, dict[Job, Attempt]] = {}  # by worker, until the ticket is in
@@ -84,14 +91,14 @@ class Attempts:
 
     def current(self, attempt_id: AttemptId) -> Job | None:
         """The job, if this is its present attempt and the worker has not finished reporting."""
-        job = self._queue.find(attempt_id.job)
+        job = self._find(attempt_id)
         if job and job.attempt and job.attempt.number == attempt_id.number:
             return job if job.attempt.ticket is None else None
         return None
 
     def resume(self, job: Job, attempt: Attempt) -> None:
         """Take up an attempt that an earlier server left."""
-        job.cluster.attempts += 1
+        job.cluster.attempts += job.node is None
         if attempt.ticket is None:
             self.on(attempt.worker)[job] = attempt
             self._matchmaker.shares.charge(job, attempt)
@@ -109,14 +116,26 @@ class Attempts:
     def offer(self, match: Match) -> None:
         job, slot, now = match.job, match.slot, self._queue.now
         if "IsNoopJob" in job.ad and job.integer("IsNoopJob", 0, now):
-            self._outcomes.skip(job)
+            self.outcomes.skip(job)
+            return
+        if is_parallel(job.ad):
+            self._lifecycle.hold(job, checks.MIXED)
             return
         try:
-            expanded = self._expand_macros(match)
+            expanded = self.expand_macros(match)
         except KunturError as error:
             self._lifecycle.hold(job, Cause(Who.SETUP, error.cause, Blame.JOB))
             return
-        worker = slot.worker
+        job.cluster.attempts += 1
+        self.send_offer(slot.worker, job, self.place(match, expanded))
+        if "Cpus" in match.granted:
+            job.ad["RemoteHost"] = slot.name
+        self._queue.changed(job)
+
+    def place(self, match: Match, expanded: WireAd) -> Attempt:
+        """Give the job its next attempt, with the room for it."""
+        job, slot, worker, now = match.job, match.slot, match.slot.worker, self._queue.now
+        is_unsure = not worker.is_local and self.leases.silence(worker.name) > _SURE_SECONDS
         job.attempts += 1
         job.attempt = self.on(worker.name)[job] = Attempt(
             number=job.attempts,
@@ -129,16 +148,22 @@ class Attempts:
             offered_at=now,
             expanded=expanded,
             charge=match.charge,
-            is_tentative=not worker.is_local and self.leases.silence(worker.name) > _SURE_SECONDS,
+            is_tentative=is_unsure or job.node is not None,
             boot=worker.boot,
             is_remote=not worker.is_local,
         )
-        job.cluster.attempts += 1
         self._take_slot(job, job.attempt)
-        self._send_offer(worker, job, job.attempt)
-        if "Cpus" in match.granted:
-            job.ad["RemoteHost"] = slot.name
-        self._queue.changed(job)
+        return job.attempt
+
+    def withdraw_node(self, node: Node) -> None:
+        """Take back one that was never told to go."""
+        if (attempt := node.attempt) is None:
+            return
+        self._lifecycle.tell_worker(node, link.Withdraw(node.attempt_id()))
+        self._log_match("withdrawn", node, node.slot, "Not all of the job's nodes could start")
+        self._unplace(node, attempt)
+        self._queue.changes.discard += attempt.outputs
+        node.attempt = None
 
     def reconcile(self, worker: Worker, held: list[AttemptId], lapsed: list[AttemptId]) -> set[Job]:
         """Settle what a worker that has just connected holds. Returns what to offer it again.
@@ -167,10 +192,12 @@ class Attempts:
         for job, attempt in self.on(worker.name).items():
             if job in missing:
                 attempt.times_repeated += 1
-                self._send_offer(worker, job, attempt)
+                self.send_offer(worker, job, attempt)
                 continue
             self._share(worker, job.cluster)
             self._send(worker, describe(job))
+            if isinstance(job, Node) and job.gang.go is not None:
+                self._repeat_hold(worker, job)
             if attempt.pause is not None:
                 self._send(worker, replace(attempt.pause, serial=self._roster.next_serial()))
             if attempt.stop is not None:
@@ -201,6 +228,8 @@ class Attempts:
             case link.Refused() | link.Outbid():
                 if message.serial == attempt.serial != 0:
                     self._declined(worker, job, attempt, message)
+            case _ if job.node is not None and _is_stale(attempt, message):
+                pass
             case link.Accepted():
                 if attempt.serial or attempt.dynamic_slot is None:
                     self._accepted(worker, job, attempt, message)
@@ -208,6 +237,10 @@ class Attempts:
                 raise link.Breach(f"it reported on job {job.id} before it accepted that")
             case link.Preparing(step=step) if attempt.started_at is None:
                 attempt.step = vetting.sound_text(step)
+            case link.Staged() if isinstance(job, Node) and not attempt.is_tentative:
+                self._staged(worker, job, message)
+            case _ if isinstance(job, Node) and _is_early(job, message):
+                raise link.Breach(f"it ran a node of job {job.id} before it was told to")
             case link.Started(ago=ago) if attempt.started_at is None:
                 self._health.started(worker.name)
                 self._milestones.started(job, attempt, self._when(attempt, ago))
@@ -252,35 +285,57 @@ class Attempts:
             self._queue.changes.discard += outputs
 
     def published(self, attempt_id: AttemptId, failure: TransferFailure | None) -> None:
-        job = self._queue.find(attempt_id.job)
+        job = self._find(attempt_id)
         assert job and job.attempt and job.attempt.ticket
-        self._outcomes.conclude(job, self._unless_failed(job.attempt, job.attempt.ticket, failure))
+        self.outcomes.conclude(job, self._unless_failed(job, job.attempt.ticket, failure))
 
-    def _unless_failed(
-        self, attempt: Attempt, ticket: Ticket, failure: TransferFailure | None
-    ) -> Ticket:
-        if failure is None or ticket.cause.who is not Who.JOB:
+    def _find(self, attempt_id: AttemptId) -> Job | None:
+        job, number = self._queue.find(attempt_id.job), attempt_id.node
+        if job is None or (gang := job.cluster.gang) is None:
+            return job if number is None else None
+        node = gang.nodes[number] if number is not None and 0 <= number < len(gang.nodes) else None
+        return node if node and node.proc is job else None
+
+    def _unless_failed(self, job: Job, ticket: Ticket, failure: TransferFailure | None) -> Ticket:
+        attempt = job.attempt
+        if failure is None or attempt is None or not _owes_outputs(job, ticket):
             return ticket
         slot = attempt.dynamic_slot or attempt.slot
         return replace(ticket, cause=transfer_cause(link.Cargo.OUTPUTS, failure, slot, self._host))
 
-    def _expand_macros(self, match: Match) -> WireAd:
+    def expand_macros(self, match: Match) -> WireAd:
         ad, cluster = match.job.ad, match.job.cluster
         if cluster not in self._plain_clusters:
             self._plain_clusters[cluster] = not has_match_macros(cluster.ad.items())
-        if self._plain_clusters[cluster] and not has_match_macros(ad.own_items()):
+        own = ad.own_items() if match.job.node is None else ad.items()
+        if self._plain_clusters[cluster] and not has_match_macros(own):
             return {}
         slot = with_room(match.slot.ad, dict.fromkeys(match.slot.capacity, 0) | match.granted)
         expanded, records = expand_match_macros(ad, slot, now=self._queue.now)
         ad.update(records)
         return ClassAd(expanded).to_wire()
 
-    def _send_offer(self, worker: Worker, job: Job, attempt: Attempt) -> None:
+    def send_offer(self, worker: Worker, job: Job, attempt: Attempt) -> None:
         self._share(worker, job.cluster)
         attempt.serial, told = self._roster.next_serial(), describe(job)
         terms = attempt.serial, attempt.lease, attempt.is_tentative
-        self._send(worker, link.Offer(told.attempt, attempt.slot, told.ad, *terms))
+        place = None
+        if isinstance(job, Node):
+            place = Place(job.node, len(job.gang.nodes), job.gang.wait)
+        self._send(worker, link.Offer(told.attempt, attempt.slot, told.ad, *terms, place))
         self._log_match("offered", job, attempt.slot, attempt.granted)
+
+    def _staged(self, worker: Worker, node: Node, message: link.Staged) -> None:
+        if node.gang.go is None:
+            node.staged = message
+            self._queue.changed(node)
+        elif node.last.stop is None:
+            self._send(worker, replace(node.gang.go, attempt=message.attempt))
+            self._repeat_hold(worker, node)
+
+    def _repeat_hold(self, worker: Worker, node: Node) -> None:
+        serial = self._roster.next_serial()
+        self._send(worker, link.Hold(node.attempt_id(), node.gang.is_held, serial))
 
     def _accepted(self, worker: Worker, job: Job, attempt: Attempt, message: link.Accepted) -> None:
         vetting.check_acceptance(message, attempt.slot)
@@ -293,7 +348,7 @@ class Attempts:
             self._take_slot(job, attempt)
         name, is_first = f"{slot_id(message.slot)}@{worker.name}", attempt.dynamic_slot is None
         attempt.dynamic_slot, attempt.sandbox, attempt.serial = name, message.sandbox, 0
-        if attempt.is_tentative:
+        if attempt.is_tentative and job.node is None:
             attempt.is_tentative = False
             self._send(worker, link.Confirm(message.attempt))
         job.refusals = 0
@@ -319,7 +374,11 @@ class Attempts:
             return
         said = vetting.sound_cause(message.cause)
         self._log_match("refused", job, attempt.slot, said.reason)
-        self._lose(job, attempt, Cause(Who.REFUSAL, said.reason, evidence=said.evidence))
+        cause = Cause(Who.REFUSAL, said.reason, evidence=said.evidence)
+        if isinstance(job, Node):
+            self._withdraw(job, attempt, cause)
+            return
+        self._lose(job, attempt, cause)
         job.refusals += 1
         self._matchmaker.back_off(job, self.steady)
 
@@ -327,11 +386,14 @@ class Attempts:
         if isinstance(message, link.Ended | link.Belated):
             vetting.check_attempt(message.attempt)
             ticket = replace(vetting.sound_ticket(message.ticket), worker=worker.name)
+            ticket = replace(ticket, node=message.attempt.node)
             self._queue.changes.late_reports[message.attempt] = ticket
             if isinstance(message, link.Ended):
                 self._send(worker, link.Acknowledge(message.attempt))
 
     def _out_of_contact(self, job: Job, attempt: Attempt, reason: str) -> None:
+        if isinstance(job, Node):
+            job.staged = None  # a new worker would have to stage it again
         if attempt.is_tentative:
             self._log_match("withdrawn", job, attempt.slot, "The worker went away first")
             self._withdraw(job, attempt, _UNDELIVERED)
@@ -348,6 +410,14 @@ class Attempts:
             self._lose(job, attempt, attempt.stop.cause)
 
     def _withdraw(self, job: Job, attempt: Attempt, cause: Cause) -> None:
+        if isinstance(job, Node) and attempt.is_tentative:
+            what = {_OUTBID.reason: "outbid", _UNDELIVERED.reason: "unanswered"}.get(cause.reason)
+            why = Moment(self._queue.now, what or "refused", cause, job.node, attempt.slot)
+            job.gang.withdrawal = job.gang.withdrawal or why
+            self._unplace(job, attempt)
+            job.attempt = None
+            self._queue.changed(job)
+            return
         if attempt.dynamic_slot or attempt.stop:
             self._lose(job, attempt, cause)  # something is on record already
             return
@@ -369,13 +439,15 @@ class Attempts:
 
     def _ended(self, job: Job, attempt: Attempt, ticket: Ticket) -> None:
         self._unplace(job, attempt)
+        if isinstance(job, Node):
+            job.last_seen = leases.last_seen(job, attempt)
         moments = attempt.moments
         if attempt.absences:
             moments = sorted(
                 [*moments, *leases.absences(attempt, ticket)], key=lambda moment: moment.when
             )
         ticket = replace(
-            self._unless_failed(attempt, ticket, attempt.upload_failure),
+            self._unless_failed(job, ticket, attempt.upload_failure),
             worker=attempt.worker,
             attempt=attempt.number,
             slot=attempt.dynamic_slot or attempt.slot,
@@ -392,7 +464,7 @@ class Attempts:
             self._queue.changes.publish.append((job.attempt_id(), attempt.outputs))
             self._queue.changed(job)
         else:
-            self._outcomes.conclude(job, ticket)
+            self.outcomes.conclude(job, ticket)
 
     def _lose(self, job: Job, attempt: Attempt, cause: Cause) -> None:
         self._queue.changes.discard += attempt.outputs
@@ -428,8 +500,28 @@ class Attempts:
 
 def describe(job: Job) -> link.Describe:
     assert job.attempt is not None
-    ad = job.ad.to_wire(own=True) | job.attempt.expanded
+    ad = job.wire_ad() | job.attempt.expanded
     return link.Describe(job.attempt_id(), ad, job.attempt.activity)
+
+
+def _is_stale(attempt: Attempt, message: link.Report) -> bool:
+    """Is it about an offer that was withdrawn, and whose number is now this attempt's?"""
+    is_answer = isinstance(message, link.Accepted) and message.serial == attempt.serial
+    return attempt.is_tentative and attempt.serial != 0 and not is_answer
+
+
+def _is_early(node: Node, message: link.Report) -> bool:
+    ran = isinstance(message, link.Started | link.Changed | link.Measured)
+    return ran and not node.gang.state.has_launched
+
+
+def _owes_outputs(job: Job, ticket: Ticket) -> bool:
+    """A node that was killed lacks them for that reason. One whose gang has finished owes them."""
+    if job.node is None:
+        return ticket.cause.who is Who.JOB
+    if ticket.cause.who is Who.JOB:
+        return not (ticket.exit and ticket.exit.signal)
+    return ticket.cause.who is Who.GANG and not ticket.cause.is_eviction
 
 
 def _is_later(stamp: float, last: float | None) -> bool:

@@ -12,6 +12,7 @@ from kuntur.model.ids import AttemptId, JobId
 from kuntur.model.tickets import Ticket
 from kuntur.model.transfers import Rename
 from kuntur.protocol.link import ToWorker
+from kuntur.scheduler.gangs.nodes import Node
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.notification import Letter
 from kuntur.scheduler.roster import Worker
@@ -46,6 +47,7 @@ class Changes:
     events: list[tuple[JobEvent, tuple[EventLog, ...]]] = field(default_factory=list)
     letters: list[Letter] = field(default_factory=list)  # each comes with an event
     records: dict[tuple[str, str], bytes | None] = field(default_factory=dict)  # None: dropped
+    nodes: dict[Node, None] = field(default_factory=dict)  # for observers; stored as `records`
     # Effects
     messages: list[tuple[Worker, ToWorker]] = field(default_factory=list)
     publish: list[tuple[AttemptId, list[Rename]]] = field(default_factory=list)

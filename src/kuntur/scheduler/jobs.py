@@ -32,6 +32,11 @@ def abridged(moments: Sequence[Moment]) -> list[Moment]:
     return list(moments) if len(moments) <= 100 else [*moments[:20], *moments[-80:]]
 
 
+def is_factory(ad: ClassAd) -> bool:
+    """Does the cluster admit its jobs only as there is need? A gang needs them all at once."""
+    return ("JobMaterializeLimit" in ad or "JobMaterializeMaxIdle" in ad) and not is_parallel(ad)
+
+
 class Phase(StrEnum):
     """A job's state as people count it, which is finer than its JobStatus."""
 
@@ -89,6 +94,12 @@ class Attempt(Struct, omit_defaults=True):
     is_loss_logged: bool = False
     absences: list[Moment] = []  # when contact was lost and regained
 
+    def is_sound(self) -> bool:
+        """Could a server have stored this?"""
+        amounts = (*self.granted.values(), *self.requested.values())
+        times = (self.lease, self.offered_at, self.started_at or 0)
+        return all(0 <= time < 2**40 for time in times) and all(0 <= n < 2**62 for n in amounts)
+
     @property
     def is_overruled(self) -> bool:
         """Has a hold or a removal decided the job's next status, however this ends?"""
@@ -142,7 +153,7 @@ class Cluster:
         return self.id if self.ad.get("IsSpooled") is True else str(self.ad.get("Owner"))
 
     def is_factory(self) -> bool:
-        return "JobMaterializeLimit" in self.ad or "JobMaterializeMaxIdle" in self.ad
+        return is_factory(self.ad)
 
     def has_mixed_priorities(self) -> bool:
         if self._mixed_priorities is None:
@@ -191,6 +202,14 @@ class Job:
 
     def attempt_id(self) -> AttemptId:
         return AttemptId(self.id.cluster, self.id.proc, self.attempts)
+
+    def wire_ad(self) -> WireAd:
+        """What it has beyond its cluster's ad."""
+        return self.ad.to_wire(own=True)
+
+    def fellows(self) -> "Sequence[Job]":
+        """The jobs that share its fate, itself among them."""
+        return (self,) if self.cluster.gang is None else self.cluster.gang.procs
 
     def matched_ad(self) -> ClassAd:
         """The ad as the present attempt sees it, with its $$() macros expanded."""

@@ -53,6 +53,14 @@ def expiry(attempt: Attempt) -> Cause:
     return Cause(Who.LEASE, reason, Blame.UNCLEAR, VacateCode.ReconnectFailed)
 
 
+def last_seen(job: Job, attempt: Attempt) -> float | None:
+    """If it is out of contact. `lost_at` may be as late as this server's start."""
+    renewed = job.ad.get("LastJobLeaseRenewal")
+    if attempt.lost_at is None or type(renewed) is not int:
+        return attempt.lost_at
+    return max(min(attempt.lost_at, renewed + 1), attempt.started_at or attempt.offered_at)
+
+
 def absences(attempt: Attempt, ticket: Ticket) -> list[Moment]:
     """A server that was down or stalled notices late, but contact was lost before a lease ended."""
     *earlier, last = attempt.absences

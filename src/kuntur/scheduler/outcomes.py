@@ -6,6 +6,7 @@ from kuntur.model import events
 from kuntur.model.jobs import HoldCode, Status
 from kuntur.model.tickets import Blame, Cause, Exit, Ticket, Who
 from kuntur.scheduler import accounting, policy
+from kuntur.scheduler.gangs.nodes import Node
 from kuntur.scheduler.growth import ask_for_more
 from kuntur.scheduler.health import Health
 from kuntur.scheduler.jobs import Attempt, Job
@@ -26,6 +27,21 @@ class Outcomes:
         self._lifecycle = lifecycle
 
     def conclude(self, job: Job, ticket: Ticket) -> None:
+        if isinstance(job, Node):  # its gang sees to the rest
+            job.attempt, job.ticket = None, ticket
+            job.last.ticket, job.last.outputs = None, []
+            self._queue.changed(job)
+            return
+        attempt = self.close(job, ticket)
+        if attempt.stop is not None and attempt.is_overruled:
+            self.stopped(job, attempt, ticket, attempt.stop.cause)
+        elif ticket.cause.who is Who.JOB:
+            self._exited(job, attempt, ticket)
+        else:
+            self._interrupted(job, attempt, ticket)
+
+    def close(self, job: Job, ticket: Ticket) -> Attempt:
+        """Take the attempt from the job, and put it on record."""
         attempt = job.attempt
         assert attempt is not None
         self._queue.changes.tickets[job.attempt_id()] = ticket
@@ -34,12 +50,7 @@ class Outcomes:
         accounting.note_end(job.ad, attempt, ticket)
         if ticket.exit is not None:
             accounting.note_exit(job.ad, ticket.exit)
-        if attempt.stop is not None and attempt.is_overruled:
-            self._stopped(job, attempt, ticket, attempt.stop.cause)
-        elif ticket.cause.who is Who.JOB:
-            self._exited(job, attempt, ticket)
-        else:
-            self._interrupted(job, attempt, ticket)
+        return attempt
 
     def skip(self, job: Job) -> None:
         """Complete a `noop_job` without running it."""
@@ -48,7 +59,7 @@ class Outcomes:
         signal = job.integer("NoopJobExitSignal", 0, now) or None
         self._lifecycle.complete(job, events.Terminated(job.id, now, code, signal))
 
-    def _stopped(self, job: Job, attempt: Attempt, ticket: Ticket, cause: Cause) -> None:
+    def stopped(self, job: Job, attempt: Attempt, ticket: Ticket, cause: Cause) -> None:
         """A user or a policy has already given the job its next status."""
         if attempt.started_at is not None:
             accounting.note_eviction(job.ad, cause, ticket.when)
@@ -63,44 +74,41 @@ class Outcomes:
         else:
             self._queue.changed(job)
 
-    def _exited(self, job: Job, attempt: Attempt, ticket: Ticket) -> None:
-        now, ending = self._queue.now, ticket.exit or Exit()
-        job.setbacks = 0
-        accounting.increase(job.ad, "NumJobCompletions")
-        usage = accounting.run_usage(attempt, ticket)
-        ruling = policy.at_exit(job, self._queue.site, now)
-        if ruling is None:
-            accounting.note_committed_time(job.ad, attempt, ticket)
-            terminated = events.Terminated(
-                job.id,
-                now,
-                ending.code or 0,
-                ending.signal,
-                usage=usage,
-                total_usage=accounting.total_usage(job.ad),
-                resources=accounting.resource_table(job.ad, attempt, ticket),
-                exited_at=ticket.when,
-            )
-            self._lifecycle.complete(job, terminated)
-            return
-        if ruling.step is Step.REQUEUE:
-            requeued = events.Evicted(
-                job.id,
-                now,
-                ruling.cause.reason,
-                usage=usage,
-                requeued=True,
-                exit_code=ending.code or 0,
-                signal=ending.signal,
-            )
-            self._queue.record(job, requeued)
-        self._lifecycle.obey(job, ruling)
+    def complete(self, job: Job, attempt: Attempt, ticket: Ticket) -> None:
+        ending = ticket.exit or Exit()
+        accounting.note_committed_time(job.ad, attempt, ticket)
+        terminated = events.Terminated(
+            job.id,
+            self._queue.now,
+            ending.code or 0,
+            ending.signal,
+            usage=accounting.run_usage(attempt, ticket),
+            total_usage=accounting.total_usage(job.ad),
+            resources=accounting.resource_table(job.ad, attempt, ticket),
+            exited_at=ticket.when,
+        )
+        self._lifecycle.complete(job, terminated)
 
-    def _interrupted(self, job: Job, attempt: Attempt, ticket: Ticket) -> None:
+    def record_requeue(self, job: Job, attempt: Attempt, ticket: Ticket, cause: Cause) -> None:
+        ending = ticket.exit or Exit()
+        requeued = events.Evicted(
+            job.id,
+            self._queue.now,
+            cause.reason,
+            usage=accounting.run_usage(attempt, ticket),
+            requeued=True,
+            exit_code=ending.code or 0,
+            signal=ending.signal,
+        )
+        self._queue.record(job, requeued)
+
+    def record_interruption(
+        self, job: Job, attempt: Attempt, ticket: Ticket, *, has_begun: bool
+    ) -> None:
         cause = ticket.cause
         faulty = cause.who in (Who.SETUP, Who.TRANSFER) and cause.hold_code not in _QUIET_HOLDS
         if faulty:
-            host = attempt.dynamic_slot or attempt.worker
+            host = attempt.worker if attempt.dynamic_slot is None else ticket.slot
             codes = {"code": int(cause.hold_code), "subcode": cause.hold_subcode}
             self._queue.record(
                 job,
@@ -108,8 +116,23 @@ class Outcomes:
                     job.id, self._queue.now, host, cause.reason, "starter", True, **codes
                 ),
             )
-        if faulty or attempt.started_at is not None:
+        if faulty or has_begun:
             self._record_eviction(job, attempt, ticket, cause)
+
+    def _exited(self, job: Job, attempt: Attempt, ticket: Ticket) -> None:
+        job.setbacks = 0
+        accounting.increase(job.ad, "NumJobCompletions")
+        ruling = policy.at_exit(job, self._queue.site, self._queue.now)
+        if ruling is None:
+            self.complete(job, attempt, ticket)
+            return
+        if ruling.step is Step.REQUEUE:
+            self.record_requeue(job, attempt, ticket, ruling.cause)
+        self._lifecycle.obey(job, ruling)
+
+    def _interrupted(self, job: Job, attempt: Attempt, ticket: Ticket) -> None:
+        cause = ticket.cause
+        self.record_interruption(job, attempt, ticket, has_begun=attempt.started_at is not None)
         if attempt.started_at is not None:
             accounting.note_eviction(job.ad, cause, ticket.when)
         if cause.blame is Blame.MACHINE and self._health.is_set_aside(attempt.worker):

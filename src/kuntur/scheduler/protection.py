@@ -32,6 +32,7 @@ _BOOKKEEPING = re.compile(
     | ResidentSetSize | ProportionalSetSizeKb | MemoryUsage | CpusUsage | Bytes(Sent|Recvd)
     | (Cpus|Memory|Disk|GPUs)Provisioned | MachineAttr(Cpus|SlotWeight)\d+
     | (Last)?RemoteHost | RemoteSlotID | StartdIpAddr | CurrentHosts
+    | (Last|All)?RemoteHosts | Scheduler | FirstNode | NumFailedNodes
     | (Last)?HoldReason(Sub)?Code | VacateReason(Sub)?Code
     | ToE | Exit(Code|Signal|BySignal|Status)
     | Stage(In|Out)(Start|Finish) | CheckpointNumber | UnreadableRecord

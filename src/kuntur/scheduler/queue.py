@@ -14,6 +14,7 @@ from kuntur.scheduler import policy
 from kuntur.scheduler.changes import Changes, EventLog
 from kuntur.scheduler.classes import IdleJobs
 from kuntur.scheduler.gangs.gang import Gang
+from kuntur.scheduler.gangs.nodes import Node
 from kuntur.scheduler.jobs import Cluster, Job, Phase
 from kuntur.scheduler.notification import letter_for
 from kuntur.scheduler.records import Records, StoredRecords
@@ -37,6 +38,7 @@ class Queue:
         self.watched_on_machines: dict[Job, None] = {}  # those of them that have an attempt
         self.site = SitePolicy()
         self.stirred: dict[Cluster, None] = {}  # may have a job to admit, or none left
+        self.stirred_gangs: dict[Gang, None] = {}  # are to be reviewed
         self.awaits_fetch: Callable[[JobId], bool] = lambda _: False  # the spool's keeper knows
         self._departures = departures
         self._stored_records = records
@@ -90,8 +92,11 @@ class Queue:
         self.index(job)
 
     def changed(self, job: Job) -> None:
-        self.changes.jobs[job.id] = job
-        self.index(job)
+        if isinstance(job, Node):
+            self.changes.nodes[job] = job.gang.news[job] = self.stirred_gangs[job.gang] = None
+        else:
+            self.changes.jobs[job.id] = job
+            self.index(job)
 
     def index(self, job: Job) -> None:
         cluster = job.cluster
@@ -101,7 +106,7 @@ class Queue:
         job.phase = self._phase(job)
         cluster.phases[job.phase] += 1
         if cluster.gang is not None:
-            self._line_up(cluster.gang)
+            self.stirred_gangs[cluster.gang] = None
         elif job.phase is Phase.IDLE:
             self.idle.add(job, job.integer("JobPrio", 0, self.now))
         self.watch(job)
@@ -129,7 +134,17 @@ class Queue:
         self.changed(job)
 
     def record(self, job: Job, event: JobEvent) -> None:
-        """Store the event, and have it written to the job's event logs, and mailed if it asks."""
+        """Store the event, and have it written to the job's event logs, and mailed if it asks.
+
+        As in HTCondor, a gang is one job to its logs, where it has the id of its first proc.
+        """
+        if isinstance(job, Node):
+            job.events.append(event)
+            job.gang.news[job] = self.stirred_gangs[job.gang] = None
+            return
+        if job.cluster.gang is not None and job.id.proc:
+            self.changes.events.append((event, ()))
+            return
         logs = self.logs(job)
         self.changes.events.append((event, logs))
         if job.ad.get("JobNotification") and (letter := letter_for(job, event, self.now)):
@@ -150,14 +165,6 @@ class Queue:
                     style = style if style in (1, 2) else 0
                     logs += (EventLog(path, style, job.cluster.file_owner),)
         return logs
-
-    def _line_up(self, gang: Gang) -> None:
-        """A change in any proc may change what the gang needs."""
-        cluster = gang.cluster
-        if cluster.jobs:
-            self.idle.remove(leader := gang.leader)
-            if cluster.phases[Phase.IDLE] == len(cluster.jobs) and gang.is_ready():
-                self.idle.add(leader, leader.integer("JobPrio", 0, self.now))
 
     def _members(self, target: Target) -> Iterator[Job]:
         if cluster := self.clusters.get(target.cluster):

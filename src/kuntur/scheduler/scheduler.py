@@ -19,6 +19,7 @@ from kuntur.scheduler.admission import Admission, Identity
 from kuntur.scheduler.attempts import Attempts
 from kuntur.scheduler.changes import Changes
 from kuntur.scheduler.contacts import Contacts
+from kuntur.scheduler.gangs.gangs import Gangs
 from kuntur.scheduler.health import Health
 from kuntur.scheduler.jobs import Cluster, Job, Phase
 from kuntur.scheduler.lifecycle import Lifecycle
@@ -59,11 +60,19 @@ class Scheduler:
         self.attempts = Attempts(
             self.queue, self.roster, self.matchmaker, self.lifecycle, self.health, identity.host
         )
-        self.admission = Admission(self.queue, identity, stored.next_cluster, self.attempts.forget)
+        self.admission = Admission(self.queue, identity, stored.next_cluster, self._forget)
         self.actions = Actions(self.queue, self.lifecycle, self.admission)
         self.tally = Tally(self.queue, self.admission, self.matchmaker)
         self._preemption = Preemption(self.queue, self.roster, self.matchmaker, self.attempts)
         self._reviews = Reviews(self.queue, self.lifecycle)
+        self.gangs = Gangs(
+            self.queue,
+            self.roster,
+            self.matchmaker,
+            self.lifecycle,
+            self.attempts,
+            self._reviews.may_start,
+        )
         self._contacts = Contacts(
             identity, self.queue, self.roster, self.matchmaker, self.attempts, self.health
         )
@@ -72,8 +81,9 @@ class Scheduler:
             self.queue.stirred[cluster] = None
         for job in stored.jobs:
             self.queue.add(job)
-            if job.attempt is not None:
+            if job.attempt is not None and job.cluster.gang is None:
                 self.attempts.resume(job, job.attempt)
+        self.gangs.resume()
 
     def set_time(self, now: float, steady: float) -> None:
         """`now` is the date. `steady` never jumps, and counts from this server's start."""
@@ -81,6 +91,7 @@ class Scheduler:
         self.attempts.leases.steady = self.shares.steady = steady
 
     def take_changes(self) -> Changes:
+        self.gangs.review()
         changes, self.queue.changes = self.queue.changes, Changes()
         return changes
 
@@ -88,6 +99,7 @@ class Scheduler:
         """To be called about once a second."""
         steady = self.attempts.steady
         self._contacts.tick()
+        self.gangs.tick()
         self.shares.tick(steady)
         self.matchmaker.tick(steady)
         self.health.tick()
@@ -98,6 +110,7 @@ class Scheduler:
         return bool(
             self.matchmaker.has_work()
             or self.queue.stirred
+            or self.queue.stirred_gangs
             or self._reviews.has_work()
             or self._contacts.rivals.has_work()
         )
@@ -105,11 +118,15 @@ class Scheduler:
     def work(self) -> None:
         """A step of each kind of work, so that none of them can starve the others."""
         matching_waits = bool(self.queue.stirred) and self.admission.step()
+        if self.queue.stirred_gangs:
+            self.gangs.review()
         if self.matchmaker.has_work() and not matching_waits:
             match self.matchmaker.step(self.queue.now):
                 case Match() as found:
                     if self._reviews.may_start(found.job):
                         self.attempts.offer(found)
+                case list() as matches:
+                    self.gangs.start(matches)
                 case Crowded(job_class):
                     self._preemption.make_room(job_class)
                 case Unusable(job, reason):
@@ -132,7 +149,10 @@ class Scheduler:
 
     def connect(self, hello: link.Hello, origin: Origin | None = None) -> Worker:
         """This and `receive` raise `link.Breach` if the link must be dropped."""
-        return self._contacts.connect(hello, origin or self.accept(None))
+        self.gangs.review()
+        worker = self._contacts.connect(hello, origin or self.accept(None))
+        self.gangs.review()
+        return worker
 
     def disconnect(self, worker: Worker) -> None:
         """Its attempts go on until their leases run out.
@@ -140,9 +160,12 @@ class Scheduler:
         The scheduler also does this by itself. Close a link once `roster.is_linked` is false.
         """
         self._contacts.disconnect(worker)
+        self.gangs.review()
 
     def receive(self, worker: Worker, message: link.FromWorker) -> None:
         self._contacts.receive(worker, message)
+        if self.queue.stirred_gangs:
+            self.gangs.review()
 
     def cannot_log(self, job_id: JobId, reason: str) -> None:
         """Scripts wait on the event log, so a job whose log cannot be written should not start."""
@@ -163,3 +186,8 @@ class Scheduler:
             for slot in slots
             for ad in list_slot(slot, self.attempts, self.health, self.queue.now)
         ]
+
+    def _forget(self, cluster: Cluster) -> None:
+        self.attempts.forget(cluster)
+        if cluster.gang is not None:
+            self.gangs.forget(cluster.gang)

@@ -190,6 +190,7 @@ class Coordinator:
         deadline = time.perf_counter() + SLICE_SECONDS
         while self._failure is None and scheduler.has_work() and time.perf_counter() < deadline:
             scheduler.work()
+        scheduler.gangs.review()
         changes = scheduler.queue.changes
         if self._commit(changes):
             self._carry_out(scheduler.take_changes())

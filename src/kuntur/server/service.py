@@ -222,6 +222,9 @@ class _Server:
         scheduler, config = self._coordinator.scheduler, self._config.current
         scheduler.periodic_interval = config[knobs.PERIODIC_EXPR_INTERVAL]
         scheduler.health.set_aside_seconds = config[knobs.MACHINE_SET_ASIDE_TIME]
+        scheduler.gangs.configure(
+            config[knobs.PARALLEL_MAX_RESTARTS], config[knobs.PARALLEL_START_TIMEOUT]
+        )
         for part in self._parts:
             part.configure()
 

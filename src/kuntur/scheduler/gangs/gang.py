@@ -3,10 +3,15 @@
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec import Struct
+
 from kuntur.classad import ClassAd
 from kuntur.model.jobs import MAX_NODES, Status, Universe
+from kuntur.model.tickets import Moment
+from kuntur.protocol.link import Go
 
 if TYPE_CHECKING:
+    from kuntur.scheduler.gangs.blame import Ending
     from kuntur.scheduler.gangs.nodes import Node
     from kuntur.scheduler.jobs import Cluster, Job
 
@@ -29,10 +34,22 @@ class Part(NamedTuple):
     size: int
 
 
+class GangState(Struct, omit_defaults=True):
+    """What is stored of a gang besides its procs and its nodes."""
+
+    stage: Stage | None = None
+    sizes: list[int] = []  # of its parts in this attempt, whatever was edited since
+    waits_for_all: bool = False
+    has_launched: bool = False  # the nodes were told to go, so any may be running
+    order: Moment | None = None  # the first reason to end that was not a node's own
+    last_withdrawal: Moment | None = None
+
+
 def is_parallel(ad: ClassAd) -> bool:
-    universe = ad.get("JobUniverse", Universe.VANILLA.value)
-    wants = universe == Universe.VANILLA and ad.get("WantParallelScheduling") is True
-    return wants or universe == Universe.PARALLEL
+    universe = ad.get("JobUniverse", 5)
+    return universe == Universe.PARALLEL or (
+        ad.get("WantParallelScheduling") is True and universe == Universe.VANILLA
+    )
 
 
 def node_count(ad: ClassAd) -> int:
@@ -46,8 +63,37 @@ class Gang:
 
     def __init__(self, cluster: "Cluster") -> None:
         self.cluster = cluster
-        self.nodes: list[Node] = []  # of the present attempt, by number; the ended ones too
-        self.stage: Stage | None = None
+        self.state = GangState()
+        self.is_backing_off = False  # its last start was withdrawn, and it is not in line yet
+        self.clear()
+
+    def clear(self) -> None:
+        """Forget the attempt. All of this follows from what is stored, so none of it is."""
+        self.nodes: list[Node] = []  # by number; the ended ones too
+        self.nodes_of: dict[Job, list[Node]] = {}
+        self.news: dict[Node, None] = {}  # those that changed since the last review
+        self.living: set[int] = set()  # have no ticket yet
+        self.unready: set[int] = set()  # have not accepted, or after that, are not staged
+        self.unstarted: set[int] = set()
+        self.suspended: set[int] = set()  # by their own machines, or by the user
+        self.away: set[int] = set()
+        self.go: Go | None = None
+        self.is_held = False
+        self.first: Ending | None = None  # the earliest reason to end that is known so far
+        self.doom: Ending | None = None  # one for which the nodes get no time to finish
+        self.is_doomed = False  # and they have been told
+        self.withdrawal: Moment | None = None  # why the reservation has failed
+        self.wait = 1.0  # how long a worker keeps a node that has had no Go
+        self.deadline = 0.0  # of the present stage, as a date and on the steady clock
+        self.due = 0.0
+
+    @property
+    def stage(self) -> Stage | None:
+        return self.state.stage
+
+    @property
+    def last_withdrawal(self) -> Moment | None:
+        return self.state.last_withdrawal
 
     @property
     def procs(self) -> list["Job"]:
@@ -67,6 +113,11 @@ class Gang:
             parts.append(Part(job, first, node_count(job.ad)))
             first += parts[-1].size
         return parts
+
+    def add(self, node: "Node") -> None:
+        self.nodes.append(node)
+        self.nodes_of.setdefault(node.proc, []).append(node)
+        self.news[node] = None
 
     def is_ready(self) -> bool:
         """May it be matched?"""

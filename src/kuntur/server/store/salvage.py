@@ -21,6 +21,7 @@ LARGEST = 2**62
 _ESSENTIAL = (
     *OWNED_ATTRIBUTES, "QDate", "Cmd", "Iwd", "JobUniverse", "UserLog", "UserLogUseXML",
     "DAGManNodesLog", "JobLeaseDuration", "JobMaterializeLimit", "JobMaterializeMaxIdle",
+    "WantParallelScheduling",
 )  # fmt: skip
 _LONGEST_PROBLEM = 200
 
@@ -97,13 +98,11 @@ def read_state(value: object, worker: object = None) -> JobState:
         if worker is not None or state.status in (Status.RUNNING, Status.SUSPENDED):
             raise Unreadable("it lacks its attempt")
         return state
-    times = (attempt.lease, attempt.offered_at, attempt.started_at or 0)
     if (
         attempt.number != state.attempts
         or state.status is Status.COMPLETED
         or worker not in (None, attempt.worker)
-        or not all(0 <= time < 2**40 for time in times)
-        or not all(map(is_count, (*attempt.granted.values(), *attempt.requested.values())))
+        or not attempt.is_sound()
     ):
         raise Unreadable("its attempt makes no sense")
     return state

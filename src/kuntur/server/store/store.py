@@ -163,6 +163,8 @@ class Store:
         if stored is None:
             return False
         ticket = read_ticket(attempt.job, stored)
+        if ticket is not None and attempt.node is not None:
+            ticket = next((each for each in ticket.nodes if each.node == attempt.node), None)
         return ticket is not None and ticket.worker == report.worker and ticket.exit != report.exit
 
     def _write_clusters(self, changes: Changes, now: float) -> None:

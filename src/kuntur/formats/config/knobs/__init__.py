@@ -11,6 +11,7 @@ from kuntur.formats.config.knobs.host import *  # noqa: F403
 from kuntur.formats.config.knobs.identities import *  # noqa: F403
 from kuntur.formats.config.knobs.links import *  # noqa: F403
 from kuntur.formats.config.knobs.logs import *  # noqa: F403
+from kuntur.formats.config.knobs.parallel import *  # noqa: F403
 from kuntur.formats.config.knobs.pool import *  # noqa: F403
 from kuntur.formats.config.knobs.shares import *  # noqa: F403
 from kuntur.formats.config.knobs.slots import *  # noqa: F403
