@@ -6,6 +6,7 @@ final transfer still sends the whole file, and renames it over this copy.
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import math
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from kuntur.scheduler.changes import Changes
 from kuntur.scheduler.jobs import Job
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.part import Part
+from kuntur.server.placed import placed
 from kuntur.server.transfer_limits import size_limit
 from kuntur.server.worker_links import WorkerLinks
 
@@ -34,12 +36,11 @@ class Streaming(Part):
         self._workers = workers
         self._following: dict[Job, tuple[AttemptId, asyncio.Event]] = {}
         coordinator.observers.append(self._observe)
-        for cluster in coordinator.scheduler.queue.clusters.values():
-            for job in cluster.jobs.values() if cluster.attempts else ():
-                self._consider(job, resume=True)
+        for job in placed(coordinator.scheduler.queue):
+            self._consider(job, resume=True)
 
     def _observe(self, changes: Changes) -> None:
-        for job in changes.jobs.values():
+        for job in itertools.chain(changes.jobs.values(), changes.nodes):
             if self._following and job in self._following:
                 attempt, ended = self._following[job]
                 if job.attempt is not None and job.attempt_id() == attempt:
@@ -53,6 +54,8 @@ class Streaming(Part):
         attempt, owner = job.attempt, job.cluster.file_owner
         if attempt is None or attempt.started_at is None or attempt.ticket is not None:
             return
+        if job.cluster.gang is not None and job.node is None:
+            return  # its nodes have the files
         # Otherwise the job writes these files itself.
         if not (attempt.transfer_stage and (self._coordinator.is_shared or isinstance(owner, int))):
             return

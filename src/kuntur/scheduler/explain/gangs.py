@@ -18,9 +18,10 @@ from kuntur.scheduler.explain.diagnosis import (
     expression_findings,
     in_sentence,
 )
+from kuntur.scheduler.gangs.blame import Ending
 from kuntur.scheduler.gangs.gang import Stage, node_count
 from kuntur.scheduler.gangs.nodes import Node
-from kuntur.scheduler.jobs import Job
+from kuntur.scheduler.jobs import Job, Phase
 from kuntur.scheduler.roster import Slot
 
 _SUSPENSIONS_SHOWN = 3
@@ -47,7 +48,7 @@ class GangStory:
         self._procs, self._tickets, self._now = procs, tickets, now
         gang = self.leader.cluster.gang
         self.nodes: Sequence[Node] = gang.nodes if gang and self.leader.attempt else ()
-        self._stage = gang.stage if gang else None
+        self._stage, self._first = (gang.stage, gang.first) if gang else (None, None)
         self._last = next((each for each in reversed(tickets) if each.nodes), None)
         self._success = Exit(code=self.leader.integer("JobSuccessExitCode", 0, now))
         self.reports: list[NodeReport] = [nodes.of_node(node, now) for node in self.nodes]
@@ -60,15 +61,17 @@ class GangStory:
             return found
         if self._was_released_since(last):
             return found._replace(evidence=[*found.evidence, *self._earlier(last)])
-        cause = f"Its last attempt ended when {nodes.how_it_ended(last)}; now"
+        cause = f"It is to start again, because {nodes.how_it_ended(last)}. {found.cause}"
+        if last.node is None:
+            cause = f"Its last attempt was stopped: {nodes.how_it_ended(last)}. {found.cause}"
         evidence = [*found.evidence, *self._post_mortem(last)]
-        return found._replace(cause=f"{cause} {in_sentence(found.cause)}.", evidence=evidence)
+        return found._replace(cause=cause, evidence=evidence)
 
     def present(self) -> Diagnosis:
-        if lost := self._in_state("out_of_contact"):
+        if self._first is not None:
+            found = self._ending(self._first)
+        elif lost := self._in_state("out_of_contact"):
             found = self._out_of_contact(lost)
-        elif self._stage is Stage.ENDING:
-            found = self._ending()
         elif suspended := self._in_state("suspended"):
             found = self._suspended(suspended)
         else:
@@ -157,7 +160,7 @@ class GangStory:
         return f"its {words.count(len(self.nodes), 'node')}"
 
     def _starting(self) -> Diagnosis:
-        attempts = [node.attempt for node in self.nodes if node.attempt]
+        attempts = [node.last for node in self.nodes]
         if self._stage is Stage.RESERVING:
             done, step = sum(bool(each.dynamic_slot) for each in attempts), "a slot"
         elif self._stage is Stage.STAGING:
@@ -175,7 +178,7 @@ class GangStory:
     def _running(self) -> Diagnosis:
         attempt, ended = self.leader.attempt, self._in_state("ended")
         assert attempt is not None
-        if self.leader.phase == "suspended":
+        if self.leader.phase is Phase.SUSPENDED:
             cause = f"A user suspended it, and so all of {self._all_nodes()} are paused."
             return Diagnosis(cause, remedies=[active.CONTINUE])
         took = words.fine_duration(self._now - (attempt.started_at or self._now))
@@ -185,7 +188,7 @@ class GangStory:
         if ended:
             have = words.agree(len(ended), "has", "have")
             cause += f", of which {nodes.numbers([node.node for node in ended])} {have} ended"
-        tickets = (node.ticket for node in ended if node.ticket)
+        tickets = nodes.ended(ended)
         if failed := next((t for t in tickets if nodes.has_failed(t, self._success)), None):
             cause += f"; {nodes.place(failed)} {nodes.fate(failed)}"
             evidence += self._stderr(failed)
@@ -201,11 +204,7 @@ class GangStory:
         return Diagnosis(f"{cause}.", evidence, remedies)
 
     def _suspended(self, suspended: list[Node]) -> Diagnosis:
-        changes = {
-            node: node.attempt.moments[-1]
-            for node in suspended
-            if node.attempt and node.attempt.moments
-        }
+        changes = {node: node.last.moments[-1] for node in suspended if node.last.moments}
         by_machines = sorted(
             (node for node in changes if changes[node].cause.who is not Who.USER),
             key=lambda node: changes[node].when,
@@ -229,18 +228,18 @@ class GangStory:
         cause += f": {in_sentence(changes[first].cause.reason)}."
         return Diagnosis(cause, evidence, [Remedy(text, [Command("kuntur vacate")])])
 
-    def _ending(self) -> Diagnosis:
-        attempt = self.leader.attempt
-        assert attempt is not None
+    def _ending(self, first: Ending) -> Diagnosis:
         left = words.count(len(self.nodes) - len(self._in_state("ended")), "node")
-        why, evidence = "", []
-        if ending := self.nodes[0].gang.ending:
-            why = f": {in_sentence(ending.cause.reason)}"
-            evidence = expression_findings(ending.cause.evidence)
-        return Diagnosis(f"Its attempt is ending, with {left} still to stop{why}.", evidence)
+        why = in_sentence(first.cause.reason)
+        if first.node is not None:
+            why = f"on {self._place(self.nodes[first.node])}, {why}"
+        evidence = expression_findings(first.cause.evidence)
+        if lost := self._in_state("out_of_contact"):
+            evidence.append(Finding(self._out_of_contact(lost).cause))
+        return Diagnosis(f"Its attempt is ending, with {left} still to stop: {why}.", evidence)
 
     def _out_of_contact(self, lost: list[Node]) -> Diagnosis:
-        attempts = {node: node.attempt for node in lost if node.attempt}
+        attempts = {node: node.last for node in lost}
         first = min(attempts, key=lambda node: attempts[node].given_up_at)
         found = active.out_of_contact(Diagnosis(""), attempts[first], self._now)
         who = nodes.numbers([node.node for node in lost])

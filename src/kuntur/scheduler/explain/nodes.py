@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
+from msgspec.structs import replace
+
 from kuntur.formats import words
 from kuntur.model.events import TransferStage
 from kuntur.model.jobs import Status
@@ -84,12 +86,14 @@ def of_ticket(ticket: Ticket) -> NodeReport:
 
 
 def of_node(node: Node, now: float) -> NodeReport:
-    if (attempt := node.attempt) is None:
-        assert node.ticket is not None
-        return of_ticket(node.ticket)
-    state, text = _doing(node, attempt, now)
-    slot = attempt.dynamic_slot or attempt.slot
-    return NodeReport(node=node.node, machine=attempt.worker, slot=slot, state=state, text=text)
+    if node.ticket is not None:
+        return of_ticket(replace(node.ticket, node=node.node))
+    (state, text), machine = _doing(node, node.last, now), node.last.worker
+    return NodeReport(node=node.node, machine=machine, slot=node.slot, state=state, text=text)
+
+
+def ended(nodes: Iterable[Node]) -> list[Ticket]:
+    return [replace(node.ticket, node=node.node) for node in nodes if node.ticket]
 
 
 def _doing(node: Node, attempt: Attempt, now: float) -> tuple[NodeState, str]:
@@ -163,8 +167,12 @@ def layout(machine_of: Sequence[str]) -> str:
 
 
 def first_of(ticket: Ticket) -> Ticket | None:
-    """That of the node that ended the attempt, if one did."""
-    return next((each for each in ticket.nodes if each.node == ticket.node), None)
+    """That of the node that ended the attempt, if one did, with the cause that counted."""
+    own = next((each for each in ticket.nodes if each.node == ticket.node), None)
+    if own is None:
+        return None
+    reason = ticket.cause.reason.removeprefix(f"Node {own.node} on {own.slot}: ")
+    return replace(own, cause=replace(ticket.cause, reason=reason))
 
 
 def how_it_ended(ticket: Ticket) -> str:

@@ -99,10 +99,10 @@ def _present(job: Job, attempt: Attempt, orders: set[str], now: float) -> Iterat
     moments = [moment for moment in attempt.moments if moment.cause.reason not in orders]
     moments += attempt.absences
     members = job.cluster.gang.nodes if job.cluster.gang else []
-    places = [(node.attempt or node.ticket or attempt).worker for node in members]
+    places = [node.last.worker for node in members]
     machine = nodes.machines(places) or machine
     course = list(_course(number, machine, attempt.offered_at, started_at, moments, places))
-    yield from _with_ended_nodes(course, [node.ticket for node in members if node.ticket], now)
+    yield from _with_ended_nodes(course, nodes.ended(members), now)
     if started_at is not None and attempt.lost_at is None:
         text = f"still there after {words.fine_duration(now - started_at)}"
         yield Happening(now, text, number, machine, now - started_at)
@@ -141,7 +141,7 @@ def _with_ended_nodes(
 
 def _activity(moment: Moment) -> str:
     what = _ACTIVITIES.get(moment.what.rpartition("/")[2], moment.what)
-    if moment.node is not None:
+    if moment.node is not None and moment.cause.who is not Who.USER:
         what = f"node {moment.node} on {moment.slot} {what}"
     return f"{what}: {_because(moment.cause)}"
 
