@@ -7,10 +7,13 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-SCENARIOS = sorted(HERE.glob("*/*.sh"))
+TOGETHER = HERE / "parallel"  # at once, so that the gangs compete for one partitionable slot
+SCENARIOS = [*sorted(path for path in HERE.glob("*/*.sh") if path.parent != TOGETHER), TOGETHER]
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+@pytest.mark.parametrize(
+    "scenario", SCENARIOS, ids=lambda path: str(path.relative_to(HERE).with_suffix(""))
+)
 def test_scenario_prints_what_htcondor_printed(pool, scenario):
     if not pool.shims.exists():
         pool.run("kuntur", "shims", pool.shims)

@@ -119,7 +119,7 @@ class Claim:
     # For a node
     go_by: float = math.inf  # on the boot clock, as is `linger_until`
     is_held: bool = False  # by the server, whatever its own activity
-    finish: Stop | None = None  # its gang has finished, so its outputs are wanted however it ends
+    finish: Stop | None = None  # its gang has finished, and this is to follow at `linger_until`
     linger_until: float = math.inf
     # For the machine's policy
     job: ClassAd | None = None  # a new worker has none until the server describes the job

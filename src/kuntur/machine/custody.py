@@ -445,7 +445,9 @@ def _is_news(usage: Usage, now: float, told_at: float, told: Usage) -> bool:
 
 
 def _is_finished_for_gang(claim: Claim) -> bool:
-    return claim.finish is not None and claim.cause == claim.finish.cause
+    """It goes by the cause, which the starter keeps for a new worker."""
+    cause = claim.cause
+    return cause is not None and cause.who is Who.GANG and not cause.is_eviction
 
 
 def _is_failed_by_outputs(claim: Claim) -> bool:
