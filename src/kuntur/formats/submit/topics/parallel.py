@@ -1,8 +1,9 @@
 """What only a parallel job needs: its launcher's program, and checks of what a gang cannot do."""
 
 import os
+import re
 
-from kuntur.classad import Expr, unparse
+from kuntur.classad import UNDEFINED, ClassAd, Expr, unparse
 from kuntur.formats import arguments
 from kuntur.formats.submit import values
 from kuntur.formats.submit.declare import Command
@@ -16,6 +17,8 @@ from kuntur.model.jobs import MAX_NODES, NODE_PLACEHOLDER
 _POLICY = "ParallelShutdownPolicy"
 _POLICIES = ("WAIT_FOR_NODE0", "WAIT_FOR_ALL")
 _INSTALLED = ("/bin/", "/sbin/", "/usr/", "/opt/", "/cvmfs/", "/nix/")
+_CRON = re.compile(r"cron_?(minute|hour|day_?of_?(month|week)|month)", re.IGNORECASE)
+_CHECKPOINTS = "Remove it, and have the program keep its own checkpoints on a shared file system."
 _MATCHED_BY = ("Requirements", "Rank")
 
 
@@ -70,6 +73,12 @@ def _must_travel(job: JobDraft, name: str, listed: list[str]) -> bool:
 
 def check_gang(job: JobDraft) -> None:
     """The last step, after which `job.first_node` is the next job's."""
+    if job.cluster is not None and program.is_gang(job) != _is_gang(job.cluster):
+        raise job.error(
+            program.WANT_PARALLEL,
+            "a cluster cannot hold both parallel jobs and others",
+            "Submit the parallel job from a file of its own.",
+        )
     if not program.is_gang(job):
         return
     job.layer.differs_by_job = True
@@ -85,22 +94,26 @@ def check_gang(job: JobDraft) -> None:
         )
 
 
+def _is_gang(cluster: ClassAd) -> bool:
+    is_wanted = cluster.get("WantParallelScheduling") is True
+    return is_wanted or cluster.get("JobUniverse") == program.Universe.PARALLEL.value
+
+
 def _refuse_what_cannot_apply(job: JobDraft) -> None:
     for command in (scheduling.MAX_MATERIALIZE, scheduling.MAX_IDLE):
         if job.text(command):
             cause = f"`{command.name}` cannot apply to a parallel job, whose nodes start together"
             raise job.error(command, cause, "Remove it.")
     if job.has("SuccessCheckpointExitCode"):
-        raise job.error(
-            Command("checkpoint_exit_code"),
-            "`checkpoint_exit_code` cannot apply to a parallel job, which keeps no checkpoints",
-            "Remove it, and have the program save its state in a shared folder.",
-        )
+        cause = "`checkpoint_exit_code` cannot apply to a parallel job"
+        raise job.error(Command("checkpoint_exit_code"), cause, _CHECKPOINTS)
     if job.get("WhenToTransferOutput") == "ON_EXIT_OR_EVICT":
-        job.warn(
-            transfer.WHEN_TO_TRANSFER,
-            "ON_EXIT_OR_EVICT acts as ON_EXIT, since a parallel job keeps no checkpoints.",
-        )
+        cause = "`when_to_transfer_output = ON_EXIT_OR_EVICT` cannot apply to a parallel job"
+        raise job.error(transfer.WHEN_TO_TRANSFER, cause, _CHECKPOINTS)
+    for name in job.defined_names:
+        if _CRON.fullmatch(name) and job.text(Command(name)):
+            cause = f"`{name}` cannot apply to a parallel job"
+            raise job.error(Command(name), cause, "Remove it. For one start, use `deferral_time`.")
     for name in _MATCHED_BY:
         value = job.get(name)
         if isinstance(value, Expr) and NODE_PLACEHOLDER in unparse(value):
@@ -112,7 +125,7 @@ def _refuse_what_cannot_apply(job: JobDraft) -> None:
 
 
 def _check_policy(job: JobDraft) -> None:
-    if not job.has(_POLICY):
+    if job.get(_POLICY) in (None, UNDEFINED):
         return
     command, value = Command(f"MY.{_POLICY}"), job.evaluate(_POLICY)
     if isinstance(value, str) and value.upper() in _POLICIES:
@@ -121,8 +134,7 @@ def _check_policy(job: JobDraft) -> None:
     text = value if isinstance(value, str) else unparse(written) if written is not None else ""
     is_unquoted = text.upper() in _POLICIES
     remedy = f'Put it in double quotes: "{text}".' if is_unquoted else suggestion(text, _POLICIES)
-    if text != "undefined":
-        raise job.error(command, f"`+{_POLICY}` cannot be `{values.shortened(text)}`", remedy)
+    raise job.error(command, f"`+{_POLICY}` cannot be `{values.shortened(text)}`", remedy)
 
 
 def _warn_of_shared_streams(job: JobDraft) -> None:

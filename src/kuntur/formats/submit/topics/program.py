@@ -120,7 +120,11 @@ def universe(job: JobDraft) -> Universe:
 
 def set_universe(job: JobDraft) -> None:
     chosen = universe(job)
-    if _UNIVERSES[universe_name(job)] is not chosen:
+    written = _UNIVERSES[universe_name(job)]
+    if written is not chosen and Universe.PARALLEL in (written, chosen):
+        cause = "a cluster cannot hold both parallel jobs and others"
+        raise job.error(UNIVERSE, cause, "Submit the parallel job from a file of its own.")
+    if written is not chosen:
         job.warn(
             UNIVERSE,
             f"the jobs stay in the {chosen.name.lower()} universe, like the first of their cluster."
