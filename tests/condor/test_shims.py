@@ -24,7 +24,7 @@ def test_each_command_runs_with_no_environment_and_loads_nothing_heavy(no_pool, 
     code = f"from kuntur.cli.condor.launch import launch; launch({name!r})"
     imports = no_pool.run(sys.executable, "-X", "importtime", "-c", code, "-help").stderr
     loaded = {line.split("|")[-1].strip() for line in imports.splitlines()}
-    assert "kuntur.cli.condor.flags" in loaded
+    assert "kuntur.cli.condor.launch" in loaded
     assert not loaded & {"click", "rich", "aiohttp", "sqlalchemy"}
 
 

@@ -135,6 +135,8 @@ class Chirp(Part):
     async def _on_files(self, job: Job, call: Call, *, may_leave_spool: bool) -> Answer:
         coordinator, owner = self._coordinator, job.cluster.file_owner
         inside = [_in_remote_spool(word) for word in call.words] if job.node is not None else []
+        if call.verb == "symlink" and inside:  # whose target is only text
+            inside = inside[-1:]
         if any(inside):
             if not all(inside):
                 raise Refusal(Error.CROSS_DEVICE, "only one of the paths is in the remote spool")

@@ -49,7 +49,7 @@ def main(arguments: list[str]) -> int:
         wants_help = command in ("-h", "-help", "--help")
         if command and not wants_help:
             print(f"Unknown command {command}")
-        print("Usage:", *map(_usage, _USAGE), sep="\n")
+        print("Usage: condor_chirp COMMAND ...", *map(_usage, _USAGE), sep="\n")
         return 0 if wants_help else _FAILURE
     try:
         flags, words = _parse(command, arguments[1:])

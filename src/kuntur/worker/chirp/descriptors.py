@@ -14,8 +14,8 @@ from kuntur.worker.chirp.relay import Relay
 from kuntur.worker.chirp.wire import Client, Hopeless
 
 _MOST_OPEN = 256
-_LONGEST_READ = 16 * 2**20  # a client must expect a short read in any case
-_MOST_GATHERED = 4 * APPEND_BYTES  # of all the attempt's connections
+_SHORTEST_READ, _LONGEST_READ = 2**16, 16 * 2**20  # a client must expect a short read in any case
+_MOST_GATHERED = 8 * APPEND_BYTES  # in the memory of all the attempt's connections
 _MODE, _SIZE = 2, 7  # in the line that `stat` answers
 
 
@@ -87,12 +87,23 @@ class Descriptors:
         file.position = offset
         return offset
 
-    async def read(self, number: int, length: int, *place: int) -> bytes:
+    async def send_part(self, number: int, length: int, *place: int) -> None:
+        """The answer waits in memory for the client, so it is shorter while many others do."""
+        room = max(_MOST_GATHERED - self._gathered.size, _SHORTEST_READ)
+        length = min(length, _LONGEST_READ, room)
+        self._gathered.size += max(length, 0)
+        try:
+            data = await self._read(number, length, *place)
+            await self._client.say(len(data), data)
+        finally:
+            self._gathered.size -= max(length, 0)
+
+    async def _read(self, number: int, length: int, *place: int) -> bytes:
         """`place` is nothing, an offset, or an offset and a stride."""
         file, data = self._file(number), bytearray()
         if b"w" in file.letters and b"r" not in file.letters:
             raise Refusal(Error.BAD_DESCRIPTOR, "the file is not open for reading")
-        for size, where in _chunks(min(length, _LONGEST_READ), *place or [file.position]):
+        for size, where in _chunks(length, *place or [file.position]):
             chunk = (await self._relay.ask(Call("read", (file.path,), (size, *where)))).data
             data += chunk
             if len(chunk) < size:
@@ -115,7 +126,7 @@ class Descriptors:
                     await self._relay.ask(Call("write", (file.path,), where, data))
                     file.position += 0 if place else size
         except Refusal:
-            await self.discard(left)
+            await self._discard(left)
             raise
         except (EOFError, OSError):
             if file.appended:  # half a record would spoil a file that others append to
@@ -123,7 +134,7 @@ class Descriptors:
                 file.appended.clear()
             raise
 
-    async def discard(self, length: int) -> None:
+    async def _discard(self, length: int) -> None:
         for done in range(0, length, CHUNK_BYTES):
             await self._client.take(min(length - done, CHUNK_BYTES))
 
@@ -134,7 +145,7 @@ class Descriptors:
             while left > 0:
                 chunk = b""
                 with contextlib.suppress(Refusal):
-                    chunk = await self.read(number, min(left, CHUNK_BYTES))
+                    chunk = await self._read(number, min(left, CHUNK_BYTES))
                 if not chunk:  # only a short answer can now say that it failed
                     raise EOFError
                 await self._client.give(chunk)

@@ -61,7 +61,7 @@ class Session:
             case "lseek":
                 await client.say(await files.seek(*numbers))
             case "read" | "pread" | "sread":
-                await self._say_data(await files.read(*numbers))
+                await files.send_part(*numbers)
             case "write" | "pwrite" | "swrite":
                 await files.write(*numbers)
                 await client.say(numbers[1])
