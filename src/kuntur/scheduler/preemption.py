@@ -62,6 +62,8 @@ class Preemption:
             demand, (rank, _), _ = verdict(job_class, slot, now)
             if slot.closed or not isinstance(demand, Demand):
                 continue
+            if any(e.rooms for e in self._matchmaker.reservations.binding(job_class, slot, rank)):
+                continue  # the room would go to that gang
             favourite = job_class.first()[3]
             for lower, job, attempt in self._ranked_below(slot, rank):
                 if planned >= job_class.size:

@@ -44,6 +44,7 @@ def plan_displacement(
         slot: _with(free.get(slot, slot.free), leaving(slot))
         for slot in cast.usable
         if slot in free or not (slot.closed or slot.has_room())
+        if not any(matchmaker.reservations.binding(job_class, slot, cast.rank_on(slot)))
     }
     later = {s: _with(room, [each[2] for each in lesser.get(s, ())]) for s, room in soon.items()}
 
@@ -54,6 +55,9 @@ def plan_displacement(
     packing = pack(cast, soon, now, Later(later, harm))
     if not packing.is_whole:
         return []
+    reserving = matchmaker.reserving
+    if any(reserving.reserves_before(job_class, s, cast.rank_on(s), now) for s in packing.seats):
+        return plan_displacement(matchmaker, job_class, ranked_below, leaving, now)
     victims = []
     for slot in packing.seats:
         room, wanted = soon[slot], packing.room_on(slot)
@@ -61,7 +65,7 @@ def plan_displacement(
             if not covers(room, {name: n for name, n in wanted.items() if name in attempt.granted}):
                 room = _with(room, [attempt])
                 victims.append(Victim(slot, job, rank, cast.rank_on(slot)))
-    return victims if victims and matchmaker.reserving.keep(job_class, packing, now) else []
+    return victims if victims and reserving.keep(job_class, packing, now) else []
 
 
 def _with(room: Resources, attempts: list[Attempt]) -> Resources:

@@ -82,6 +82,8 @@ class Reserving:
 
     def reserves_before(self, small: JobClass, slot: Slot, rank: float, now: float) -> bool:
         """Before a job starts there, reserve for a gang that it would pass. Says whether it did."""
+        if self.held_by(small):
+            return False  # the others were heard when it reserved, and jobs may have made way since
         for gang in self._in_turn():
             if gang is small or gang in self._found_nothing:
                 continue
@@ -116,7 +118,8 @@ class Reserving:
         rooms = {slot: packing.room_on(slot) for slot in packing.seats}
         for slot in rooms:  # a user's own order of jobs stands
             for other in list(reservations.of_gangs_on.get(slot, ())):
-                if other.job_class is not job_class and not other.binds(job_class):
+                is_behind = other.job_class is not job_class and not other.binds(job_class)
+                if is_behind and not other.displaces:
                     reservations.release(other.job_class)
         held = reservations.keep_rooms(job_class, needs, rooms, now)
         held.ranks = {slot: cast.rank_on(slot) for slot in rooms}
