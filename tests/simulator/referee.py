@@ -8,6 +8,7 @@ from kuntur.model.ids import AttemptId
 from kuntur.model.jobs import Status
 from kuntur.model.tickets import Who
 from kuntur.protocol import link
+from simulator.gang_referee import GangReferee
 from simulator.transfers import output_of
 from simulator.world import require
 
@@ -39,11 +40,24 @@ class Referee:
         self.meddled_with = set()  # the jobs that a user acted on
         self.abandoned = set()  # removed by force, which waits for no machine
         self.servers = {}
+        self.gangs = GangReferee(self.servers)
         self._living = {}
         self._has_news = False
 
+    def name_of(self, server, job):
+        """A gang goes by its first proc."""
+        plan = self.plans.get((server.name, job))
+        return server.name, job._replace(proc=0) if plan and plan.nodes else job
+
+    def heard(self, server, worker, report):
+        self.world.note(self.name_of(server, report.attempt.job), worker.name, "says", report)
+        if isinstance(report, link.Staged):
+            self.gangs.staged(server, report.attempt)
+
     def started(self, run):
-        self.world.note(run.job, "attempt", run.terms.attempt.number, "STARTS on", run.worker.name)
+        self.world.note(run.job, "attempt", run.terms.attempt, "STARTS on", run.worker.name)
+        if run.plan.nodes:
+            self.gangs.started(run)
         again = any(each.terms.attempt == run.terms.attempt for each in self.runs[run.job])
         require(not again, ONE_ATTEMPT, "an attempt was started twice", run.job)
         self.runs[run.job].append(run)
@@ -54,7 +68,7 @@ class Referee:
 
     def ended(self, run):
         how = run.cause.reason if run.cause else "of its own accord"
-        self.world.note(run.job, "attempt", run.terms.attempt.number, "ENDS:", run.exit, how)
+        self.world.note(run.job, "attempt", run.terms.attempt, "ENDS:", run.exit, how)
         del self._living[run]
 
     def check_step(self):
@@ -62,13 +76,14 @@ class Referee:
         if not self._has_news:
             return
         self._has_news = False
-        used, licences, seen = defaultdict(Counter), Counter(), set()
+        used, licences, seen = defaultdict(Counter), Counter(), {}
         for run in self._living:
-            require(run.job not in seen, ONE_ATTEMPT, "the job runs twice at once", run.job)
-            seen.add(run.job)
+            attempt = run.terms.attempt._replace(node=None)
+            is_alone = seen.setdefault(run.job, attempt.number) == attempt.number
+            require(is_alone, ONE_ATTEMPT, "the job runs twice at once", run.job)
             used[run.worker].update(run.terms.granted)
             if run.job not in self.abandoned:
-                has_ticket = run.terms.attempt in self.servers[run.terms.server].disk.tickets
+                has_ticket = attempt in self.servers[run.terms.server].disk.tickets
                 require(not has_ticket, ONE_ATTEMPT, "it runs on after its ticket", run.job)
                 licences[run.terms.server] += run.plan.licensed
                 require(licences[run.terms.server] <= LICENCES, LIMITS, "one too many", run.job)
@@ -81,14 +96,14 @@ class Referee:
             require(run.ended_at is not None, ONE_TICKET, "its sandbox went as it ran", run.job)
 
     def check_order(self, server, order):
-        job, row = (server.name, order.attempt.job), server.disk.jobs.get(order.attempt.job)
+        job, row = self.name_of(server, order.attempt.job), server.disk.jobs.get(order.attempt.job)
         if isinstance(order, link.Offer | link.Acknowledge):
             require(row is not None, COMMIT_FIRST, "the job is not stored", job)
             state = row.state()
             is_open = state.attempt is not None and state.attempt.number == order.attempt.number
             if isinstance(order, link.Offer):
                 require(state.attempts >= order.attempt.number, COMMIT_FIRST, "an offer", job)
-            elif is_open:
+            elif is_open and order.attempt.node is None:
                 require(state.attempt.ticket, COMMIT_FIRST, "an acknowledgement", job)
 
     def check_memory(self, server, scheduler):
@@ -103,18 +118,20 @@ class Referee:
         for attempt, ticket in changes.tickets.items():
             self._check_ticket(server, attempt, ticket)
         for event, _ in changes.events:
-            self.world.note((server.name, event.job), "event", f"{event.number:03}", event)
+            self.world.note(self.name_of(server, event.job), "event", f"{event.number:03}", event)
             self._check_event(server, event, changes)
         for job in changes.jobs.values():
-            name = server.name, job.id
+            name = self.name_of(server, job.id)
             if job.status is Status.RUNNING:
-                require(self._run_of(server, job.attempt_id()), RUNNING, "nothing started", name)
+                self._check_started(server, job.attempt_id())
             starts = job.ad.get("NumJobStarts", 0)
             require(starts <= len(self.runs[name]), RUNNING, "NumJobStarts is too high", name)
 
     def check_end(self, *, is_gentle):
         for name, plan in self.plans.items():
-            disk, job = self.servers[name[0]].disk, name[1]
+            server, job = self.servers[name[0]], name[1]
+            disk, is_leader = server.disk, self.name_of(server, job) == name
+            name = self.name_of(server, job)
             if job not in disk.jobs:
                 require(name in self.meddled_with, NOTHING_LOST, "it was never queued", name)
                 continue
@@ -122,25 +139,30 @@ class Referee:
             tickets = [disk.tickets.get(AttemptId(*job, number)) for number in numbers]
             require(all(tickets), ONE_TICKET, "an attempt has none", name)
             for run in self.runs[name]:
-                require(run.terms.attempt in disk.tickets, ONE_TICKET, "a run has none", name)
+                has_ticket = AttemptId(*job, run.terms.attempt.number) in disk.tickets
+                require(has_ticket, ONE_TICKET, "a run has none", name)
             log = "".join(_LETTERS.get(event.number, "") for event in disk.events[job])
             require(_LOG.fullmatch(log) and log[-1] in "TA", WHOLE, f"its log is {log}", name)
             require(log[-1] == "T" or name in self.meddled_with, NOTHING_LOST, "removed", name)
-            if is_gentle:
-                require(len(self.runs[name]) == 1, NOTHING_LOST, "it did not run just once", name)
+            if is_gentle and is_leader:
+                is_once = len(self.runs[name]) == max(plan.nodes, 1)
+                require(is_once, NOTHING_LOST, "it did not run just once", name)
                 require(re.fullmatch("SX(dr)*T", log), NOTHING_LOST, f"its log is {log}", name)
             if plan.transfers and log[-1] == "T":
-                self._check_output(self.servers[name[0]], AttemptId(*job, len(tickets)))
+                self._check_output(server, AttemptId(*job, len(tickets)))
         for server in self.servers.values():
             staged = [name for name in server.disk.files if name.startswith(".")]
             require(not staged, WHOLE, f"{server.name} left staged files: {staged}")
 
     def _check_ticket(self, server, attempt, ticket):
-        name, run = (server.name, attempt.job), self._run_of(server, attempt)
+        name = self.name_of(server, attempt.job)
+        plan, run = self.plans[name], self._run_of(server, attempt, ticket.node)
         self.world.note(name, "TICKET of attempt", attempt.number, ticket.cause.reason)
         require(attempt not in server.disk.tickets, ONE_TICKET, "it got a second one", name)
+        if plan.nodes and attempt.proc == 0:
+            self.gangs.check_ticket(server, attempt, ticket, name, plan)
         if ticket.cause.who is Who.JOB:
-            is_true = run and run.ran_to_its_end and ticket.exit == run.exit
+            is_true = run and run.ended_at and run.cause is None and ticket.exit == run.exit
             require(is_true, ONE_TICKET, "it tells of an end that the program did not have", name)
         if ticket.cause.who is Who.REFUSAL and run and run.worker.starter.runs.get(run.launch.key):
             require(False, OWN_RESOURCES, "a job that ran is on record as refused", name)
@@ -148,18 +170,20 @@ class Referee:
         require(times == sorted(times), ONE_CLOCK, "the ticket's times are out of order", name)
         require(ticket.when <= server.date(), ONE_CLOCK, "the ticket is from the future", name)
         if ticket.started_at is not None:
-            require(run, RUNNING, "the ticket tells of a start that never was", name)
+            self._check_started(server, attempt)
             early = server.date() - (self.world.now - run.started_at) - ticket.started_at
             require(early < _DRIFT_SECONDS, ONE_CLOCK, f"its start is {early:.0f} s early", name)
 
     def _check_event(self, server, event, changes):
-        name, earlier = (server.name, event.job), server.disk.events[event.job]
+        name, earlier = self.name_of(server, event.job), server.disk.events[event.job]
         latest = earlier[-1].time if earlier else 0
         require(latest <= event.time <= server.date(), ONE_CLOCK, f"{event} is misplaced", name)
         if isinstance(event, events.Terminated):
             run = self._run_of(server, changes.jobs[event.job].attempt_id())
             is_true = run and run.ran_to_its_end and event.exit_code == run.plan.exit_code
             require(is_true, BLAME, "it completed, though its program did not", name)
+            if run.plan.nodes:
+                self.gangs.check_completion(server, run.terms.attempt, name, run.plan)
             if run.plan.transfers:
                 self._check_output(server, run.terms.attempt)
         elif isinstance(event, events.Held) and name not in self.meddled_with:
@@ -167,10 +191,19 @@ class Referee:
             lost = [t for a, t in tickets if a.job == event.job and t.cause.who is not Who.REFUSAL]
             require(len(lost) >= 5, BLAME, f"held after {len(lost)} faults not its own", name)
 
-    def _check_output(self, server, attempt):
-        is_whole = server.disk.files.get(output_of(attempt.job)) is self._run_of(server, attempt)
-        require(is_whole, WHOLE, "the output is not its last attempt's", (server.name, attempt.job))
+    def _check_started(self, server, attempt):
+        name = self.name_of(server, attempt.job)
+        started = sum(run.terms.attempt.number == attempt.number for run in self.runs[name])
+        require(started == max(self.plans[name].nodes, 1), RUNNING, "not all has started", name)
 
-    def _run_of(self, server, attempt):
-        runs = self.runs[server.name, attempt.job]
-        return next((run for run in runs if run.terms.attempt == attempt), None)
+    def _check_output(self, server, attempt):
+        run = self._run_of(server, attempt)
+        is_whole = server.disk.files.get(output_of(run.terms.attempt)) is run
+        require(is_whole, WHOLE, "the output is not its last attempt's", run.job)
+
+    def _run_of(self, server, attempt, node=None):
+        """Of a gang, that node's, or else node 0's."""
+        wanted = attempt.number, node or 0
+        runs = self.runs[self.name_of(server, attempt.job)]
+        found = (r for r in runs if (r.terms.attempt.number, r.terms.attempt.node or 0) == wanted)
+        return next(found, None)

@@ -53,14 +53,15 @@ class Scenario:
         self._referee = referee = Referee(world)
         self._users = Users(world, referee, [600] if is_gentle else [20, 20, 30])
         self._servers = [Server(world, name, referee, _configure) for name in ("north", "south")]
-        referee.servers = {server.name: server for server in self._servers}
+        referee.servers.update((server.name, server) for server in self._servers)
         self._workers = [self._new_worker(number) for number in range(self._chance.randint(3, 6))]
 
     def run(self):
         world, chance = self._world, self._chance
         for server in self._servers:
             for latest in (3, 10, _STORM_SECONDS):
-                self._users.plan_submit(server, chance.uniform(0, latest))
+                self._users.plan_submit(server, self._most_nodes(server), chance.uniform(0, latest))
+        self._watch_gangs()
         for _ in range(chance.randint(4, 24)):
             world.at(chance.uniform(1, _STORM_SECONDS), self._strike)
         world.at(_STORM_SECONDS, self._calm)
@@ -69,6 +70,16 @@ class Scenario:
             self._referee.check_step()
         self._referee.check_end(is_gentle=self._is_gentle)
         return self._tally()
+
+    def _most_nodes(self, server):
+        """Of one core each, that its pool could hold."""
+        workers = (worker for worker in self._workers if server.name in worker.routes)
+        slots = (slot for worker in workers for slot in worker.settings.slots)
+        return sum(1 if slot.kind is SlotKind.STATIC else slot.capacity["Cpus"] for slot in slots)
+
+    def _watch_gangs(self):
+        self._referee.gangs.check_second()
+        self._world.later(1, self._watch_gangs)
 
     def _new_worker(self, number):
         """The first can run any job. Some share a hostname, and some serve only one server."""
@@ -107,7 +118,7 @@ class Scenario:
         harmless = [self._kill_server, self._kill_worker, self._partition, self._partition]
         harmless += [self._reset_link, self._stall, self._set_clock]
         costly = [self._cut_power, self._kill_starter, self._raise_load, self._drain]
-        costly += [self._meddle] * 3
+        costly += [self._kill_node, self._raise_load, *[self._meddle] * 3]
         fault = self._chance.choice(harmless if self._is_gentle else harmless + costly)
         worker = self._chance.choice(self._workers)
         server = self._referee.servers[self._chance.choice(list(worker.routes))]
@@ -137,6 +148,9 @@ class Scenario:
     def _kill_starter(self, _, worker, seconds):
         self._world.note(None, worker.starter.name, "is killed")
         worker.kill_starter(min(seconds, 2))
+
+    def _kill_node(self, _, worker, __):
+        worker.starter.later(0, worker.starter.kill_a_node)
 
     def _cut_power(self, _, worker, seconds):
         self._world.note(None, worker.name, "loses power")
@@ -197,11 +211,14 @@ class Scenario:
     def _tally(self):
         counts = self._counts
         counts.update(steps=self._world.steps, jobs=len(self._referee.plans))
-        counts["starts"] = sum(map(len, self._referee.runs.values()))
+        runs = [run for runs in self._referee.runs.values() for run in runs]
+        counts["starts"] = sum(not run.terms.attempt.node for run in runs)
+        counts["gangs"] = len({run.job for run in runs if run.plan.nodes})
+        counts["gangs' starts"] = sum(run.terms.attempt.node == 0 for run in runs)
         for server in self._servers:
             counts.update(f"ended by {t.cause.who}" for t in server.disk.tickets.values())
             logs = server.disk.events.values()
-            counts.update(f"event {e.number:03}" for log in logs for e in log if e.number > 21)
+            counts.update(f"event {e.number:03}" for log in logs for e in log if e.number > 9)
         return counts
 
 

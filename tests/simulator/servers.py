@@ -8,6 +8,7 @@ from simulator.disk import Disk
 from simulator.world import EPOCH, Process
 
 _WORK_IN_A_TURN = 40
+_BULKY = link.Offer | link.Describe | link.Go
 
 
 class Server(Process):
@@ -44,7 +45,8 @@ class Server(Process):
         self._scheduler = Scheduler(identity, stored, self.date(), 5)
         self._started, self._turn_is_due = self.world.now, False
         self._configure(self.scheduler)
-        self._discard_abandoned(stored.jobs)
+        gangs = [cluster.gang for cluster in stored.clusters if cluster.gang]
+        self._discard_abandoned([*stored.jobs, *(node for gang in gangs for node in gang.nodes)])
         self.later(self.world.chance.random(), self._tick)
 
     def kill(self, *, silently):
@@ -62,8 +64,8 @@ class Server(Process):
             return
         scheduler = self.scheduler
         for message in messages or ():
-            if attempt := getattr(message, "attempt", None):
-                self.world.note((self.name, attempt.job), source.worker.name, "says", message)
+            if hasattr(message, "attempt"):
+                self._referee.heard(self, source.worker, message)
             if source.peer is not None:
                 scheduler.receive(source.peer, message)
                 continue
@@ -76,7 +78,7 @@ class Server(Process):
             self._close(source)
 
     def is_linked(self, each):
-        return each in self.links and self._scheduler.roster.is_linked(each.peer)
+        return each in self.links and each.peer and self._scheduler.roster.is_linked(each.peer)
 
     def turn(self):
         scheduler = self._scheduler
@@ -114,10 +116,12 @@ class Server(Process):
         for message in messages:
             if attempt := getattr(message, "attempt", None):
                 self._referee.check_order(self, message)
-                shown = type(message).__name__ if hasattr(message, "ad") else message
+                shown = type(message).__name__ if isinstance(message, _BULKY) else message
                 if isinstance(message, link.Offer):
-                    shown = f"{shown} of attempt {attempt.number}, tentative={message.tentative}"
-                self.world.note((self.name, attempt.job), target.worker.name, "is sent", shown)
+                    shown = f"{shown} of attempt {attempt}, tentative={message.tentative}"
+                self.world.note(
+                    self._referee.name_of(self, attempt.job), target.worker.name, "is sent", shown
+                )
         target.down.send(messages)
 
     def _due_turn(self):

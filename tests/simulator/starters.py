@@ -23,6 +23,8 @@ class Plan:
     ignores_signals: bool
     transfers: bool
     licensed: bool
+    nodes: int = 0  # in all, for a proc of a gang
+    waits_for_all: bool = False
 
 
 @dataclass(eq=False)
@@ -40,14 +42,24 @@ class Run:
     exit: Exit | None = None
     ended_at: float | None = None
     report: starter.Ended | None = None
+    pause_note: str = ""
 
     @property
     def job(self):
-        return self.terms.server, self.terms.attempt.job
+        """For a node, the first proc of its gang."""
+        job = self.terms.attempt.job
+        return self.terms.server, job._replace(proc=0) if self.plan.nodes else job
 
     @property
     def ran_to_its_end(self):
-        return self.ended_at is not None and self.cause is None
+        return self.ended_at is not None and self.cause is None and self.exit != _KILLED
+
+    @property
+    def was_struck_down(self):
+        """By its machine or a stranger, not by the server."""
+        if self.cause is None:
+            return self.exit == _KILLED
+        return self.ended_at is not None and self.cause.who in (Who.MACHINE, Who.LEASE)
 
 
 class Starter(Process):
@@ -83,7 +95,8 @@ class Starter(Process):
                 run.launch.note,
                 self._worker.boot_clock(run.started_at),
                 run.report,
-                run.ended_at is None and run.resumed_at is None,
+                run.ended_at is None and run.resumed_at is None and run.cause is None,
+                run.pause_note,
             )
             for key, run in self.runs.items()
         ]
@@ -101,11 +114,8 @@ class Starter(Process):
                     self.later(message.grace, self._end, run, _KILLED)
                 else:
                     self.later(min(message.grace, 0.2), self._end, run, Exit(code=0))
-            case starter.Pause(paused=True) if is_running and run.resumed_at is not None:
-                run.remaining -= self.world.now - run.resumed_at
-                run.resumed_at = None
-            case starter.Pause(paused=False) if is_running and run.resumed_at is None:
-                self._resume(run)
+            case starter.Pause() if is_running and run.cause is None:
+                self._pause(run, message)
             case starter.Renew():
                 self._leases_since[message.lessor] = message.since
             case starter.Release():
@@ -113,10 +123,24 @@ class Starter(Process):
                 self.runs.pop(message.key, None)
                 self.later(self.world.chance.random(), self._say, starter.Cleaned(message.key))
 
+    def kill_a_node(self):
+        """As `kill -9` by a stranger does."""
+        if nodes := [run for run in self.runs.values() if run.plan.nodes and not run.ended_at]:
+            self._end(self.world.chance.choice(nodes), _KILLED)
+
+    def _pause(self, run, order):
+        run.pause_note = order.note
+        if order.paused and run.resumed_at is not None:
+            run.remaining -= self.world.now - run.resumed_at
+            run.resumed_at = None
+        elif not order.paused and run.resumed_at is None:
+            self._resume(run)
+
     def _launch(self, launch):
         terms, now = _decode_terms(launch.note.encode()), self.world.now
         plan = self._referee.plans[terms.server, terms.attempt.job]
-        run = self.runs[launch.key] = Run(self._worker, launch, terms, plan, now, plan.seconds, now)
+        seconds = plan.seconds * self.world.chance.uniform(0.5, 1.5)
+        run = self.runs[launch.key] = Run(self._worker, launch, terms, plan, now, seconds, now)
         self._referee.started(run)
         self._resume(run)
         self._say(starter.Started(launch.key, self._worker.boot_clock()))

@@ -14,9 +14,9 @@ def test_pool_weathers_the_storm(first):
     counts = sum(map(run_seed, range(first, first + AT_A_TIME)), Counter())
 
     # Or the storm has gone soft, and proves nothing.
-    assert counts["starts"] > counts["jobs"]
     assert all(counts[f"ended by {who}"] for who in ("job", "lease", "machine", "user"))
-    assert all(counts[f"event {number:03}"] for number in (22, 23, 24))
+    assert all(counts[f"event {number:03}"] for number in (10, 11, 14, 15, 22, 23, 24))
+    assert counts["gangs' starts"] > counts["gangs"] > 0
 
 
 def test_a_seed_decides_everything():

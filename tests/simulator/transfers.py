@@ -7,8 +7,8 @@ from kuntur.model.transfers import Rename
 _TIMEOUT_SECONDS = 15
 
 
-def output_of(job):
-    return f"{job}.out"
+def output_of(attempt):
+    return f"{attempt.job}.{attempt.node}.out"
 
 
 class Transfer:
@@ -52,7 +52,7 @@ class Transfer:
         if isinstance(self._order, Fetch):
             attempts.note_transfer(attempt, TransferStage.INPUT_FINISHED, 100)
         else:
-            rename = Rename(f".staged-{self._world.steps}", output_of(attempt.job))
+            rename = Rename(f".staged-{self._world.steps}", output_of(attempt))
             server.disk.files[rename.staged] = self._run
             attempts.note_transfer(attempt, TransferStage.OUTPUT_FINISHED, 100)
             attempts.note_outputs(attempt, [rename])

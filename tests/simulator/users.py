@@ -27,19 +27,20 @@ class Users:
         self._referee = referee
         self._leases = leases
 
-    def plan_submit(self, server, when):
+    def plan_submit(self, server, most_nodes, when):
         self.waiting += 1
-        self._world.at(when, self._submit, server)
+        self._world.at(when, self._submit, server, most_nodes)
 
     def meddle(self, server):
         chance = self._world.chance
         if jobs := server.scheduler.queue.select([]):
             job = chance.choice([job for job in jobs if job.attempt] or jobs).id
             action, force = chance.choice(_ACTIONS), chance.random() < 0.3
-            self._world.note((server.name, job), "a user asks:", action, "by force" * force)
-            self._referee.meddled_with.add((server.name, job))
+            name = self._referee.name_of(server, job)
+            self._world.note(name, "a user asks:", action, job, "by force" * force)
+            self._referee.meddled_with.add(name)
             if action == "remove" and force:
-                self._referee.abandoned.add((server.name, job))
+                self._referee.abandoned.add(name)
             _act(server, [Target(*job)], api.Act(action=action, force=force))
 
     def drain(self, server):
@@ -54,48 +55,61 @@ class Users:
         for action in ("release", "continue"):
             _act(server, [], api.Act(action=action))
 
-    def _submit(self, server):
+    def _submit(self, server, most_nodes):
         """Repeated until it is acknowledged, as a client does."""
-        if server.life is None or server.stopped_until > self._world.now:
-            self._world.later(1, self._submit, server)
-            return
-        chance, admission = self._world.chance, server.scheduler.admission
-        cluster, count = admission.reserve(), chance.randint(1, 5)
-        ad, transfers, licensed = self._cluster_ad()
-        batches = [Batch(cluster, 0, encode(api.JobsLine([{}] * count)))]
-        owner = chance.choice(["ana", "ben"])
-        admission.submit(f"submission{cluster}", owner, [NewCluster(cluster, ad, batches, count)])
-        for proc in range(count):
-            seconds = chance.choice([0.01, 1, 5, 30]) * chance.uniform(0.5, 1.5)
-            plan = Plan(
-                seconds, chance.choice([0, 0, 3]), chance.random() < 0.3, transfers, licensed
-            )
-            self._referee.plans[server.name, JobId(cluster, proc)] = plan
-        server.turn()
-        if server.disk.has_cluster(cluster):
-            self.waiting -= 1
-        else:
-            for proc in range(count):
-                del self._referee.plans[server.name, JobId(cluster, proc)]
-            self._world.later(1, self._submit, server)
+        if server.life is not None and server.stopped_until <= self._world.now:
+            chance, admission = self._world.chance, server.scheduler.admission
+            is_gang = chance.random() < 0.3
+            ad, own, plans = self._gang(most_nodes) if is_gang else self._single_jobs()
+            cluster, owner = admission.reserve(), chance.choice(["ana", "ben"])
+            new = NewCluster(cluster, ad, [Batch(cluster, 0, encode(api.JobsLine(own)))], len(own))
+            admission.submit(f"submission{cluster}", owner, [new])
+            names = [(server.name, JobId(cluster, proc)) for proc in range(len(own))]
+            self._referee.plans.update(zip(names, plans, strict=True))
+            server.turn()
+            if server.disk.has_cluster(cluster):
+                self.waiting -= 1
+                return
+            for name in names:
+                del self._referee.plans[name]
+        self._world.later(1, self._submit, server, most_nodes)
 
-    def _cluster_ad(self):
-        chance = self._world.chance
-        transfers, licensed = chance.random() < 0.5, chance.random() < 0.2
-        ad = ClassAd(_JOB)
+    def _single_jobs(self):
+        chance, (ad, transfers) = self._world.chance, self._cluster_ad()
         ad.update(
-            ShouldTransferFiles="YES" if transfers else "NO",
             RequestCpus=chance.choice([1, 1, 1, 2, 4]),
             RequestMemory=chance.choice([128, 1024, 3072]),
             RequestGPUs=int(chance.random() < 0.15),
-            JobLeaseDuration=chance.choice(self._leases),
-            Favour=chance.randint(0, 2),
         )
-        if licensed:
+        if licensed := chance.random() < 0.2:
             ad["ConcurrencyLimits"] = "licence"
         if chance.random() < 0.15:
             ad["JobMaterializeLimit"] = 2
-        return ad, transfers, licensed
+        plans = [Plan(*self._program(), transfers, licensed) for _ in range(chance.randint(1, 5))]
+        return ad, [{}] * len(plans), plans
+
+    def _gang(self, most_nodes):
+        """It may need the whole pool, and its first node may be unlike the others."""
+        chance, (ad, transfers) = self._world.chance, self._cluster_ad()
+        nodes, waits = min(chance.choice([2, 3, 5, 8]), most_nodes), chance.random() < 0.5
+        policy = "WAIT_FOR_ALL" if waits else "WAIT_FOR_NODE0"
+        ad.update(JobUniverse=11, ParallelShutdownPolicy=policy)
+        ad.update(RequestCpus=1, RequestMemory=128, RequestGPUs=0)
+        own = [{"MinHosts": n, "MaxHosts": n} for n in chance.choice([[nodes], [1, nodes - 1]])]
+        if len(own) > 1:
+            own[0]["RequestGPUs"] = 1
+        return ad, own, [Plan(*self._program(), transfers, False, nodes, waits)] * len(own)
+
+    def _cluster_ad(self):
+        chance, ad = self._world.chance, ClassAd(_JOB)
+        transfers = chance.random() < 0.5
+        ad.update(ShouldTransferFiles="YES" if transfers else "NO", Favour=chance.randint(0, 2))
+        ad["JobLeaseDuration"] = chance.choice(self._leases)
+        return ad, transfers
+
+    def _program(self):
+        chance = self._world.chance
+        return chance.choice([0.01, 1, 5, 30]), chance.choice([0, 0, 3]), chance.random() < 0.3
 
 
 def _act(server, targets, request):

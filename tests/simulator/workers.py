@@ -43,6 +43,12 @@ class Worker(Process):
     def is_empty(self):
         return self.life is not None and self._machine.is_empty() and not self.starter.runs
 
+    def is_in_touch(self, server):
+        link, now = self._links.get(server.name), self.world.now
+        is_stalled = max(self.stopped_until, server.stopped_until) > now
+        is_parted = any(route.is_blocked() for route in self.routes[server.name])
+        return link is not None and not (is_stalled or is_parted) and server.is_linked(link)
+
     def power_on(self):
         if not self.has_power:
             self.has_power, self._booted_at = True, self.world.now
