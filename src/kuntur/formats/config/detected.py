@@ -99,7 +99,7 @@ def _username() -> str:
 def _open_mpi() -> str:
     """Distributions keep it off the PATH, or let another MPI have the name `mpirun`."""
     folders = [*os.get_exec_path(), "/usr/bin", "/usr/local/bin", "/usr/lib64/openmpi/bin"]
-    for folder in map(Path, folders):
+    for folder in map(Path, map(os.path.realpath, folders)):  # Open MPI refuses / as its prefix
         if all(os.path.exists(folder / name) for name in ("mpirun", "ompi_info")):
             return str(folder.parent)
     return "/usr"
