@@ -64,6 +64,13 @@ def test_streams_arguments_and_environment_arrive_exactly(either, image, transfe
     assert sorted(os.listdir(odd)) == ["err", "in", "made", "out"]
 
 
+def test_a_job_with_chirp_has_its_tools_and_is_told_that_they_need_python(either, image):
+    text = 'test -s "$_CONDOR_CHIRP_CONFIG" && condor_chirp ulog hello'
+    job = submit(either, image, script(text), "want_io_proxy = true")
+    assert either.finish(job)["ExitCode"] == 127
+    assert "condor_chirp: found no python3" in Path("err").read_text()
+
+
 def test_a_signal_is_told_from_an_exit_code(either, image):
     lines = script("[ $1 = 0 ] && kill -SEGV $$; exit $((124 + $1))"), "arguments = $(Process)"
     cluster = submit(either, image, *lines, count=2)

@@ -48,7 +48,7 @@ def equip(launch: Launch, job: ClassAd, terms: Terms, settings: Settings) -> Lau
 def mount_tools(launch: Launch, settings: Settings) -> Launch:
     """Afterwards."""
     container = launch.container
-    if container is None or launch.program.environment.get(_LIBEXEC) != settings.libexec:
+    if container is None or _LIBEXEC not in launch.program.environment:
         return launch
     tools = Mount(settings.libexec, settings.libexec, read_only=True, optional=True)
     return replace(launch, container=replace(container, mounts=(*container.mounts, tools)))

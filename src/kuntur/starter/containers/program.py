@@ -25,6 +25,8 @@ def execute(
     container = order.container
     environment = _image_environment(remote) | order.program.environment
     environment.setdefault("PATH", _DEFAULT_PATH)
+    if (tools := environment.get("_CONDOR_LIBEXEC")) and tools not in environment["PATH"]:
+        environment["PATH"] = f"{tools}:{environment['PATH']}"
     variables = [f"{name}={value}" for name, value in environment.items()]
     streams = remote.lend(order.streams)
     remote.call("chdir", remote.put(os.fsencode(container.working_folder)))
