@@ -126,12 +126,6 @@ class Actions:
             self._edit(job, shared)
         return (yield from self._apply(jobs, lambda job: self._edit(job, values), together=False))
 
-    def set_from_job(self, job: Job, values: ClassAd) -> None:
-        """What a job, or a node, says of itself. It needs no telling, so its workers get none."""
-        for each in job.fellows():
-            each.ad.update(values)
-            self._queue.changed(each)
-
     def _choose(self, choice: _Choice) -> Sliced[list[Job]]:
         """Choosing comes first, so that a constraint that fails halfway changes nothing."""
         targets, constraint, may_change = choice

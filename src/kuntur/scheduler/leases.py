@@ -53,6 +53,12 @@ def expiry(attempt: Attempt) -> Cause:
     return Cause(Who.LEASE, reason, Blame.UNCLEAR, VacateCode.ReconnectFailed)
 
 
+def failure(attempt: Attempt, ticket: Ticket) -> str:
+    """Why contact was never regained, for the event log."""
+    too_long = f"Job disconnected too long: JobLeaseDuration ({attempt.lease:.0f} seconds)"
+    return f"{too_long} expired" if ticket.cause.who is Who.LEASE else _NOT_FOUND
+
+
 def last_seen(job: Job, attempt: Attempt) -> float | None:
     """If it is out of contact. `lost_at` may be as late as this server's start."""
     renewed = job.ad.get("LastJobLeaseRenewal")
@@ -132,8 +138,7 @@ class Leases:
         if attempt.lost_at is None:
             return
         if attempt.is_loss_logged and not attempt.is_overruled:
-            too_long = f"Job disconnected too long: JobLeaseDuration ({attempt.lease:.0f} seconds)"
-            reason = f"{too_long} expired" if ticket.cause.who is Who.LEASE else _NOT_FOUND
+            reason = failure(attempt, ticket)
             self._log(job, attempt, events.ReconnectFailed(*self._about(job, attempt), reason))
         self._close(job, attempt)
 

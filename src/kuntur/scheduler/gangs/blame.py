@@ -57,7 +57,7 @@ def of_node(node: Node) -> Ending | None:
         began = next((m for m in attempt.moments if m.what.startswith(State.PREEMPTING)), None)
         evicted = began if began and not _is_ours(node, began.cause) else None
     if ticket is None or _is_ours(node, ticket.cause):
-        return evicted and Ending(evicted.when, node.node, evicted.cause, Kind.LOSS)
+        return Ending(evicted.when, node.node, evicted.cause, Kind.LOSS) if evicted else None
     kind = _kind(ticket)
     if evicted is not None:
         cause = ticket.cause if kind is Kind.LOSS and ticket.exit else evicted.cause

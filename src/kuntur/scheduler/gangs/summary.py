@@ -11,17 +11,17 @@ from msgspec.structs import replace
 from kuntur.model import events
 from kuntur.model.jobs import Status
 from kuntur.model.slots import Activity, Resources, State
-from kuntur.model.tickets import Moment, Ticket, Usage, Who
-from kuntur.scheduler import accounting
+from kuntur.model.tickets import Cause, Moment, Ticket, Usage, Who
+from kuntur.scheduler import accounting, leases
 from kuntur.scheduler.gangs.gang import Gang
 from kuntur.scheduler.gangs.nodes import HOST_LISTS, MOST_LISTED, Node
 from kuntur.scheduler.jobs import Attempt, Job, abridged
-from kuntur.scheduler.leases import IN_CONTACT
 from kuntur.scheduler.lifecycle import Lifecycle
 from kuntur.scheduler.queue import Queue
 
 _EXECUTE_HOST = "MPI_job"  # as in HTCondor
 _NOTABLE_GROWTH = 1.1
+_CONNECTED = Cause(Who.LEASE, "The worker connected")
 _WHILE_AWAY = ("JobDisconnectedDate", "JobCurrentReconnectAttempt", "JobLeaseExpiration")
 
 
@@ -68,24 +68,29 @@ class Summary:
         self._lifecycle = lifecycle
 
     def claimed(self, gang: Gang) -> None:
-        everyone = _hosts(gang.nodes)
         for job, nodes in gang.nodes_of.items():
-            attempt, first = attempt_of(job), nodes[0].last
-            attempt.dynamic_slot, attempt.sandbox = nodes[0].slot, first.sandbox
+            first = nodes[0].last
             accounting.note_claim(
                 job.ad, nodes[0].slot, first.address, first.granted, first.offered_at
             )
             own = nodes[0].ad.own_items()
             job.ad.update(each for each in own if each[0].startswith(("MachineAttr", "MATCH_")))
-            job.ad.update(
-                RemoteHosts=_hosts(nodes), AllRemoteHosts=everyone, CurrentHosts=len(gang.nodes)
-            )
+            job.ad["CurrentHosts"] = len(gang.nodes)
             job.refusals = 0
-            self._queue.changed(job)
+        self.list_hosts(gang)
         for node in gang.nodes:
             node.ad["CurrentHosts"] = len(gang.nodes)
             for name in HOST_LISTS:
                 node.ad.pop(name, None)
+
+    def list_hosts(self, gang: Gang) -> None:
+        """A worker that restarts before its node does cuts a new slot for it."""
+        everyone = _hosts(gang.nodes)
+        for job, nodes in gang.nodes_of.items():
+            attempt, slot = attempt_of(job), nodes[0].slot
+            attempt.dynamic_slot, attempt.sandbox = slot, nodes[0].last.sandbox
+            job.ad.update(RemoteHost=slot, RemoteHosts=_hosts(nodes), AllRemoteHosts=everyone)
+            self._queue.changed(job)
 
     def take_note(self, node: Node) -> None:
         """Of all that has happened to it since the last time."""
@@ -145,6 +150,7 @@ class Summary:
                 self._log(gang, events.NodeExecuting(leader, now, node.node, *where))
         if gang.unstarted:
             return
+        self.list_hosts(gang)
         when = max(each.last.started_at or 0 for each in gang.nodes)
         for job in gang.procs:
             attempt = attempt_of(job)
@@ -174,23 +180,19 @@ class Summary:
         """The gang is out of contact while any node is, and its log says so once."""
         gang, now = node.gang, self._queue.now
         leader, leading = gang.leader, attempt_of(gang.leader)
-        for event in said:
-            if isinstance(event, events.Disconnected):
-                if leading.started_at and not leading.is_loss_logged and gang.first is None:
-                    leading.is_loss_logged = True
-                    self._note_absence(node, node.last.absences[-1])
-                    self._log(gang, replace(event, job=leader.id))
-            elif isinstance(event, events.ReconnectFailed) and leading.is_loss_logged:
-                self._close_loss(gang, replace(event, job=leader.id))
-        if not gang.away and leading.is_loss_logged:
-            if node.last_seen is None:
-                accounting.increase(leader.ad, "NumJobReconnects")
-                self._note_absence(node, replace(leading.absences[-1], when=now, what=IN_CONTACT))
-                self._close_loss(
-                    gang, events.Reconnected(leader.id, now, node.slot, node.last.address)
-                )
-            else:
-                self._close_loss(gang, None)
+        loss = next((event for event in said if isinstance(event, events.Disconnected)), None)
+        if loss and leading.started_at and not leading.is_loss_logged and gang.first is None:
+            leading.is_loss_logged = True
+            self._note_absence(node, node.last.absences[-1])
+            self._log(gang, replace(loss, job=leader.id))
+        ticket = node.ticket or node.last.ticket
+        if leading.is_loss_logged and ticket and node.last_seen is not None:
+            reason = leases.failure(node.last, ticket)
+            self._close_loss(gang, events.ReconnectFailed(leader.id, now, node.slot, reason))
+        elif leading.is_loss_logged and not gang.away:
+            accounting.increase(leader.ad, "NumJobReconnects")
+            self._note_absence(node, Moment(now, leases.IN_CONTACT, _CONNECTED))
+            self._close_loss(gang, events.Reconnected(leader.id, now, node.slot, node.last.address))
         if bool(gang.away) == (leading.lost_at is not None):
             return
         for job in gang.procs:
@@ -207,17 +209,14 @@ class Summary:
     def _note_absence(self, node: Node, moment: Moment) -> None:
         leader = node.gang.leader
         attempt = attempt_of(leader)
-        if moment.what == IN_CONTACT:
-            moment = replace(moment, cause=replace(moment.cause, reason="The worker connected"))
         moment = replace(moment, node=node.node, slot=node.slot)
         attempt.absences = abridged([*attempt.absences, moment])
         self._queue.changed(leader)
 
-    def _close_loss(self, gang: Gang, event: events.JobEvent | None) -> None:
+    def _close_loss(self, gang: Gang, event: events.JobEvent) -> None:
         attempt_of(gang.leader).is_loss_logged = False
         accounting.increase(gang.leader.ad, "TotalJobReconnectAttempts")
-        if event is not None:
-            self._log(gang, event)
+        self._log(gang, event)
         self._queue.changed(gang.leader)
 
     def _count(self, node: Node, usage: Usage) -> None:
