@@ -190,9 +190,8 @@ def _warn_of_failed_nodes(completed: Sequence[ClassAd]) -> None:
         if nodes.failures(ad) and jobs.state(ad) == "succeeded"
     }
     for cluster, text in failures.items():
-        output.say(
-            f"In job {cluster}, {text}, though node 0 did not:  kuntur why {cluster}", "yellow"
-        )
+        news = f"Job {cluster} succeeded as its node 0 did, but {text}"
+        output.say(f"{news}:  kuntur why {cluster}", "yellow")
 
 
 def _where_output_went(completed: Sequence[ClassAd]) -> str:

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from kuntur.formats import node_files, words
-from kuntur.model.jobs import HoldCode
 from kuntur.model.tickets import Exit, Ticket, Who
 from kuntur.protocol.why import Finding, NodeReport
 from kuntur.scheduler.explain import active, endings, holds, nodes
 from kuntur.scheduler.explain import tickets as told
 from kuntur.scheduler.explain.diagnosis import (
+    GIVE_UP,
     Command,
     Diagnosis,
     Remedy,
@@ -25,7 +25,6 @@ from kuntur.scheduler.jobs import Job, Phase
 from kuntur.scheduler.roster import Slot
 
 _SUSPENSIONS_SHOWN = 3
-_NOT_BY_A_NODE = (HoldCode.UserRequest, HoldCode.SubmittedOnHold)
 _WAIT_FOR_ALL = Remedy(
     "A parallel job ends when node 0 does. To let every node finish, add:",
     submit_lines=['+ParallelShutdownPolicy = "WAIT_FOR_ALL"'],
@@ -34,7 +33,7 @@ _STATUS_IS_NODE_0 = Remedy(
     "A parallel job's exit code is node 0's. To have it fail with any node, let node 0 check on "
     "the others, as `kuntur-mpirun` does."
 )
-_FROM_THE_START = (
+_FROM_THE_START = Remedy(
     "When one node is lost, all begin again. Have the program save its work where it can find "
     "it then, or keep off that machine with `requirements`."
 )
@@ -123,24 +122,25 @@ class GangStory:
 
     def held(self, slots: Iterable[Slot]) -> Diagnosis:
         last, now = self._last, self._now
-        code = self.leader.integer("HoldReasonCode", 0, now)
         first = nodes.first_of(last) if last and not self.nodes else None
-        if not last or not first or code in _NOT_BY_A_NODE or self._was_released_since(last):
+        reason = self.leader.text("HoldReason", now)
+        if not (last and first and last.cause.reason in reason):
             found = holds.held(self.leader, self._tickets[-1:] * (not self.nodes), slots, now)
-            return found._replace(evidence=[*found.evidence, *self._roll_call()])
+            ended = self._earlier(last) if last and first else self._roll_call()
+            return found._replace(evidence=[*found.evidence, *ended])
         found = holds.held(self._as_node(first), [first], slots, now)
-        cause, evidence = found.cause, list(found.evidence)
-        if f"node {first.node} on " not in cause.lower():
-            if code in (HoldCode.JobPolicy, HoldCode.SystemPolicy):
-                evidence.insert(
-                    0, Finding(f"Its last attempt ended when {nodes.how_it_ended(last)}.")
-                )
-            else:
-                cause = f"{capitalized(nodes.place(first))}: {in_sentence(cause)}."
-        if not any(each.tail for each in evidence):
-            evidence[:0] = (each for each in self._telling_stderr(first, last) if each.tail)
-        remedies = [Remedy(_FROM_THE_START)] * first.cause.is_eviction
-        return Diagnosis(cause, [*evidence, *self._roll_call()], [*remedies, *found.remedies])
+        if preface := reason.partition(last.cause.reason)[0]:  # it may restart no more
+            cause = f"{capitalized(nodes.how_it_ended(last))}; {in_sentence(preface.strip())}."
+            codes = [each for each in found.evidence if "HoldReasonCode" in each.values]
+            evidence = [*self._post_mortem(last), *codes]
+            return Diagnosis(cause, evidence, [_FROM_THE_START, *found.remedies])
+        cause, evidence = found.cause, [*found.evidence, *self._roll_call()]
+        if nodes.was_stopped(first) and told.is_missing_output(first.cause):
+            cause = f"Node 0 had finished, so {nodes.how_it_ended(last)}."
+            return Diagnosis(cause, evidence, [_WAIT_FOR_ALL, GIVE_UP])
+        if not cause.startswith(f"Node {first.node} on "):
+            cause = f"{capitalized(nodes.place(first))}: {in_sentence(cause)}."
+        return Diagnosis(cause, evidence, found.remedies)
 
     def removed(self) -> Diagnosis:
         """While it is being stopped, it is as far along as its slowest node."""
@@ -259,7 +259,9 @@ class GangStory:
         return any(m.what == "released" and m.when > ticket.offered_at for m in self.leader.moments)
 
     def _earlier(self, ticket: Ticket) -> list[Finding]:
-        return [Finding(f"Attempt {ticket.attempt} ended when {nodes.how_it_ended(ticket)}.")]
+        how = "was stopped:" if ticket.node is None else "ended when"
+        heading = f"Attempt {ticket.attempt} {how} {nodes.how_it_ended(ticket)}."
+        return [nodes.roll_call(heading, list(map(nodes.of_ticket, ticket.nodes)))]
 
     def _post_mortem(self, ticket: Ticket) -> list[Finding]:
         stderr = self._telling_stderr(nodes.first_of(ticket) or ticket.nodes[0], ticket)
@@ -296,12 +298,17 @@ class GangStory:
 
     def _as_node(self, own: Ticket) -> Job:
         """Its proc, with the names of that node's files."""
-        number = own.node or 0
-        owners = [proc for proc in self._procs for _ in range(node_count(proc.ad))][: number + 1]
-        ads = [node_files.as_node(proc.ad, each) for each, proc in enumerate(owners)]
-        node_files.share_out(ads)
-        view = self._copy(owners[-1] if owners else self.leader)
-        view.ad = ads[-1] if ads else view.ad
+        number, first, ads, owner = own.node or 0, 0, [], self.leader
+        for proc in self._procs:
+            if first <= number:
+                owner = proc
+                ads.append(node_files.as_node(proc.ad, first))
+            first += node_count(proc.ad)
+        if number != owner.integer("FirstNode", 0, self._now):
+            ads.append(node_files.as_node(owner.ad, number))
+        node_files.share_out(ads)  # each proc's first node stands for the rest
+        view = self._copy(owner)
+        view.ad = ads[-1]
         return view
 
     def _copy(self, proc: Job) -> Job:

@@ -30,7 +30,11 @@ def place(ticket: Ticket) -> str:
 
 def was_stopped(ticket: Ticket) -> bool:
     """Was its exit our doing, and so no verdict on its work?"""
-    return ticket.cause.who not in (Who.JOB, Who.TRANSFER, Who.SETUP) and ticket.exit is not None
+    if ticket.exit is None:
+        return False
+    if ticket.cause.who is Who.TRANSFER:  # a node that dies of another's signal owes no outputs
+        return ticket.exit.signal is not None
+    return ticket.cause.who not in (Who.JOB, Who.SETUP)
 
 
 def has_failed(ticket: Ticket, success: Exit) -> bool:
@@ -54,11 +58,15 @@ def fate(ticket: Ticket) -> str:
     if cause.who in _ORDERED:
         if ticket.started_at is None:
             return "never started"
-        return f"was stopped by Kuntur, and {status}" if status else "was given up, out of contact"
+        if ticket.exit is None:
+            return "was given up before its end was seen"
+        how = status.replace("was killed by", "with") if ticket.exit.signal else f"and {status}"
+        return f"was stopped by Kuntur, {how}"
     if told.exhausted(cause):
         return told.ending(ticket)
     if cause.who is Who.TRANSFER and status and told.is_missing_output(cause):
-        return f"ended with {told.ending(ticket)}"
+        how = "was stopped by Kuntur, and" if was_stopped(ticket) else "ended with"
+        return f"{how} {told.ending(ticket)}"
     reason = told.file_fault(cause) or in_sentence(shortened(cause.reason))
     if ticket.started_at is None:
         return f"could not start: {reason}"
@@ -161,6 +169,8 @@ def layout(machine_of: Sequence[str]) -> str:
     on: dict[str, list[int]] = {}
     for number, machine in enumerate(machine_of):
         on.setdefault(machine, []).append(number)
+    if len(on) == 1:
+        return words.count(len(machine_of), "node")
     if len(on) > _RANGES_SHOWN:
         return f"{words.count(len(machine_of), 'node')} on {len(on):,} machines"
     return "; ".join(f"{numbers(nodes)} on {machine}" for machine, nodes in on.items())

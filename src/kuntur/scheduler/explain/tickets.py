@@ -127,7 +127,8 @@ def run_findings(job: Job, ticket: Ticket) -> list[Finding]:
     took = words.fine_duration(ticket.when - ticket.started_at)
     who, where = f"Job {job.id}", ticket.worker
     if ticket.nodes:
-        who, where = "It", words.count(len({each.worker for each in ticket.nodes}), "machine")
+        machines = len({each.worker for each in ticket.nodes})
+        who, where = "It", f"{machines:,} machines" if machines > 1 else where
     elif ticket.node is not None:
         who = f"Node {ticket.node}"
     return [Finding(f"{who} ran for {took} on {where}, using {words.series(used)}.")]
