@@ -2,9 +2,8 @@
 
 from collections import Counter, defaultdict
 
-from simulator.world import require
-
 from kuntur.model.tickets import Who
+from simulator.world import require
 
 ALL_OR_NOTHING = "a gang starts whole or not at all"
 ONE_FATE = "a gang's nodes share one fate"
