@@ -59,7 +59,7 @@ def container_style(job: JobDraft) -> Literal["docker", "container"] | None:
     name = universe_name(job)
     if name == "docker":
         return "docker"
-    if universe(job) not in (Universe.VANILLA, Universe.LOCAL):
+    if universe(job) not in (Universe.VANILLA, Universe.PARALLEL, Universe.LOCAL):
         return None
     has_image = job.text(CONTAINER_IMAGE) or job.text(DOCKER_IMAGE)
     return "container" if has_image or name == "container" else None
