@@ -47,7 +47,7 @@ def test_four_ranks_add_up_over_two_workers_with_nothing_in_common(new_shared_po
             decoy = "link add docker0 type bridge\naddress add 172.17.0.1/16 dev docker0\n"
             lines = decoy + "link set docker0 up"
             subprocess.run([*host.prefix, "ip", "-batch", "-"], input=lines, text=True, check=True)
-            prefix = host.hiding(folder, pool.home.path)
+            prefix = host.hiding(folder, pool.home.path, "/dev/shm")
             pool.add_worker("NUM_CPUS=2", tokens=[pool.join_token(*token)], prefix=prefix)
 
         succeed(pool, pool.submit((EXAMPLE / "allreduce.sub").read_text()), "allreduce.err")

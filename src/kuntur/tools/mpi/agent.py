@@ -145,6 +145,8 @@ class Agent:
             except OSError:
                 time.sleep(0.1)
         streams.tell(ticket=ticket)
+        # Open MPI's daemon refuses to start unless the remote shell that it is told of exists.
+        command = command.replace(f"{plan['folder']}/", f"{self._folder}/")
         if plan["sandbox"] and node.sandbox:  # MPI itself may have travelled with the job
             command = command.replace(f"{plan['sandbox']}/", f"{node.sandbox}/")
         command = flavours.for_node(command, plan["interface"], self._interface)

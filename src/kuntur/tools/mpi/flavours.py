@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from . import FOLDER_VARIABLE
 from .command_line import CommandLine, LaunchError
+from .node import ipv4_beside
 
 OPEN_MPI, MPICH = "openmpi", "mpich"
 _TITLES = {OPEN_MPI: "Open MPI", MPICH: "MPICH"}
@@ -140,7 +141,7 @@ def command(
     else:
         words = [mpi.mpirun, "-f", hosts, "-launcher", "rsh", "-launcher-exec", f"{folder}/shell"]
         if not {"-iface", "-localhost"} & set(line.options) and "HYDRA_IFACE" not in environment:
-            words += ["-localhost", cast.address]
+            words += ["-localhost", _for_hydra(cast.address)]
         # Each node has its own environment, which node 0's must not replace.
         environment["HYDRA_ENV"] = "none"
     for index, program in enumerate(line.programs):
@@ -148,6 +149,16 @@ def command(
         words += [*([":"] if index else []), *program.options, "-wdir", "/", *stand_in]
     os.mkdir(f"{folder}/mpirun")
     return words, {**environment, "TMPDIR": f"{folder}/mpirun", FOLDER_VARIABLE: folder}
+
+
+def _for_hydra(address: str) -> str:
+    usable = ipv4_beside(address)
+    if usable is None:
+        raise LaunchError(
+            f"MPICH's mpiexec needs IPv4, and node 0 has only {address} on that network. "
+            "Set NETWORK_INTERFACE on the workers to one with IPv4, or use Open MPI."
+        )
+    return usable
 
 
 def _open_mpi_needs(folder: str) -> dict[str, str]:

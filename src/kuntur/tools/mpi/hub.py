@@ -61,10 +61,10 @@ class Hub:
         self._awaited: dict[int, queue.SimpleQueue[Channel]] = {}
         self._mpirun: subprocess.Popen[bytes] | None = None
         self._shells: set[int] = set()
-        self._is_ending = False
+        self._is_ending = self._was_lost_first = False
         self._casualty: Casualty | None = None
         self.lost: int | None = None
-        """The first node whose launcher ended unbidden."""
+        """The first node whose launcher or daemon ended unbidden."""
         _allow_descriptors(1024 + _DESCRIPTORS_PER_NODE * len(node.members))
         self._door = self._listen(node.port)
 
@@ -128,6 +128,7 @@ class Hub:
         mpi, cast = flavours.find(self._line.mpi, program), self._cast()
         plan = {
             "port": self._listen(0).port,
+            "folder": self._folder,
             "sandbox": self._node.sandbox,
             "interface": cast.interface,
             "namesakes": self._namesakes() if mpi.has_prte else [],
@@ -177,7 +178,8 @@ class Hub:
     def culprit(self) -> Casualty | None:
         """What a signal ended, if that is why MPI failed."""
         casualty = self._casualty
-        return casualty if casualty and casualty.ending < 0 and self.lost is None else None
+        is_killed = casualty is not None and casualty.ending < 0
+        return casualty if is_killed and not self._was_lost_first else None
 
     def dismiss(self, endings: dict[int, int], otherwise: int) -> None:
         """Returns when the other nodes have ended, so that the job's end cuts none short."""
@@ -214,7 +216,7 @@ class Hub:
 
     def _lose(self, number: int, how: str) -> bool:
         if self.lost is None and not self._is_ending:
-            self.lost = number
+            self.lost, self._was_lost_first = number, self._casualty is None
             say(f"{self._node.name(number)} {how}, so the ranks are stopped.")
         return not self._is_ending
 
@@ -236,11 +238,23 @@ class Hub:
         try:
             with connection.makefile("rb") as reader:
                 host, command = marshal.load(reader)
-            connection.sendall(bytes([self._relay(ticket, host, command, *streams)]))
+            status = self._relay(ticket, host, command, *streams)
+            connection.sendall(bytes([status]))
         finally:
             self._shells.discard(ticket)
             for stream in streams[1:]:
                 os.close(stream)
+        if status:
+            in_background(self._end_unless_ended, host, status)
+
+    def _end_unless_ended(self, host: str, status: int) -> None:
+        """Hydra waits for ever for a daemon that could not start."""
+        mpirun, number = self._mpirun, flavours.node_of(host)
+        if mpirun is None or number is None or number not in self._agents:
+            return
+        if not wait_until(lambda: mpirun.returncode is not None, _MPIRUN_SECONDS):
+            self._lose(number, f"could not run MPI's daemon (exit code {status})")
+            self.stop_mpirun()
 
     def _relay(self, ticket: int, host: str, command: str, *streams: int) -> int:
         stdin, stdout, stderr = streams

@@ -105,7 +105,7 @@ def _lead(node: Node, line: CommandLine, agent: Agent, hub: Hub) -> int:
         say(str(error))
         hub.dismiss({}, otherwise=error.status)
         return error.status
-    culprit = hub.culprit() if status else None
+    culprit = hub.culprit() if status or hub.lost is not None else None
     if culprit:
         how = signal_name(-culprit.ending)
         say(f"{culprit.who} in {node.name(culprit.node)} was killed by {how}.")

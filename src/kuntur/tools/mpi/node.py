@@ -98,6 +98,14 @@ def interface_of(address: str) -> str | None:
         return None
 
 
+def ipv4_beside(address: str) -> str | None:
+    """The address itself, or if it is IPv6, an IPv4 one of the same interface."""
+    if ":" not in address:
+        return address
+    interface = interface_of(address)
+    return next((socket.inet_ntoa(each) for each, name in _ipv4() if name == interface), None)
+
+
 def _ipv4() -> Iterator[tuple[bytes, str]]:
     size = 16 + struct.calcsize("LLHBBB0L")  # of a struct ifreq
     table = array.array("B", bytes(size * 4096))
