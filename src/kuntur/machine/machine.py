@@ -431,6 +431,7 @@ class Machine:
     def _reconcile(self, holdings: list[starter.Holding]) -> None:
         custody, held = self._custody, {holding.key: holding for holding in holdings}
         custody.has_starter = True
+        custody.outbox.to_starter.clear()  # or a launch that is given up below could yet happen
         for peer in self._peers.values():
             if peer.renewed_at is not None:  # or a new starter would count from its own start
                 custody.outbox.to_starter.append(starter.Renew(peer.renewed_at, peer.key))
