@@ -102,6 +102,25 @@ def test_nodes_that_write_in_place_leave_one_output_to_the_first(pool, folder):
     assert Path("out").read_text() == "node 0\n"
 
 
+def test_nodes_that_are_stopped_after_node_0_bring_what_they_have(pool, folder):
+    program(
+        "nodes.sh",
+        f"(($1 == 2)) || touch part.$1\ntouch {folder}/up.$1\n(($1 == 0)) || exec sleep 300\n"
+        f"until [[ -e {folder}/up.1 ]]; do sleep 0.05; done",
+    )
+    cluster = pool.submit(
+        "universe = parallel\nexecutable = nodes.sh\narguments = $(Node)\nmachine_count = 3\n"
+        "should_transfer_files = YES\ntransfer_output_files = part.$(Node)\nqueue"
+    )
+
+    assert pool.finish(cluster)["HoldReasonCode"] == 12
+    assert sorted(path.name for path in folder.glob("part.*")) == ["part.0", "part.1"]
+    (answer,) = pool.api.why(cluster)
+    assert answer.cause.startswith("Node 0 had finished, so node 2 on ")
+    assert answer.cause.endswith("leaving no part.2.")
+    assert "WAIT_FOR_ALL" in answer.advice[0].submit_lines[0]
+
+
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3))), ids=str)
 def test_lowest_nodes_copy_stays_though_the_server_restarts(tmp_path, folder, order):
     sim = SimulatedPool(tmp_path)

@@ -125,7 +125,7 @@ class GangStory:
         first = nodes.first_of(last) if last and not self.nodes else None
         reason = self.leader.text("HoldReason", now)
         if not (last and first and last.cause.reason in reason):
-            found = holds.held(self.leader, self._tickets[-1:] * (not self.nodes), slots, now)
+            found = holds.held(self.leader, () if self.nodes else self._tickets, slots, now)
             ended = self._earlier(last) if last and first else self._roll_call()
             return found._replace(evidence=[*found.evidence, *ended])
         found = holds.held(self._as_node(first), [first], slots, now)
@@ -146,7 +146,7 @@ class GangStory:
         """While it is being stopped, it is as far along as its slowest node."""
         view, left = self._copy(self.leader), self._in_state("out_of_contact") or self.nodes
         view.attempt = next((node.attempt for node in left if node.attempt), None)
-        found = endings.removed(view, self._tickets[-1:] * (not self.nodes), self._now)
+        found = endings.removed(view, () if self.nodes else self._tickets, self._now)
         return found._replace(evidence=[*found.evidence, *self._roll_call()])
 
     def _in_state(self, state: str) -> list[Node]:
