@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from support.limits import is_stopped
 from support.pools import program, until
 from support.shared_pools import shared_pool
 
@@ -131,19 +132,6 @@ class Gang:
         ad = self.pool.finish(self.id)
         assert (ad["JobStatus"], ad["ExitCode"]) == (4, 0), self.why()
         return ad
-
-
-def is_stopped(pid):
-    """By a signal, or by the freezer of either version of cgroups."""
-    if Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "T":
-        return True
-    for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines():
-        _, controller, group = line.split(":", 2)
-        for path in (f"{controller}{group}/freezer.state", f"{group}/cgroup.events"):
-            state = Path(f"/sys/fs/cgroup/{path}")
-            if state.exists() and {"FROZEN", "frozen 1"} & set(state.read_text().splitlines()):
-                return True
-    return False
 
 
 def is_gone(pid):

@@ -30,3 +30,16 @@ def cgroups_of(pool):
     """The pool's own group in each hierarchy."""
     record = pool.home.run / "starter.cgroups"
     return [Path(line) for line in record.read_text().splitlines()] if record.exists() else []
+
+
+def is_stopped(pid):
+    """By a signal, or by the freezer of either version of cgroups."""
+    if Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "T":
+        return True
+    for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines():
+        _, controller, group = line.split(":", 2)
+        for path in (f"{controller}{group}/freezer.state", f"{group}/cgroup.events"):
+            state = Path(f"/sys/fs/cgroup/{path}")
+            if state.exists() and {"FROZEN", "frozen 1"} & set(state.read_text().splitlines()):
+                return True
+    return False

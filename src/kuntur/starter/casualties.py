@@ -34,8 +34,9 @@ def _examine(pid: int) -> Casualty | None:
         status = dict(line.split(b":\t", 1) for line in file if b":\t" in line)
     name = status[b"Name"].rstrip(b"\n").decode(errors="replace")
     shared = int(status[b"ShdPnd"], 16)
-    # Whatever signal is fatal, the kernel makes SIGKILL pending in each thread.
-    if _has(shared | int(status[b"SigPnd"], 16), signal.SIGKILL):
+    # Whatever signal is fatal, the kernel makes SIGKILL pending in each thread. It does that too
+    # when one of them calls `exit` or `exec`, but then no signal was sent to the process.
+    if shared and _has(shared | int(status[b"SigPnd"], 16), signal.SIGKILL):
         sent = (number for number in (*FROM_OUTSIDE, *range(1, 32)) if _has(shared, number))
         return Casualty(pid, name, int(next(sent, signal.SIGKILL)))
     if status[b"State"].startswith(b"Z"):
