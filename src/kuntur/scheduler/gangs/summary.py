@@ -181,7 +181,7 @@ class Summary:
         gang, now = node.gang, self._queue.now
         leader, leading = gang.leader, attempt_of(gang.leader)
         loss = next((event for event in said if isinstance(event, events.Disconnected)), None)
-        if loss and leading.started_at and not leading.is_loss_logged and gang.first is None:
+        if loss and leading.started_at and not (leading.is_loss_logged or _has_lost_one(gang)):
             leading.is_loss_logged = True
             self._note_absence(node, node.last.absences[-1])
             self._log(gang, replace(loss, job=leader.id))
@@ -259,6 +259,11 @@ class Summary:
     def _log(self, gang: Gang, event: events.JobEvent) -> None:
         if attempt_of(gang.leader).is_logged:
             self._queue.record(gang.leader, event)
+
+
+def _has_lost_one(gang: Gang) -> bool:
+    """Once the log has said that reconnecting failed, it says no more of contact."""
+    return any(node.last_seen is not None for node in gang.nodes)
 
 
 def _mark(numbers: set[int], number: int, is_among: bool) -> None:
