@@ -138,7 +138,7 @@ def test_withdrawn_node_frees_its_room_at_once_and_has_no_ticket(stage):
     bench.offer(ShouldTransferFiles="YES" if stage == "fetching" else "NO")
     if stage != "tentative":
         bench.say(link.Confirm(NODE))
-    bench.say(link.Withdraw(NODE), link.Withdraw(NODE))
+    bench.say(link.Withdraw(NODE, next(bench.serials)))
     bench.offer(NODE._replace(number=2))
     for fetch in (each for each in bench.transfers if isinstance(each, Fetch)):
         bench.machine.transfer_broke(fetch.key, "it was cancelled")
@@ -147,6 +147,16 @@ def test_withdrawn_node_frees_its_room_at_once_and_has_no_ticket(stage):
     assert [accepted.attempt.number for accepted in bench.all(link.Accepted)] == [1, 2]
     assert not bench.all(link.Ended | link.Belated)
     assert bench.launch is None
+
+
+def test_repeated_withdrawal_spares_the_next_offer_of_the_same_node():
+    bench = Bench()
+    bench.offer()
+    withdrawal = link.Withdraw(NODE, next(bench.serials))
+    bench.say(withdrawal)
+    bench.start()
+    bench.say(withdrawal)
+    assert (bench.launch is None, bench.stop) == (False, None)
 
 
 def test_hold_and_own_suspension_lift_only_themselves_also_across_a_restart():

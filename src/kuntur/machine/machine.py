@@ -314,7 +314,8 @@ class Machine:
             case link.Go():
                 self._custody.go(claim, order)
             case link.Withdraw():
-                self._intake.withdraw(claim)
+                if order.serial > claim.serial and claim.peer.is_news(order):
+                    self._intake.withdraw(claim)
             case link.Hold():
                 if claim.peer.is_news(order):
                     self._custody.hold(claim, held=order.held)

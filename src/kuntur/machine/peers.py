@@ -64,7 +64,9 @@ class Peer:
         self.told += 1
         return self.told
 
-    def is_news(self, order: link.Offer | link.Drain | link.Pause | link.Hold | link.Want) -> bool:
+    def is_news(
+        self, order: link.Offer | link.Drain | link.Pause | link.Hold | link.Withdraw | link.Want
+    ) -> bool:
         """False for a repeat, and for what was meant for an earlier link."""
         if order.serial <= self.serials.get(type(order), self.first_serial):
             return False

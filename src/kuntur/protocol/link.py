@@ -312,6 +312,7 @@ class Withdraw(Struct, frozen=True, tag="withdraw"):
     """Forget a node that has had no `Go`. Its room is free at once, and no ticket follows."""
 
     attempt: AttemptId
+    serial: Serial  # since the same node may be offered again
 
 
 class Hold(Struct, frozen=True, tag="hold"):

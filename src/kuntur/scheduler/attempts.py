@@ -159,7 +159,8 @@ class Attempts:
         """Take back one that was never told to go."""
         if (attempt := node.attempt) is None:
             return
-        self._lifecycle.tell_worker(node, link.Withdraw(node.attempt_id()))
+        order = link.Withdraw(node.attempt_id(), self._roster.next_serial())
+        self._lifecycle.tell_worker(node, order)
         self._log_match("withdrawn", node, node.slot, "Not all of the job's nodes could start")
         self._unplace(node, attempt)
         self._queue.changes.discard += attempt.outputs
