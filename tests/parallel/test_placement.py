@@ -138,7 +138,7 @@ def test_its_reservation_lapses_behind_a_long_job_and_returns_when_that_ends(sim
     sim.advance(6)
     assert len(sim.running()) == 4
     assert "no job in its way ended in time" in sim.why_one(gang)[1]
-    assert 14 <= seconds_until_it_runs(sim, gang, 18)
+    assert seconds_until_it_runs(sim, gang, 18) >= 14
 
 
 def test_two_gangs_go_one_after_the_other_and_let_others_have_their_turn(sim):
@@ -170,7 +170,9 @@ def test_one_that_can_never_fit_blocks_nobody_and_is_told_what_would(sim):
     assert answer.waits_for == "unmatchable" and "has room for only 3" in answer.cause
     lines = [line for advice in answer.advice for line in advice.submit_lines]
     assert lines == ["machine_count = 3", "request_cpus = 1"]
-    assert f"nodes 1 to 2 (job {unlike}): it asks for 8.8 GiB" in sim.why_one(unlike)[0].cause
+    answer, _ = sim.why_one(unlike)
+    assert f"nodes 1 to 2 (job {unlike}): it asks for 8.8 GiB" in answer.cause
+    assert answer.advice[0].submit_lines == ["request_memory = 3968MB"]  # node 0 takes 128
     progress = sim.progress(unlike.cluster)
     assert progress.settled and progress.unmatchable == 2
     sim.add_worker(cpus=2)

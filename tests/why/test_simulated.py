@@ -110,7 +110,7 @@ def test_other_reasons_to_wait(sim):
     (job,) = sim.submit()
     assert sim.why_one(job)[0].waits_for == "no_worker"
     sim.add_worker()
-    assert "parallel universe" in sim.why_one(*sim.submit(JobUniverse=11))[0].cause
+    assert "its universe (9)" in sim.why_one(*sim.submit(JobUniverse=9))[0].cause
     near = parse("time() >= DeferralTime - DeferralPrepTime")
     (later,) = sim.submit(Requirements=near, DeferralTime=EPOCH + 7200, DeferralPrepTime=300)
     assert "`deferral_time` is 2h00m from now" in sim.why_one(later)[0].cause

@@ -305,7 +305,7 @@ class Matchmaker:
         self, job_class: JobClass, cast: Cast, packing: Packing, needs: Needs, *, ranked: bool
     ) -> list[Match] | None:
         nodes = {
-            role: ((n, job) for job, first, size in role.parts for n in range(first, first + size))
+            role: ((n, job) for job, first, size in role.procs for n in range(first, first + size))
             for role in cast.roles
         }
         matches: dict[int, tuple[float, Match]] = {}

@@ -4,7 +4,7 @@ from collections import Counter
 
 from kuntur.formats import words
 from kuntur.model.jobs import VacateCode
-from kuntur.model.slots import SlotKind, amounts
+from kuntur.model.slots import SlotKind
 from kuntur.protocol.why import Finding
 from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.classes import JobClass
@@ -13,7 +13,6 @@ from kuntur.scheduler.explain.diagnosis import (
     Diagnosis,
     Remedy,
     amount,
-    capitalized,
     in_sentence,
     resource_noun,
 )
@@ -86,16 +85,20 @@ def room_finding(cast: Cast, packing: Packing, one: str, many: str) -> Finding:
         details.append(f"and others on {words.count(more, 'more machine')}")
     group = f" in the ParallelSchedulingGroup {packing.group}" * bool(packing.group)
     verb = words.agree(packing.count, one, many)
-    text = f"{packing.count:,} of its {words.count(cast.size, 'node')} {verb}{group}."
+    text = f"{packing.count:,} of {words.count(cast.size, 'node')} {verb}{group}."
     values = {"Nodes": str(cast.size), "NodesWithRoom": str(packing.count)}
     return Finding(text, details, values, machines=len(on_machine))
 
 
-def request_of(role: Role) -> str:
-    """Such as `2 cores and 1 GiB of memory`, of a role that fits some slot."""
+def without_room(role: Role, cast: Cast, packing: Packing) -> str:
+    """Of a role that fits some slot."""
     demand = next(iter(role.usable.values())).answer
     assert isinstance(demand, Demand)
-    return allowances.room_in_words(amounts(demand.requested))
+    count, request = packing.unseated[role], allowances.room_in_words(demand.requested)
+    which = f"Of {name_of(role, cast)}, {count:,}" if cast.roles[1:] else words.count(count, "node")
+    if count == 1:
+        return f"{which} has no room, and needs {request}."
+    return f"{which} have no room, and each needs {request}."
 
 
 def _awaited(scheduler: Scheduler, own: JobClass, standing: GangStanding) -> str:
@@ -148,11 +151,7 @@ def _shortages(cast: Cast, packing: Packing) -> list[Finding]:
                 )
                 noun = f" of {resource_noun(short[0])}" * (short[0] in ("Memory", "Disk"))
                 details.append(f"{slot.name} has {free}{noun} free out of {whole}")
-        text = (
-            f"{capitalized(name_of(role, cast))}: {packing.unseated[role]:,} without room, "
-            f"and each needs {request_of(role)}."
-        )
-        findings.append(Finding(text, details))
+        findings.append(Finding(without_room(role, cast, packing), details))
     return findings
 
 

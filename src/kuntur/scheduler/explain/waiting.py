@@ -5,7 +5,7 @@ from itertools import islice
 
 from kuntur.classad import ClassAd
 from kuntur.formats import words
-from kuntur.model.jobs import Universe, VacateCode
+from kuntur.model.jobs import VacateCode
 from kuntur.model.slots import SlotKind
 from kuntur.model.tickets import Cause, Ticket, Who
 from kuntur.protocol.why import Finding
@@ -25,7 +25,7 @@ from kuntur.scheduler.explain.diagnosis import (
     resource_noun,
     sentence,
 )
-from kuntur.scheduler.explain.gang_misfit import too_large
+from kuntur.scheduler.explain.gang_misfit import smaller_nodes, too_large
 from kuntur.scheduler.explain.nearest import nearest, nearest_remedies
 from kuntur.scheduler.explain.obstacles import Wording
 from kuntur.scheduler.explain.standing import Standing, is_refused, prepares_at
@@ -131,6 +131,8 @@ def no_fit_for_gang(best: AtBest, slots: Sequence[Slot], now: float) -> Sliced[D
     cause = f"It needs {words.count(cast.size, 'node')} at once. {found.cause}"
     # An edit would be made to all its procs.
     remedies = [each for each in found.remedies if len(cast.roles) == 1 or not each.is_an_edit()]
+    if cast.size > 1 and (smaller := (yield from smaller_nodes(cast, role, slots, now))):
+        remedies = [*smaller, GIVE_UP]  # what one node could have may be too much for all
     return found._replace(cause=cause, remedies=remedies)
 
 
@@ -307,9 +309,8 @@ def _deferred(job: Job, now: float) -> Diagnosis:
 
 def no_such_universe(ad: ClassAd) -> Diagnosis:
     number = ad.get("JobUniverse")
-    name = next((each.name.lower() for each in Universe if each == number), str(number))
     remedy = Remedy(
         "If one machine will do, submit again with:", submit_lines=["universe = vanilla"]
     )
-    cause = f"No machine can run it: this pool runs no jobs of the {name} universe."
+    cause = f"No machine can run it: this pool runs no jobs of its universe ({number})."
     return Diagnosis(cause, remedies=[remedy, GIVE_UP])

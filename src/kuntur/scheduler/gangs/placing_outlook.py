@@ -65,7 +65,7 @@ def name_of(role: Role, cast: Cast) -> str:
     """Such as `nodes 1 to 4 (job 7.1)`."""
     if len(cast.roles) == 1:
         return "its nodes" if cast.size > 1 else "its node"
-    job, first, size = role.parts[0]
+    job, first, size = role.procs[0]
     numbers = f"nodes {first} to {first + size - 1}" if size > 1 else f"node {first}"
     more = f" and {role.size - size:,} more" * (role.size > size)
     return f"{numbers} (job {job.id}){more}"

@@ -23,7 +23,7 @@ class Role(JobClass):
         super().__init__(whole.signature, whole.kind, verdicts)
         self.submitter, self.claim = whole.submitter, whole.claim
         self.job = part.job
-        self.parts: list[Part] = []
+        self.procs: list[Part] = []
         self.usable: dict[Slot, Verdict] = {}  # those that one node fits when they are empty
         self.reads_clock = False
         self.too_costly: str | None = None
@@ -100,7 +100,7 @@ class Cast:
             if (role := roles.get(id(verdicts))) is None:
                 role = roles[id(verdicts)] = Role(job_class, verdicts, part)
                 role.consider(slots, now)
-            role.parts.append(part)
+            role.procs.append(part)
             role.size += part.size
         self.roles = list(roles.values())
         self.size = sum(role.size for role in self.roles)
