@@ -145,9 +145,14 @@ class Referee:
             require(_LOG.fullmatch(log) and log[-1] in "TA", WHOLE, f"its log is {log}", name)
             require(log[-1] == "T" or name in self.meddled_with, NOTHING_LOST, "removed", name)
             if is_gentle and is_leader:
-                is_once = len(self.runs[name]) == max(plan.nodes, 1)
+                # A worker that restarts as a gang is launched may give its node's room to another
+                # server, when the other nodes have begun.
+                refused = {t.attempt for t in tickets if t.nodes and t.cause.who is Who.REFUSAL}
+                runs = [run for run in self.runs[name] if run.terms.attempt.number not in refused]
+                is_once = len(runs) == max(plan.nodes, 1)
                 require(is_once, NOTHING_LOST, "it did not run just once", name)
-                require(re.fullmatch("SX(dr)*T", log), NOTHING_LOST, f"its log is {log}", name)
+                is_plain = re.fullmatch(f"SV{{0,{len(refused)}}}X(dr)*T", log)
+                require(is_plain, NOTHING_LOST, f"its log is {log}", name)
             if plan.transfers and log[-1] == "T":
                 self._check_output(server, AttemptId(*job, len(tickets)))
         for server in self.servers.values():

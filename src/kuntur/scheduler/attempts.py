@@ -419,6 +419,9 @@ class Attempts:
             job.attempt = None
             self._queue.changed(job)
             return
+        if job.node is not None:
+            again = "Its worker lost the node before the start, and did not take it again"
+            cause = replace(cause, reason=f"{again}. {cause.reason}")
         if attempt.dynamic_slot or attempt.stop:
             self._lose(job, attempt, cause)  # something is on record already
             return
