@@ -263,6 +263,29 @@ def test_another_servers_stream_does_not_starve_it_nor_is_starved(sim, stream):
     assert other.starts.total() >= before + (3 if stream == "gangs" else 6)
 
 
+def test_it_gets_its_turn_where_its_server_has_the_most_cores(sim):
+    other = sim.add_server()
+    sim.add_worker(cpus=8)
+    sim.submit(RequestCpus=6, RunsFor=1000)
+    keep_busy(other, 2)
+    (gang,) = sim.submit_gang(2)
+    assert seconds_until_it_runs(sim, gang, 8) >= 3
+
+
+def test_it_is_next_after_another_servers_gang_that_outlasts_its_reservation(sim):
+    other = sim.add_server()
+    sim.configure("RESERVATION_TIME = 3")
+    for _ in range(2):
+        sim.add_worker(cpus=2)
+    other.submit_gang(4, RunsFor=12)
+    (gang,) = sim.submit_gang(4)
+    sim.advance(1)
+    other.submit_gang(4, RunsFor=12)
+    sim.advance(5)
+    assert "no job in its way ended in time" in sim.why_one(gang)[1]
+    assert seconds_until_it_runs(sim, gang, 10) == 6
+
+
 def test_a_waiting_gang_costs_an_event_no_look_at_every_machine(sim, monkeypatch):
     for _ in range(30):
         sim.add_worker(cpus=2)
