@@ -100,6 +100,15 @@ def test_node_that_is_told_to_stop_ends_its_ranks_and_then_the_job(nodes):
     assert first.returncode > 0
 
 
+def test_killed_node_is_named_and_mpirun_is_stopped(nodes):
+    arguments = nodes.mpirun("echo up; exec sleep 600")
+    first, second = (nodes.start(number, *arguments) for number in (0, 1))
+    assert first.stdout.readline() == "up\n"
+    second.kill()
+    assert "node 1 on second is gone" in first.communicate()[1]
+    assert first.returncode == 1
+
+
 def test_launcher_says_what_is_missing(nodes):
     outside = subprocess.run([nodes.launcher, "true"], env={}, capture_output=True, text=True)
     assert (outside.returncode, "universe = parallel" in outside.stderr) == (2, True)
