@@ -86,7 +86,7 @@ def _matching(patterns: Sequence[str], addresses: list[str]) -> list[str]:
     if not found:
         raise KunturError(
             f"NETWORK_INTERFACE is `{', '.join(patterns)}`, and no interface that is up fits that",
-            remedy="The machine's owner should name one that `ip address` shows.",
+            remedy="Its owner should set NETWORK_INTERFACE to one that `ip address` shows.",
         )
     return list(dict.fromkeys(found))
 
