@@ -3,6 +3,7 @@
 import contextlib
 import os
 import queue
+import shutil
 import signal
 import socket
 import subprocess
@@ -101,10 +102,11 @@ def test_node_that_is_told_to_stop_ends_its_ranks_and_then_the_job(nodes):
 
 
 def test_killed_node_is_named_and_mpirun_is_stopped(nodes):
-    arguments = nodes.mpirun("echo up; exec sleep 600")
+    arguments = nodes.mpirun("$shell 1 'echo $KUNTUR_MPI_FOLDER'; exec sleep 600")
     first, second = (nodes.start(number, *arguments) for number in (0, 1))
-    assert first.stdout.readline() == "up\n"
+    left_behind = first.stdout.readline().strip()
     second.kill()
+    shutil.rmtree(left_behind)
     assert "node 1 on second is gone" in first.communicate()[1]
     assert first.returncode == 1
 

@@ -178,8 +178,8 @@ class Agent:
         ]
         status = child.wait()
         self._commands.discard(child.pid)
-        if status == -signal.SIGKILL:
-            self._report("MPI's daemon", status)
+        if status in (-signal.SIGKILL, 128 + signal.SIGKILL):  # the shell may have outlived it
+            self._report("MPI's daemon", -signal.SIGKILL)
         for pump in pumps:
             pump.join()
         streams.tell(status=status if status >= 0 else 128 - status)
