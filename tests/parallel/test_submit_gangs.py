@@ -82,6 +82,11 @@ def test_warnings(submitter, lines, words):
     assert words in warning
 
 
+def test_output_on_eviction_is_taken_as_output_on_exit(submitter):
+    (job,), (warning,) = submitter.submit(GANG + "when_to_transfer_output=ON_EXIT_OR_EVICT\nqueue")
+    assert (job["WhenToTransferOutput"], "acts as ON_EXIT" in warning) == ("ON_EXIT", True)
+
+
 @pytest.mark.parametrize(
     ("lines", "words"),
     [
@@ -98,7 +103,6 @@ def test_warnings(submitter, lines, words):
         ('+ParallelShutdownPolicy = "WAIT_FOR_AL"', "Did you mean `WAIT_FOR_ALL`"),
         ("max_idle = 1", "`max_idle` cannot apply"),
         ("checkpoint_exit_code = 85", "`checkpoint_exit_code` cannot apply"),
-        ("when_to_transfer_output = ON_EXIT_OR_EVICT", "ON_EXIT_OR_EVICT` cannot apply"),
         ("cron_minute = 5", "`cron_minute` cannot apply"),
         ("request_memory = $(Node)", "a queue statement of its own"),
         ("priority = $(Node)", "a queue statement of its own"),

@@ -108,8 +108,11 @@ def _refuse_what_cannot_apply(job: JobDraft) -> None:
         cause = "`checkpoint_exit_code` cannot apply to a parallel job"
         raise job.error(Command("checkpoint_exit_code"), cause, _CHECKPOINTS)
     if job.get("WhenToTransferOutput") == "ON_EXIT_OR_EVICT":
-        cause = "`when_to_transfer_output = ON_EXIT_OR_EVICT` cannot apply to a parallel job"
-        raise job.error(transfer.WHEN_TO_TRANSFER, cause, _CHECKPOINTS)
+        # Too many MPI jobs say this, out of habit, for it to be refused.
+        text = "ON_EXIT_OR_EVICT acts as ON_EXIT: a parallel job keeps no files between attempts."
+        job.warn(transfer.WHEN_TO_TRANSFER, text)
+        if not job.setting.dry_run:
+            job.set("WhenToTransferOutput", "ON_EXIT")
     for name in job.defined_names:
         if _CRON.fullmatch(name) and job.text(Command(name)):
             cause = f"`{name}` cannot apply to a parallel job"
