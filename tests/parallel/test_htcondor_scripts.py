@@ -42,6 +42,7 @@ def assert_four_ranks_agree(folder):
 def test_openmpiscript_runs_in_a_personal_pool_and_ends_if_mpirun_fails(own_pool, folder):
     text = prepare(folder, '+ParallelShutdownPolicy = "WAIT_FOR_ALL"')
     with network(1) as (host,):
+        subprocess.run([*host.prefix, "ip", "link", "delete", "eth0"], check=True)  # only loopback
         own_pool.run(*host.prefix, "kuntur", "up", *KNOBS)
         job = own_pool.submit(f"{text}arguments = allreduce\nqueue")
         assert own_pool.finish(job)["ExitCode"] == 0, said(folder)

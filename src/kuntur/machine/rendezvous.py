@@ -1,5 +1,6 @@
 """Tell a node's program who it is and where the others are, in its environment and its sandbox."""
 
+import ipaddress
 import posixpath
 
 from msgspec.structs import replace
@@ -10,6 +11,9 @@ from kuntur.protocol import link
 from kuntur.protocol.starter import Launch
 
 NODE_FILE, SECRET_FILE = ".nodes", ".nodes.secret"
+# openmpiscript bars loopback by a flag, which reaches the ranks as a variable. Open MPI starts each
+# rank through this command, which is the only place left to undo that.
+_OVER_LOOPBACK = "env -u OMPI_MCA_btl_tcp_if_exclude OMPI_MCA_btl_tcp_if_include=lo"
 
 
 def introduce(environment: dict[str, str], job: ClassAd, terms: Terms) -> dict[str, str]:
@@ -42,6 +46,8 @@ def complete(launch: Launch, node: int, go: link.Go, interface: str | None) -> L
     if interface and (launch.container is None or launch.container.network in ("", "host")):
         # Gloo would go by the host's name, which often leads to loopback.
         defaults["GLOO_SOCKET_IFNAME"] = interface
+    if "openmpiscript" in posixpath.basename(launch.program.executable) and _is_local(go):
+        defaults["OMPI_MCA_orte_fork_agent"] = _OVER_LOOPBACK
     own = {
         "KUNTUR_MAIN_ADDRESS": main,
         "KUNTUR_MAIN_PORT": port,
@@ -55,3 +61,10 @@ def complete(launch: Launch, node: int, go: link.Go, interface: str | None) -> L
         secrets=launch.secrets | {SECRET_FILE: go.secret},
         needs_all_processes=True,
     )
+
+
+def _is_local(go: link.Go) -> bool:
+    try:
+        return all(ipaddress.ip_address(member.address).is_loopback for member in go.members)
+    except ValueError:
+        return False
