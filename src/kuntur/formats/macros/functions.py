@@ -11,6 +11,7 @@ from typing import Protocol
 
 from kuntur.errors import KunturError
 from kuntur.formats.macros import values
+from kuntur.model.jobs import NODE_PLACEHOLDER
 
 MAX_FORMAT_WIDTH = 9999
 
@@ -75,7 +76,17 @@ def _integer(scope: Scope, function: str, argument: str) -> int:
     return number
 
 
+def _refuse_node(function: str, text: str) -> None:
+    """What stands for a node's number must stay whole until the node starts."""
+    if NODE_PLACEHOLDER in text:
+        raise KunturError(
+            f"${function}() cannot work on $(Node), which is known only when a node starts",
+            remedy="Write $(Node) as it is, or give each kind of node its own queue statement.",
+        )
+
+
 def _not_a_number(function: str, argument: str, text: str) -> KunturError:
+    _refuse_node(function, text)
     subject = repr(text[:80]) if text == argument else f"{argument.strip()} ({text[:80]!r})"
     return KunturError(
         f"${function}() needs a number, but {subject} is not one",
@@ -124,7 +135,12 @@ def _string(scope: Scope, body: str) -> str:
     # Only a literal or a function call can give a string.
     if ('"' in text or "(" in text) and isinstance(value := values.evaluate(text), str):
         text = value
-    return _printf("STRING", layout[0], "s")[0] % text if layout else text
+    if not layout:
+        return text
+    printed = _printf("STRING", layout[0], "s")[0] % text
+    if printed.count(NODE_PLACEHOLDER) != text.count(NODE_PLACEHOLDER):
+        _refuse_node("STRING", text)
+    return printed
 
 
 def _eval(scope: Scope, body: str) -> str:
@@ -133,6 +149,7 @@ def _eval(scope: Scope, body: str) -> str:
     text = _resolve(scope, body)
     value = values.evaluate(text)
     if value is None:
+        _refuse_node("EVAL", text)
         return text
     return value if isinstance(value, str) else classad.unparse(value)
 
@@ -149,7 +166,9 @@ def _substr(scope: Scope, body: str) -> str:
     name, *bounds = split_arguments(body, 2)
     if not bounds:
         raise KunturError("$SUBSTR() has no start", remedy="Write $SUBSTR(name, start[, length]).")
-    rest = (scope.lookup(name.strip()) or "")[_integer(scope, "SUBSTR", bounds[0]) :]
+    text = scope.lookup(name.strip()) or ""
+    _refuse_node("SUBSTR", text)
+    rest = text[_integer(scope, "SUBSTR", bounds[0]) :]
     return rest[: _integer(scope, "SUBSTR", bounds[1])] if len(bounds) > 1 else rest
 
 
