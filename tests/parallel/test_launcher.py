@@ -68,6 +68,7 @@ def test_remote_shell_serves_the_job_and_no_stranger(nodes):
         'stat -c %a "${shell%/*}"\n'
         "$shell 1 'cat; pwd; echo oops >&2; exit 3'; echo status $?\n"
         "head -c 3000000 /dev/zero | $shell 1 cat | wc -c\n"
+        "echo '[h:1] WARNING: local probe returned unhandled shell:unknown assuming bash' >&2\n"
         "$shell 7 true; echo status $?\nexit 5"
     )
     first = nodes.start(0, *arguments)

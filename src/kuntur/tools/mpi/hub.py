@@ -29,8 +29,12 @@ _NOTICE_SECONDS = 30
 _MPIRUN_SECONDS = 10
 _PARTING_SECONDS = 30
 _DESCRIPTORS_PER_NODE = 16
-# Open MPI says this when the remote shell was the quicker to make the same call.
-_HARMLESS = re.compile(rb"\[\S+\] plm:[rs]sh: Warning: setpgid\S+ failed in parent .*\(13\)\n")
+# Open MPI says the first when the remote shell was the quicker to make the same call, and the
+# second when the account has no login shell, of which ours makes no use.
+_HARMLESS = re.compile(
+    rb"\[\S+\] (plm:[rs]sh: Warning: setpgid\S+ failed in parent .*\(13\)"
+    rb"|WARNING: local probe returned unhandled shell:.* assuming bash)\n"
+)
 
 
 class Casualty(NamedTuple):
