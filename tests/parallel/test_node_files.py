@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import re
 from pathlib import Path
 
 import pytest
@@ -75,7 +76,8 @@ def test_spooled_nodes_each_get_and_bring_their_own_files(pool, folder):
     assert kuntur("tail", cluster) == "node 0 read input 0 and data 0\n"
     assert kuntur("tail", "--stderr", "--node", 2, cluster) == "from node 2\n"
     assert "NODES" in (listing := kuntur("q", cluster)) and "nodes.sh $(Node)" in listing
-    assert f"{cluster}.1 node 2" in kuntur("status")
+    assert f"{cluster}.1 node 2" in (slots := kuntur("status"))
+    assert re.search(r"^slot1@\S+ +\S+ +(\d+ jobs?, )?\d+ nodes? ", slots, re.MULTILINE)
 
     Path("go").touch()
     assert "1 node failed" in kuntur("wait", cluster)

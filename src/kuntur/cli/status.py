@@ -125,8 +125,9 @@ def _occupant(slot: ClassAd) -> str:
     if not slot.boolean("PartitionableSlot", False):
         job = slot.string("JobId", "other server" if slot.get("OtherServersCpus") else "")
         return f"{job} node {slot.integer('JobNode', 0)}" if "JobNode" in slot else job
-    number = slot.integer("NumDynamicSlots", 0)
-    return words.count(number) if number else ""
+    nodes = slot.integer("NumJobNodes", 0)
+    counts = {"job": slot.integer("NumDynamicSlots", 0) - nodes, "node": nodes}
+    return ", ".join(words.count(number, noun) for noun, number in counts.items() if number)
 
 
 def _amount(slot: ClassAd, resource: str) -> str:

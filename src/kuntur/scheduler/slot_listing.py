@@ -25,6 +25,8 @@ def list_slot(slot: Slot, attempts: Attempts, health: Health, now: float) -> lis
         ads.insert(0, with_room(slot.ad, {name: max(n, 0) for name, n in slot.free.items()}))
     if slot.kind is SlotKind.PARTITIONABLE:
         ads[0]["NumDynamicSlots"] = len(ads) - 1
+        if nodes := sum("JobNode" in ad for ad in ads):
+            ads[0]["NumJobNodes"] = nodes
     for prefix, room in (("OtherServers", slot.foreign), ("KeptForOthers", slot.withheld)):
         ads[0].update({f"{prefix}{name}": amount for name, amount in amounts(room).items()})
     if slot.kind is SlotKind.STATIC and "JobId" not in ads[0]:
@@ -41,10 +43,12 @@ def list_slot(slot: Slot, attempts: Attempts, health: Health, now: float) -> lis
 def list_absent(attempts: Attempts, now: float) -> list[Absence]:
     found = []
     for name in sorted(attempts.hosts()):
-        if lost := [each for each in attempts.on(name).values() if each.lost_at is not None]:
-            since = min(each.lost_at or now for each in lost)
-            until = min(each.given_up_at for each in lost)
-            found.append(Absence(name, len(lost), now - since, until - now))
+        placed = attempts.on(name)
+        if lost := {job: each for job, each in placed.items() if each.lost_at is not None}:
+            since = min(each.lost_at or now for each in lost.values())
+            until = min(each.given_up_at for each in lost.values())
+            jobs = {job.gang.leader if isinstance(job, Node) else job for job in lost}
+            found.append(Absence(name, len(jobs), now - since, until - now))
     return found
 
 
