@@ -11,6 +11,7 @@ from kuntur.protocol.codec import encode
 from kuntur.scheduler.explain.groups import explain
 from kuntur.scheduler.notification import Letter
 from kuntur.scheduler.privacy import outline
+from kuntur.scheduler.slot_listing import list_absent
 from kuntur.server.mail_text import compose
 
 BUSY = "TotalLoadAvg > 2"
@@ -170,6 +171,19 @@ def test_start_is_told_step_by_step(sim):
 
     assert any("0 of its 3 nodes have a slot, and node 0 on" in cause for cause in causes), causes
     assert any("of its 3 nodes have all inputs" in cause for cause in causes), causes
+
+
+def test_absent_machine_counts_one_job_and_the_return_names_no_other_node(sim):
+    worker = sim.add_worker(cpus=3, name="a", remote=True)
+    sim.submit_gang(2, 1, RunsFor=1000)
+    worker.cut_off()
+    sim.advance(30)
+    (absence,) = list_absent(sim.scheduler.attempts, sim.scheduler.queue.now)
+    assert absence.jobs == 1
+
+    worker.reachable = True
+    sim.advance(5)
+    assert "in contact again: the worker connected" in timeline(why(sim))
 
 
 def test_user_suspends_and_removes_a_job_with_a_node_out_of_contact(sim):

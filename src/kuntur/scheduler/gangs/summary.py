@@ -183,7 +183,8 @@ class Summary:
         loss = next((event for event in said if isinstance(event, events.Disconnected)), None)
         if loss and leading.started_at and not (leading.is_loss_logged or _has_lost_one(gang)):
             leading.is_loss_logged = True
-            self._note_absence(node, node.last.absences[-1])
+            absence = replace(node.last.absences[-1], node=node.node, slot=node.slot)
+            self._note_absence(leader, absence)
             self._log(gang, replace(loss, job=leader.id))
         ticket = node.ticket or node.last.ticket
         if leading.is_loss_logged and ticket and node.last_seen is not None:
@@ -191,7 +192,8 @@ class Summary:
             self._close_loss(gang, events.ReconnectFailed(leader.id, now, node.slot, reason))
         elif leading.is_loss_logged and not gang.away:
             accounting.increase(leader.ad, "NumJobReconnects")
-            self._note_absence(node, Moment(now, leases.IN_CONTACT, _CONNECTED))
+            # All are back, and the last of them need not be the one that went first.
+            self._note_absence(leader, Moment(now, leases.IN_CONTACT, _CONNECTED))
             self._close_loss(gang, events.Reconnected(leader.id, now, node.slot, node.last.address))
         if bool(gang.away) == (leading.lost_at is not None):
             return
@@ -206,10 +208,8 @@ class Summary:
                     job.ad.pop(name, None)
             self._queue.changed(job)
 
-    def _note_absence(self, node: Node, moment: Moment) -> None:
-        leader = node.gang.leader
+    def _note_absence(self, leader: Job, moment: Moment) -> None:
         attempt = attempt_of(leader)
-        moment = replace(moment, node=node.node, slot=node.slot)
         attempt.absences = abridged([*attempt.absences, moment])
         self._queue.changed(leader)
 
