@@ -1,0 +1,39 @@
+"""What a workflow's runner says of its nodes, for `kuntur why`. It is JSON in the runner's ad."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+ATTRIBUTE = "DAG_Account"
+MOST_NODES = 8  # in each list. The `DAG_Nodes*` attributes have the full counts.
+
+Stage = Literal["pre", "submit", "job", "post"]
+Obstacle = Literal[
+    "parents", "maxjobs", "maxidle", "category", "maxpre", "maxpost", "defer", "halt"
+]
+
+
+class NodeNote(Struct, frozen=True, omit_defaults=True):
+    node: str
+    where: str = ""  # the file and line that declare it
+    stage: Stage = "job"  # which part failed, runs or waits
+    job: str = ""  # `12.3`: the job that failed or is held. `12`: the node's cluster.
+    is_subdag: bool = False  # the job is itself a runner
+    script: str = ""  # the program, at the stages pre and post
+    status: int | None = None  # of the part that failed: its exit code, or minus its signal
+    was_removed: bool = False  # the job failed by being removed
+    error: str = ""  # why the submit failed, with file and line, or why the script did not start
+    retries: int = 0  # made so far
+    max_retries: int = 0
+    waits_for: Obstacle | None = None
+    limit: int = 0  # the throttle's value, or the seconds of a DEFER
+    names: list[str] = []  # the first parents that have not ended, the category, or the halt file
+
+
+class Account(Struct, frozen=True, omit_defaults=True):
+    failed: list[NodeNote] = []  # for good, in the order of their failure
+    active: list[NodeNote] = []  # with a job or a script under way: held ones, then the oldest
+    waiting: list[NodeNote] = []  # those that are throttled, then children of the active ones
+    error: str = ""  # why the workflow could not start or go on, with file and line
+    aborted_by: str = ""  # the node that met its ABORT-DAG-ON
+    rescue_file: str = ""  # once one is written
