@@ -12,11 +12,12 @@ DEMO := build/demo
 
 .ONESHELL:
 .SHELLFLAGS := -ec
-.PHONY: help demo test lint
+.PHONY: help demo test clients lint
 
 help:
 	@echo "make demo    install Kuntur in $(VENV), run the sweep in examples/ and show its result"
 	echo "make test    run the tests (PYTEST_ARGS=... chooses among them)"
+	echo "make clients install dask-jobqueue, Parsl and pycondor, so that make test runs them too"
 	echo "make lint    check style, types and the layers of imports"
 	echo "PYTHON=python3.12 chooses the Python of a new $(VENV)"
 
@@ -42,6 +43,8 @@ demo: $(VENV)/installed-kuntur
 test: $(VENV)/installed-test
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
 
+clients: $(VENV)/installed-clients
+
 lint: $(VENV)/installed-lint
 	@set -x
 	$(BIN)/ruff check
@@ -61,6 +64,11 @@ $(VENV)/installed-test: $(VENV)/installed-kuntur
 	$(INSTALL) -e '.[test]'
 	$(INSTALL) --only-binary htcondor -e '.[oracle]' 2>/dev/null ||
 		echo "HTCondor's wheel cannot be installed here: the tests that compare with it will skip."
+	touch $@
+
+$(VENV)/installed-clients: $(VENV)/installed-kuntur
+	@echo "Installing dask-jobqueue, Parsl and pycondor"
+	$(INSTALL) -e '.[clients]'
 	touch $@
 
 $(VENV)/installed-lint: $(VENV)/installed-kuntur
