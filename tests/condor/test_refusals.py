@@ -11,7 +11,7 @@ import pytest
         ("condor_q -global", "-global is not supported"),
         ("condor_q --better", "-better-analyze (given as --better) is not supported"),
         ("condor_history -since 3", "-since is not supported"),
-        ("condor_rm -forcex 3", "-forcex is not supported"),
+        ("condor_rm -totals 3", "-totals is not supported"),
         ("condor_submit -remote x job.sub", "-remote is not supported"),
         ("condor_q -nobacth", "unrecognized argument -nobacth; did you mean -nobatch?"),
         ("condor_q --", "unrecognized argument --"),

@@ -8,6 +8,7 @@ only `shims` may import click, and each imports no more than it needs.
 COMMANDS = {
     "condor_chirp": "chirp:main",
     "condor_config_val": "config_val:main",
+    "condor_continue": "act:resume",
     "condor_history": "history:main",
     "condor_hold": "act:hold",
     "condor_q": "q:main",
@@ -15,6 +16,9 @@ COMMANDS = {
     "condor_release": "act:release",
     "condor_rm": "act:remove",
     "condor_submit": "submit:main",
+    "condor_suspend": "act:suspend",
     "condor_transfer_data": "transfer_data:main",
+    "condor_vacate_job": "act:vacate",
+    "condor_version": "version:main",
     "condor_wait": "wait:main",
 }

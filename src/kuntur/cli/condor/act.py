@@ -1,9 +1,10 @@
-"""`condor_hold`, `condor_release` and `condor_rm`.
+"""The commands that hold, release, remove, suspend, continue and vacate jobs.
 
 As in HTCondor, jobs named by their full ids form one request and get a line each; clusters, owners
 and constraints form another, with one line. A request succeeds if it changed any job.
 """
 
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -27,6 +28,14 @@ class _Verb(NamedTuple):
     foresee: Callable[[ClassAd], Outcome]
     flags: tuple[Flag, ...] = ()
     missing: str = ""
+    wording: str = ""  # HTCondor's for the action, where that is not its name
+    unfit: str = ""  # follows the id of a job in the wrong status
+    already: str = ""
+    force: bool = False
+
+    @property
+    def deed(self) -> str:
+        return self.wording or self.action
 
 
 _CHANGED, _ALREADY, _WRONG_STATUS = Outcome(changed=1), Outcome(already=1), Outcome(wrong_status=1)
@@ -37,6 +46,22 @@ def _foresee_hold(job: ClassAd) -> Outcome:
         return _WRONG_STATUS
     by_user = job["JobStatus"] == Status.HELD and job.get("HoldReasonCode") == HoldCode.UserRequest
     return _ALREADY if by_user else _CHANGED
+
+
+def _foresee_suspend(job: ClassAd) -> Outcome:
+    if job["JobStatus"] == Status.SUSPENDED:
+        return _ALREADY
+    return _CHANGED if job["JobStatus"] == Status.RUNNING else _WRONG_STATUS
+
+
+def _foresee_continue(job: ClassAd) -> Outcome:
+    if job["JobStatus"] == Status.RUNNING:
+        return _ALREADY
+    return _CHANGED if job["JobStatus"] == Status.SUSPENDED else _WRONG_STATUS
+
+
+def _foresee_vacate(job: ClassAd) -> Outcome:
+    return _CHANGED if job["JobStatus"] in (Status.RUNNING, Status.SUSPENDED) else _WRONG_STATUS
 
 
 _HOLD = _Verb(
@@ -53,6 +78,7 @@ _RELEASE = _Verb(
     "released",
     "Let held jobs run again.",
     lambda job: _CHANGED if job["JobStatus"] == Status.HELD else _WRONG_STATUS,
+    unfit="not held to be released",
 )
 _REMOVE = _Verb(
     "condor_rm",
@@ -60,13 +86,58 @@ _REMOVE = _Verb(
     "marked for removal",
     "Stop jobs, and take them out of the queue.",
     lambda job: _ALREADY if job["JobStatus"] == Status.REMOVED else _CHANGED,
-    missing="forcex transfer",
+    flags=(Flag("forcex", 1, "", "drop jobs that were removed already, and still linger"),),
+    missing="transfer",
 )
+_SUSPEND = _Verb(
+    "condor_suspend",
+    "suspend",
+    "suspended",
+    "Pause running jobs. They keep their slots.",
+    _foresee_suspend,
+    unfit="not running to be suspended",
+)
+_CONTINUE = _Verb(
+    "condor_continue",
+    "continue",
+    "continued",
+    "Let suspended jobs go on.",
+    _foresee_continue,
+    unfit="not running to be continued",
+    already="running",
+)
+_VACATE = _Verb(
+    "condor_vacate_job",
+    "vacate",
+    "vacated",
+    "Stop running jobs, and let them start again wherever there is room.",
+    _foresee_vacate,
+    flags=(Flag("fast", 1, "", "kill them without warning"),),
+    unfit="not running to be vacated",
+)
+_FORCED_BY = {
+    "forcex": _REMOVE._replace(
+        done="removed locally (remote state unknown)",
+        foresee=lambda job: _CHANGED if job["JobStatus"] == Status.REMOVED else _WRONG_STATUS,
+        unfit="not in `X' state to be forcibly removed",
+        force=True,
+    ),
+    "fast": _VACATE._replace(
+        done="fast-vacated",
+        wording="fast-vacate",
+        unfit="not running to be fast-vacated",
+        force=True,
+    ),
+}
+_IS_REMOVED = f"JobStatus == {Status.REMOVED.value}"
+_LINGERING_SECONDS = 30  # how long HTCondor might still have listed a job that has left here
 
 
 def _main(verb: _Verb, words: list[str]) -> int:
     syntax = _syntax(verb)
     arguments = syntax.parse(words)
+    if forced := arguments.last(*_FORCED_BY):
+        verb = _FORCED_BY[forced.name]
     operands, constraints = arguments.values(WORD), arguments.values("constraint")
     if "all" in arguments and (operands or constraints):
         raise syntax.misuse("can't mix -all with other constraints")
@@ -93,11 +164,34 @@ class _Request:
         self._verb = verb
         self._user = User(pool)
         reason = given.value if (given := arguments.last("reason")) else f"via {verb.command}"
-        self._act = partial(
+        self._is_forcex = "forcex" in arguments
+        self._request = partial(
             pool.act,
             verb.action,
             reason=f"{reason} (by user {self._user.name})",
             subcode=arguments.integer("subcode") or 0,
+            force=verb.force,
+        )
+
+    def _act(self, jobs: list[str] | None, constraint: str | None = None) -> Outcome:
+        if not self._is_forcex:
+            return self._request(jobs, constraint=constraint)
+        constraint = f"{_IS_REMOVED} && ({constraint or 'true'})"
+        changed = self._request(jobs, constraint=constraint).changed
+        if not changed and jobs:
+            changed = len(self._just_left(jobs, constraint))
+        return Outcome(changed=changed)
+
+    def _just_left(self, jobs: list[str] | None, constraint: str) -> list[ClassAd]:
+        """Scripts run `condor_rm X; condor_rm -forcex X`, and Kuntur is done in between."""
+        since = int(time.time()) - _LINGERING_SECONDS
+        return list(
+            self._pool.history(
+                jobs,
+                constraint=f"{constraint} && EnteredCurrentStatus >= {since}",
+                attributes=["ClusterId", "ProcId", "JobStatus"],
+                mine=self._user.is_limited,
+            )
         )
 
     def on_jobs(self, ids: list[str]) -> bool:
@@ -105,11 +199,12 @@ class _Request:
         # counts its results, so who got which is worked out from the state just before.
         foreign = self._user.foreign(map(parse_target, ids))
         own = [job for job in ids if parse_target(job) not in foreign]
-        foreseen = self._foresee(own) if len(own) > 1 else {}
+        foresees = len(own) > 1 or self._is_forcex
+        foreseen = self._foresee(own) if foresees else {}
         outcome = self._act(own)
         if outcome.changed == len(own):
             foreseen = dict.fromkeys(own, _CHANGED)
-        elif len(own) == 1:
+        elif own and not foresees:
             foreseen = {own[0]: outcome}
         if not outcome.changed:
             complain("")
@@ -118,7 +213,8 @@ class _Request:
             if result.changed and outcome.changed:
                 print(f"Job {job} {self._verb.done}")
             elif parse_target(job) in foreign:
-                complain(f"Permission denied to {self._verb.action} job {job}")
+                deed = "force removal of" if self._is_forcex else self._verb.deed
+                complain(f"Permission denied to {deed} job {job}")
             else:
                 complain(self._refusal(job, result))
         if foreign:
@@ -131,7 +227,7 @@ class _Request:
         succeeded = self._on_groups(selection, own, description)
         if foreign:
             clusters = ", ".join(map(str, foreign))
-            complain(f"Permission denied to {self._verb.action} the jobs in cluster {clusters}")
+            complain(f"Permission denied to {self._verb.deed} the jobs in cluster {clusters}")
             complain(self._user.denial(foreign.values()))
         return succeeded
 
@@ -144,21 +240,23 @@ class _Request:
         if not selection.targets and not list(queued):
             complain(f"{self._verb.command}:0:There are no jobs in the queue")
             return True
-        complain(f"\nCouldn't find/{self._verb.action} all jobs{description}")
+        complain(f"\nCouldn't find/{self._verb.deed} all jobs{description}")
         return False
 
     def _foresee(self, ids: list[str]) -> dict[str, Outcome]:
         names = ["ClusterId", "ProcId", "JobStatus", "HoldReasonCode"]
-        jobs = self._pool.query(ids, attributes=names)
+        jobs = list(self._pool.query(ids, attributes=names))
+        if self._is_forcex and len(jobs) < len(ids):
+            jobs += self._just_left(ids, _IS_REMOVED)
         return {f"{job['ClusterId']}.{job['ProcId']}": self._verb.foresee(job) for job in jobs}
 
     def _refusal(self, job: str, outcome: Outcome) -> str:
         if outcome.already:
-            return f"Job {job} already {self._verb.done}"
+            return f"Job {job} already {self._verb.already or self._verb.done}"
         if not outcome.wrong_status:
             return f"Job {job} not found"
-        if self._verb is _RELEASE:
-            return f"Job {job} not held to be released"
+        if self._verb.unfit:
+            return f"Job {job} {self._verb.unfit}"
         return f"Invalid result for job {job}\nIt has already completed or been removed."
 
 
@@ -196,3 +294,6 @@ def _syntax(verb: _Verb) -> Syntax:
 hold = partial(_main, _HOLD)
 release = partial(_main, _RELEASE)
 remove = partial(_main, _REMOVE)
+suspend = partial(_main, _SUSPEND)
+resume = partial(_main, _CONTINUE)
+vacate = partial(_main, _VACATE)
