@@ -37,7 +37,7 @@ def worker_dates_a_job_by_its_own_clock(patch):
 
 def server_takes_a_stale_report_for_the_present_attempts(patch):
     def current(self, attempt):
-        job = self._queue.find(attempt.job)
+        job = self._find(attempt)
         return job if job and job.attempt and job.attempt.ticket is None else None
 
     patch(Attempts, "current", current)
