@@ -17,6 +17,7 @@ from kuntur.starter.containers.remote import Gone, Remote
 from kuntur.starter.containers.runtime import COMMAND_SECONDS, Driver, Prepared, Refused, last_words
 
 _POLL_SECONDS = 0.05
+_ABANDONED_SECONDS = 10.0  # for the runtime to notice a killed shim, before it is stopped too
 
 
 @contextmanager
@@ -59,13 +60,15 @@ def running(driver: Driver, image: Prepared, timeout: float) -> Iterator[Remote]
                     raise Refused(f"the container had not started after {timeout:.0f} s")
                 log.seek(0)
                 raise Refused(last_words(log.read(), process.returncode))
+            patience = _ABANDONED_SECONDS
             try:
                 with listener.accept()[0] as connection:
                     listener.close()  # nothing else in the container may speak for the shim
                     yield from _converse(connection, driver.container.user)
+                patience = COMMAND_SECONDS
             finally:
                 with suppress(subprocess.TimeoutExpired):
-                    ended_well = process.wait(COMMAND_SECONDS) == shim.EXIT_CODE
+                    ended_well = process.wait(patience) == shim.EXIT_CODE
     finally:
         if not ended_well:
             driver.remove(os.path.basename(driver.folder))
