@@ -18,7 +18,7 @@ _FROM_JOB = {
     "JobUniverse": "JobUniverse",
 }
 
-_DATES = ("EnteredCurrentState", "EnteredCurrentActivity", "MyCurrentTime")
+_DATES = ("EnteredCurrentState", "EnteredCurrentActivity", "MyCurrentTime", "DaemonStartTime")
 
 
 def slot_id(name: str) -> str:

@@ -2,17 +2,24 @@
 
 import contextlib
 
-from kuntur.classad import ClassAd, EvaluationLimit
+from kuntur.classad import UNDEFINED, ClassAd, EvaluationLimit, Expr
 from kuntur.model.jobs import Status
 from kuntur.model.slots import Activity, SlotKind, State, amounts
 from kuntur.protocol.absence import Absence
+from kuntur.scheduler.accounting import mebibytes
 from kuntur.scheduler.attempts import Attempts
 from kuntur.scheduler.gangs.nodes import Node
 from kuntur.scheduler.health import Health
 from kuntur.scheduler.jobs import Attempt, Job
 from kuntur.scheduler.roster import Slot
-from kuntur.scheduler.slot_ads import claimed_slot_ad, with_room
+from kuntur.scheduler.slot_ads import claimed_slot_ad, slot_id, with_room
 from kuntur.scheduler.verdicts import rank_of
+
+_ROLLED_UP = """
+    Name DSlotId State Activity EnteredCurrentState RemoteUser RemoteOwner AccountingGroup
+    CurrentRank
+"""
+_USAGE = ("ImageSize", "ResidentSetSize", "DiskUsage", "ExecutableSize", "CpusUsage")
 
 
 def list_slot(slot: Slot, attempts: Attempts, health: Health, now: float) -> list[ClassAd]:
@@ -25,8 +32,13 @@ def list_slot(slot: Slot, attempts: Attempts, health: Health, now: float) -> lis
         ads.insert(0, with_room(slot.ad, {name: max(n, 0) for name, n in slot.free.items()}))
     if slot.kind is SlotKind.PARTITIONABLE:
         ads[0]["NumDynamicSlots"] = len(ads) - 1
+        _roll_up(ads[0], ads[1:], slot)
         if nodes := sum("JobNode" in ad for ad in ads):
             ads[0]["NumJobNodes"] = nodes
+    for ad in ads:
+        ad["StartdIpAddr"] = slot.worker.address
+        ad.setdefault("CurrentRank", 0.0)
+        ad.setdefault("Rank", 0.0)
     for prefix, room in (("OtherServers", slot.foreign), ("KeptForOthers", slot.withheld)):
         ads[0].update({f"{prefix}{name}": amount for name, amount in amounts(room).items()})
     if slot.kind is SlotKind.STATIC and "JobId" not in ads[0]:
@@ -52,9 +64,40 @@ def list_absent(attempts: Attempts, now: float) -> list[Absence]:
     return found
 
 
+def _roll_up(parent: ClassAd, children: list[ClassAd], slot: Slot) -> None:
+    """`ChildCpus` lists each dynamic slot's Cpus, and so on."""
+    for name in (*_ROLLED_UP.split(), *amounts(slot.capacity)):
+        values = (child.get(name, UNDEFINED) for child in children)
+        parent[f"Child{name}"] = [UNDEFINED if isinstance(v, Expr) else v for v in values]
+    parent["PslotRollupInformation"] = True
+
+
+def _describe_claim(ad: ClassAd, slot: Slot, job: Job, attempt: Attempt, now: float) -> None:
+    if (number := slot_id(str(ad["Name"])).partition("_")[2]).isdecimal():
+        ad["DSlotId"], ad["ParentSlotId"] = int(number), slot.ad.get("SlotID", 1)
+    if server := str(ad.get("GlobalJobId", "")).partition("#")[0]:
+        ad["ClientMachine"] = ad["RemoteScheddName"] = server
+    ad["TotalClaimRunTime"] = max(int(now - attempt.offered_at), 0)
+    if attempt.started_at is not None:
+        ad["TotalJobRunTime"] = max(int(now - attempt.started_at), 0)
+    ad.update({name: size for name in _USAGE if isinstance(size := job.ad.get(name), int | float)})
+    if resident := attempt.usage.peak_memory_kib:
+        ad["ResidentSetSize"], ad["MemoryUsage"] = resident, mebibytes(resident)
+    if attempt.charge and attempt.charge.claim:
+        domain = str(ad.get("RemoteUser", "")).rpartition("@")[2]
+        ad["AccountingGroup"] = f"{attempt.charge.claim}@{domain}"
+    for name in ("Group", "NegotiatingGroup", "Autoregroup"):
+        if f"Submitter{name}" in job.ad:
+            ad[f"Remote{name}"] = job.ad[f"Submitter{name}"]
+    if attempt.charge and attempt.charge.limits:
+        limits = attempt.charge.limits.items()
+        ad["ConcurrencyLimits"] = ",".join(k if n == 1 else f"{k}:{n:g}" for k, n in limits)
+
+
 def _claimed(slot: Slot, name: str, job: Job, attempt: Attempt, now: float) -> ClassAd:
     ad = claimed_slot_ad(slot.ad, slot.capacity, name, attempt.granted, job.ad, attempt.started_at)
     ad["State"], ad["Activity"] = attempt.state.value, attempt.activity.value
+    _describe_claim(ad, slot, job, attempt, now)
     with contextlib.suppress(EvaluationLimit):
         ad["CurrentRank"] = rank_of(ad, job.ad, now)
     if attempt.moments:

@@ -1,4 +1,4 @@
-"""The ways of printing ads that all listing commands share: `-af`, `-format`, `-long`, `-json`.
+"""The ways of printing ads that all listing commands share: `-af`, `-format`, `-long` and so on.
 
 A printer says which attributes it reads, so that only those are fetched, and prints ads as they
 come.
@@ -28,12 +28,14 @@ OUTPUT_FLAGS = (
         aliases=(("autoformat", 5),),
     ),
     Flag("format", 1, "FORMAT EXPR", "print one value as printf would"),
-    Flag("long", 1, "", "print whole ads; FORM is long, json or new", "FORM"),
+    Flag("long", 1, "", "print whole ads; FORM is long, json, xml or new", "FORM"),
     Flag("json", 2, "", "print whole ads as a JSON array"),
     Flag("jsonl", 5, "", "print whole ads as JSON, one to a line"),
+    Flag("xml", 3, "", "print whole ads as XML"),
     Flag("attributes", 2, "A,B", "keep only these attributes in whole ads"),
     Flag("wide", 1, "", "do not cut tables at the terminal's edge", "WIDTH"),
 )
+VERSION = Flag("version", 1, "", "print the version of HTCondor that is followed")
 
 
 class Printer(NamedTuple):
@@ -43,17 +45,20 @@ class Printer(NamedTuple):
     print: Callable[[Iterable[ClassAd]], None]
 
 
-def chosen_printer(arguments: Arguments, *, empty_json: str = "") -> Printer | None:
+def chosen_printer(
+    arguments: Arguments, *, empty_json: str = "", of_jobs: bool = True
+) -> Printer | None:
     """What the flags ask for, or None for the command's own table.
 
     `empty_json` is what `-json` prints for no ads, on which HTCondor's commands differ.
     """
-    custom = _custom_printer(arguments.each("af", "format"))
-    if (whole := arguments.last("long", "json", "jsonl")) is None:
+    custom = _custom_printer(arguments.each("af", "format"), of_jobs)
+    if (whole := arguments.last("long", "json", "jsonl", "xml")) is None:
         return custom
     names = " ".join(arguments.values("attributes")).replace(",", " ").split() or None
     if custom and custom.attributes is not None:
-        names = [*(names or ["ClusterId", "ProcId"]), *custom.attributes]
+        names = [*(names or (["ClusterId", "ProcId"] if of_jobs else [])), *custom.attributes]
+    print_ads: Callable[[Iterable[ClassAd]], None]
     match whole.modifiers or whole.name:
         case "long":
             print_ads = partial(_print_each, lambda ad: long_form(ad) + "\n")
@@ -63,9 +68,13 @@ def chosen_printer(arguments: Arguments, *, empty_json: str = "") -> Printer | N
             print_ads = partial(_print_list, _json, "[]", empty_json)
         case "new":
             print_ads = partial(_print_list, _new_form, "{}", "")
+        case "xml":
+            from kuntur.cli.condor.xml_form import print_xml
+
+            print_ads = print_xml
         case form:
             raise KunturError(
-                f"-long:{form} is not supported", remedy="Use -long, -long:json or -long:new."
+                f"-long:{form} is not supported", remedy="Use -long, -long:json, :xml or :new."
             )
     if names is None:
         return Printer(None, print_ads)
@@ -79,10 +88,24 @@ def long_form(ad: ClassAd) -> str:
 
 
 def print_table(
-    columns: Sequence[Column], rows: Iterable[Sequence[str]], arguments: Arguments
+    columns: Sequence[Column],
+    rows: Iterable[Sequence[str]],
+    arguments: Arguments,
+    *,
+    gap: bool = False,
 ) -> None:
+    """`gap` leaves an empty line under the headings."""
     edge = _edge(arguments.last("wide"))
-    sys.stdout.writelines(" ".join(row)[:edge] + "\n" for row in aligned(columns, rows))
+    lines = (" ".join(row)[:edge] + "\n" for row in aligned(columns, rows))
+    sys.stdout.write(next(lines) + "\n" * gap)
+    sys.stdout.writelines(lines)
+
+
+def print_version() -> int:
+    from kuntur.formats.version import CONDOR_VERSION, condor_platform
+
+    print(CONDOR_VERSION, condor_platform(os.uname().machine.upper()), sep="\n")
+    return 0
 
 
 def padded_id(ad: ClassAd) -> str:
@@ -101,7 +124,7 @@ def _edge(wide: Given | None) -> int | None:
     return whole_number(wide.modifiers)
 
 
-def _custom_printer(flags: list[Given]) -> Printer | None:
+def _custom_printer(flags: list[Given], of_jobs: bool) -> Printer | None:
     """Mixed flags make one row, which the last `-af` punctuates."""
     if not flags:
         return None
@@ -112,7 +135,7 @@ def _custom_printer(flags: list[Given]) -> Printer | None:
         if flag.name == "format":
             headed.append(("", printf_field(*flag.values)))
         else:
-            headed += _autoformat_fields(flag, with_headings)
+            headed += _autoformat_fields(flag, with_headings, of_jobs)
             start, gap, end = *_punctuation(flag.modifiers), "\n"
     shows = [field.show for _, field in headed]
 
@@ -127,14 +150,16 @@ def _custom_printer(flags: list[Given]) -> Printer | None:
     return Printer(None if None in reads else sorted(names), print_rows)
 
 
-def _autoformat_fields(flag: Given, with_headings: bool) -> Iterator[tuple[str, Field]]:
+def _autoformat_fields(
+    flag: Given, with_headings: bool, of_jobs: bool
+) -> Iterator[tuple[str, Field]]:
     modifiers = flag.modifiers.replace("o", "r")
     if unknown := set(modifiers) - set(_AF_MODIFIERS):
         raise KunturError(
             f"-af has no modifier {min(unknown)!r}", remedy=f"Choose among {_AF_MODIFIERS}"
         )
     fields = []
-    if "j" in modifiers:
+    if "j" in modifiers and of_jobs:
         job_id = Field(padded_id if with_headings else plain_id, frozenset({"ClusterId", "ProcId"}))
         fields.append((" ID" if with_headings else "ID", job_id))
     for text in flag.values:

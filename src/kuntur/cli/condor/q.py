@@ -66,9 +66,10 @@ def main(words: list[str]) -> int:
     attributes = printer.attributes and [*printer.attributes, *([] if custom else ["JobStatus"])]
 
     if file := arguments.last("jobads"):
-        from kuntur.cli.condor.ad_files import chosen_from
+        from kuntur.cli.condor.ad_files import chosen as chosen_of
+        from kuntur.cli.condor.ad_files import read_ads
 
-        chosen = chosen_from(file.value, selection, limit)
+        chosen = list(chosen_of(read_ads(file.value), selection))[:limit]
         printer.print(chosen)
         if not custom:
             tally = Counter(ad.integer("JobStatus", 0) for ad in chosen)

@@ -16,7 +16,7 @@ class Column(NamedTuple):
 
 
 def aligned(columns: Sequence[Column], rows: Iterable[Sequence[str]]) -> Iterator[list[str]]:
-    """The headings and then each row, with every cell but the last padded."""
+    """The headings and then each row, padded, but with no spaces after the last cell."""
     widths = [column.width for column in columns]
     remaining = itertools.chain([[column.heading for column in columns]], rows)
     while block := list(itertools.islice(remaining, _ROWS_AT_ONCE)):
@@ -27,4 +27,4 @@ def aligned(columns: Sequence[Column], rows: Iterable[Sequence[str]]) -> Iterato
                 cell.rjust(width) if column.right else cell.ljust(width)
                 for cell, width, column in zip(row, widths, columns, strict=True)
             ]
-            yield [*padded[:-1], row[-1]]
+            yield padded if columns[-1].right else [*padded[:-1], row[-1]]
