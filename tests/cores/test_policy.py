@@ -60,6 +60,22 @@ def test_a_policy_that_does_not_read_the_clock_is_evaluated_only_when_the_job_ch
     assert sim.ad(job)["JobStatus"] == 5
 
 
+def test_policy_sees_the_run_time_of_earlier_attempts_and_of_the_present_one(sim):
+    sim.add_worker()
+    (job,) = sim.submit(RunsFor=1000, PeriodicRemove=parse("RemoteWallClockTime > 100"))
+    sim.advance(60)
+    sim.act("hold", job)
+    sim.advance(200)
+    sim.act("release", job)
+
+    sim.advance(35)
+    assert (sim.ad(job)["JobStatus"], sim.ad(job)["RemoteWallClockTime"]) == (2, 60)
+    sim.advance(10)
+
+    assert sim.ad(job)["JobStatus"] == 3
+    assert 100 < sim.ad(job)["RemoteWallClockTime"] <= 105
+
+
 def test_runaway_expressions_hold_their_own_jobs_and_no_others(sim):
     sim.add_worker()
     unmatched = sim.submit(20, Requirements=parse(RUNAWAY))

@@ -37,6 +37,18 @@ def test_a_new_policy_holds_jobs_that_were_queued_before_it(sim):
     assert "RequestMemory was 9000" in sim.why(big)
 
 
+def test_the_site_sees_the_run_time_of_the_present_attempt(sim):
+    set_policy(sim, HOLD="RemoteWallClockTime > 20")
+    sim.add_worker()
+    (job,) = sim.submit(RunsFor=1000)
+
+    sim.advance(19)
+    assert sim.ad(job)["JobStatus"] == 2
+    sim.advance(4)
+
+    assert sim.ad(job)["HoldReasonCode"] == 26
+
+
 def test_a_jobs_own_hold_comes_before_the_sites(sim):
     set_policy(sim, HOLD="true")
     sim.add_worker()

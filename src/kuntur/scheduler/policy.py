@@ -4,7 +4,7 @@ The checks come in HTCondor's order, each of the job's before the site's of the 
 that fires wins, and the reasons are in HTCondor's words. An undefined expression does not fire.
 """
 
-from kuntur.classad import EvaluationLimit, Expr, is_true, unparse
+from kuntur.classad import ClassAd, EvaluationLimit, Expr, is_true, unparse
 from kuntur.model.jobs import HoldCode, Status, VacateCode
 from kuntur.model.tickets import Cause, Evidence, Who
 from kuntur.scheduler.damage import UNREADABLE
@@ -18,6 +18,7 @@ from kuntur.scheduler.site_policy import SitePolicy
 _ACTIVE = (Status.IDLE, Status.RUNNING, Status.SUSPENDED)
 _TIMERS = ("AllowedJobDuration", "AllowedExecuteDuration", "TimerRemove", "DeferralTime")
 _EXPRESSIONS = ("PeriodicHold", "PeriodicRelease", "PeriodicRemove", "PeriodicVacate")
+_RUN_TIME = "RemoteWallClockTime"
 _CODES = {Step.HOLD: HoldCode.JobPolicy, Step.VACATE: VacateCode.JobPolicyVacate}
 
 _TIMER, _REMOVE = ("TimerRemove", Step.REMOVE), ("PeriodicRemove", Step.REMOVE)
@@ -42,6 +43,14 @@ def reads_clock(job: Job) -> bool:
     return found.volatile or found.dynamic or any(name in job.ad for name in _TIMERS)
 
 
+def reads_run_time(job: Job, site: SitePolicy) -> bool:
+    """It grows with the clock while the job is on a machine."""
+    if job.attempt is None:
+        return False
+    found = reads(job.ad, names=_EXPRESSIONS, exprs=[rule.condition for rule in site.rules])
+    return found.dynamic or _RUN_TIME.lower() in found.my
+
+
 def periodic(job: Job, site: SitePolicy, now: float) -> Ruling | None:
     if site.is_set:
         site.begin(now)
@@ -49,7 +58,15 @@ def periodic(job: Job, site: SitePolicy, now: float) -> Ruling | None:
         return None
     is_running = job.status in (Status.RUNNING, Status.SUSPENDED)
     may_vacate = is_running and job.attempt is not None and job.attempt.stop is None
-    return _first(job, site, now, is_periodic=True, may_vacate=may_vacate)
+    stored = job.ad
+    if job.attempt is not None and job.attempt.dynamic_slot is not None:
+        # As in HTCondor, the ad counts only attempts that have ended, and policy this one too.
+        seconds = job.integer(_RUN_TIME, 0, now) + int(now) - int(job.attempt.offered_at)
+        job.ad = ClassAd({_RUN_TIME: float(seconds)}, base=stored)
+    try:
+        return _first(job, site, now, is_periodic=True, may_vacate=may_vacate)
+    finally:
+        job.ad = stored
 
 
 def before_start(job: Job, site: SitePolicy, now: float) -> Ruling | None:

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from kuntur.model.jobs import Status
+from kuntur.scheduler import policy
 from kuntur.scheduler.jobs import Job, Phase
 from kuntur.scheduler.lifecycle import Lifecycle
 from kuntur.scheduler.queue import Queue
@@ -72,7 +73,7 @@ class Reviews:
         if ruling := queue.ruling(job):
             self._lifecycle.obey(job, ruling)
             return
-        reads_clock = queue.ruling_reads_clock(job)
+        reads_clock = queue.ruling_reads_clock(job) or policy.reads_run_time(job, queue.site)
         if job.phase is Phase.HELD_BRIEFLY:
             queue.changed(job)  # its policy has changed its mind
         if job.status in (Status.COMPLETED, Status.REMOVED) and queue.may_leave(job):
