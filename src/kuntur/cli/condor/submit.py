@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from kuntur.classad import ClassAd, unparse
+from kuntur.cli.condor.addressing import POOL_FLAGS, check_pool
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Given, Syntax, whole_number
 from kuntur.cli.condor.launch import Failure, complain
 from kuntur.client.locating import locate
@@ -17,6 +18,7 @@ from kuntur.errors import KunturError, PoolError, SubmitError
 from kuntur.formats.config import load_config
 from kuntur.formats.submit import ClusterPlan, Description, SubmitText, read_submit, write_dry_run
 from kuntur.formats.text import read_stream
+from kuntur.model.jobs import Universe
 
 SYNTAX = Syntax(
     "condor_submit",
@@ -34,8 +36,10 @@ SYNTAX = Syntax(
         Flag("maxjobs", 3, "N", "refuse to queue more than N jobs"),
         Flag("single-cluster", 3, "", "refuse to make more than one cluster"),
         Flag("dry-run", 3, "FILE", "write the ads to FILE (or -); needs no pool", "full,cluster=N"),
+        *POOL_FLAGS,
+        Flag("remote", 1, "HOST", "the same as -name HOST -spool"),
     ],
-    missing="""name pool remote address interactive factory disable debug digest dump unused
+    missing="""address interactive factory disable debug digest dump unused
         capabilities allow-crlf-script generator iterate table force-mpi-universe""",
     examples=["sweep.sub", "-terse trials=500 sweep.sub", "-dry-run - job.sub -queue 3"],
 )
@@ -53,30 +57,33 @@ _UNTIL_TRANSFERRED = (
 def main(words: list[str]) -> int:
     arguments = SYNTAX.parse(words)
     files, macros = _operands(arguments)
+    check_pool(arguments)
     dry_run = arguments.last("dry-run")
     if dry_run:
         _protect_submit_files(dry_run.value, files)
     style = arguments.last("terse", "verbose")
     terse = bool(style and style.name == "terse")
     verbose = not (terse or dry_run) and bool(style or _STANDARD_STREAM in files)
+    postponed: list[str] = []  # Nextflow takes the first word of stdout and stderr for the id
     try:
-        jobs = _Jobs(_read(files, macros, arguments), arguments, keep_ads=verbose)
+        descriptions = _read(files, macros, arguments, postponed.extend if terse else _warn)
+        jobs = _Jobs(descriptions, arguments, keep_ads=verbose)
         if dry_run:
             _rehearse(jobs, dry_run, terse=terse)
             warnings = jobs.warnings
         else:
-            sizes, warnings = _submit(jobs, spool="spool" in arguments)
+            sizes, warnings = _submit(jobs, spool=bool(arguments.last("spool", "remote")))
             if verbose:
                 _print_ads(jobs.ads, "" if _STANDARD_STREAM in files else "Submitting job(s)")
             elif terse:
-                sys.stdout.write(_ranges(sizes))
+                sys.stdout.write(_ranges(jobs.counted(sizes)))
             else:
                 print("Submitting job(s)" + jobs.dots(sizes))
-                sys.stdout.write(_counts(sizes, "submitted"))
+                sys.stdout.write(_counts(jobs.counted(sizes), "submitted"))
     except SubmitError as error:
         error.remedy = f"No jobs were submitted. {error.remedy or ''}".rstrip()
         raise Failure(f"\nERROR: {error}") from None
-    _warn(warnings)
+    _warn([*postponed, *warnings])
     return 0
 
 
@@ -92,6 +99,11 @@ class _Jobs:
         self._keep_ads = keep_ads
         self.ads: list[ClassAd] = []
         self._factories: set[int] = set()
+        self._parallel: set[int] = set()
+
+    def counted(self, sizes: dict[int, int]) -> dict[int, int]:
+        """A parallel job is one job, however many `queue` statements describe its nodes."""
+        return {key: 1 if key in self._parallel else size for key, size in sizes.items()}
 
     def dots(self, sizes: dict[int, int]) -> str:
         """One for each job, except in clusters that make their jobs later."""
@@ -110,6 +122,8 @@ class _Jobs:
                 )
             if "JobMaterializeLimit" in plan.ad or "JobMaterializeMaxIdle" in plan.ad:
                 self._factories.add(plan.id)
+            if plan.ad.get("JobUniverse") == Universe.PARALLEL:
+                self._parallel.add(plan.id)
             if self._keep_ads:
                 self.ads += (ads := list(plan.procs))
                 yield ClusterPlan(plan.id, plan.ad, iter(ads), plan.size)
@@ -127,7 +141,12 @@ def _operands(arguments: Arguments) -> tuple[list[str], dict[str, str]]:
     return files, macros
 
 
-def _read(files: list[str], macros: dict[str, str], arguments: Arguments) -> list[Description]:
+def _read(
+    files: list[str],
+    macros: dict[str, str],
+    arguments: Arguments,
+    warn: Callable[[Iterable[str]], None],
+) -> list[Description]:
     queues = [" ".join(given.values) for given in arguments.each("queue")]
     if len(queues) > 1:
         raise SYNTAX.misuse("only one -queue command allowed")
@@ -137,11 +156,11 @@ def _read(files: list[str], macros: dict[str, str], arguments: Arguments) -> lis
             quoted = given.value if given.value.startswith('"') else unparse(given.value, old=True)
             append.append(f"MY.{attribute} = {quoted}")
     config = load_config(locate().home.path)
-    _warn(config.warnings())
+    warn(config.warnings())
     sources: list[Path | SubmitText] = list(map(_source, files))
     if not sources:
         sources = [SubmitText("", "command line") if queues and macros else _standard_input()]
-    if "spool" in arguments:
+    if arguments.last("spool", "remote"):
         macros = {"leave_in_queue": _UNTIL_TRANSFERRED} | macros
     return [
         read_submit(
@@ -235,11 +254,11 @@ def _rehearse(jobs: _Jobs, flag: Given, *, terse: bool) -> None:
     ads = ads and f"\n{ads}"
     short_ads, full_ads = ("", ads) if full else (ads, "")
     if terse:
-        sys.stdout.write(short_ads + _ranges(sizes) + full_ads)
+        sys.stdout.write(short_ads + _ranges(jobs.counted(sizes)) + full_ads)
     else:
         dotted = short_ads and short_ads.replace("\n\n", "\n.\n") + "."
         print("Dry-Run job(s)" + (dotted or jobs.dots(sizes)))
-        sys.stdout.write(_counts(sizes, "dry-run") + full_ads)
+        sys.stdout.write(_counts(jobs.counted(sizes), "dry-run") + full_ads)
 
 
 def _ranges(sizes: dict[int, int]) -> str:
