@@ -1,1 +1,14 @@
-"""DAG files."""
+"""DAG files, read into a plain `Dag`.
+
+    dag = read_dag(DagOptions(("diamond.dag",)), cwd=cwd)
+    NodeReader(config, cwd=cwd, environ=os.environ).read(dag.nodes[0])   # from `jobs`
+
+`sources` cuts files into statements, `words` takes a statement apart, `reading` gives it its
+meaning, and `cycles` checks the result. No file is created or changed.
+"""
+
+from kuntur.formats.dag.model import Dag, Node, NodeKind
+from kuntur.formats.dag.options import DagOptions
+from kuntur.formats.dag.reading import read_dag
+
+__all__ = ["Dag", "DagOptions", "Node", "NodeKind", "read_dag"]

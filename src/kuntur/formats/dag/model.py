@@ -32,7 +32,7 @@ class Variable(NamedTuple):
 
     name: str
     value: str
-    append: bool  # defined after the submit description's own lines, and not before them
+    append: bool | None  # defined after the description's own lines; None leaves it to a knob
 
 
 class InlineText(NamedTuple):
@@ -106,7 +106,7 @@ class Dag:
     status_file: StatusFile | None = None
     dot_file: DotFile | None = None
     jobstate_log: str | None = None
-    config_file: str | None = None
+    config_file: str | None = None  # absolute
     # These three go into the runner's own submit file.
     job_attributes: list[tuple[str, str]] = field(default_factory=list)
     env_get: list[str] = field(default_factory=list)

@@ -17,11 +17,12 @@ class Line(NamedTuple):
 class Lines:
     """A cursor over one source. With `numbered=False`, every line's place is just `name`."""
 
-    def __init__(self, text: str, name: str, *, numbered: bool = True) -> None:
+    def __init__(self, text: str, name: str, *, numbered: bool = True, first: int = 1) -> None:
         self.name = name
         self._numbered = numbered
         self._rows = normalize_newlines(text).removesuffix("\n").split("\n")
         self._taken = 0
+        self._lines_above = first - 1
 
     def next_raw(self) -> Line | None:
         """The next physical line, untouched."""
@@ -56,4 +57,4 @@ class Lines:
         return self._rows[self._taken - 1]
 
     def _where(self) -> str:
-        return f"{self.name}:{self._taken}" if self._numbered else self.name
+        return f"{self.name}:{self._lines_above + self._taken}" if self._numbered else self.name

@@ -62,8 +62,10 @@ class Reader:
         text = read_text(self._locate(name, ""), error=self.table.error, where=where)
         yield from self.read_text(text, name)
 
-    def read_text(self, text: str, name: str, *, numbered: bool = True) -> Iterator[Statement]:
-        return self._read(text, name, name, (), numbered=numbered)
+    def read_text(
+        self, text: str, name: str, *, numbered: bool = True, first: int = 1
+    ) -> Iterator[Statement]:
+        return self._read(text, name, name, (), numbered=numbered, first=first)
 
     def run(self, command: str, where: str) -> str:
         table = self.table
@@ -77,11 +79,18 @@ class Reader:
         )
 
     def _read(
-        self, text: str, name: str, where: str, outer: tuple[str, ...], *, numbered: bool = True
+        self,
+        text: str,
+        name: str,
+        where: str,
+        outer: tuple[str, ...],
+        *,
+        numbered: bool = True,
+        first: int = 1,
     ) -> Iterator[Statement]:
         self._admit(text, name, where, outer)
         chain = (*outer, name)
-        lines = Lines(text, name, numbered=numbered)
+        lines = Lines(text, name, numbered=numbered, first=first)
         branches = Branches(self.table, self._has_template, self.warnings)
         while line := lines.next_line():
             if branches.take(line):

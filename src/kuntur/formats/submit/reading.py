@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from kuntur.errors import SubmitError
 from kuntur.formats.config import Config, knobs
-from kuntur.formats.macros import Lines, Reader, Statement
+from kuntur.formats.macros import Definition, Lines, Reader, Statement
 from kuntur.formats.submit import values
 from kuntur.formats.submit.catalog import COMMANDS
 from kuntur.formats.submit.description import Description
@@ -32,6 +32,7 @@ class SubmitText:
 
     text: str
     name: str = "<text>"
+    first_line: int = 1  # more, if it is a part of the file `name`
 
 
 def read_submit(
@@ -63,6 +64,23 @@ def read_submit(
     return description
 
 
+def read_for_node(
+    source: SubmitText,
+    setting: Setting,
+    before: Sequence[Definition],
+    after: Sequence[Definition],
+    append: Iterable[str],
+) -> Description:
+    """For a workflow, which offers a description macros that it need not use.
+
+    One that is written inside the DAG file needs no queue statement. No job is rehearsed.
+    """
+    reading = _Reading(setting, source.name, append, None)
+    reading.offer(before, after)
+    reading.read(source)
+    return reading.finish(queue_is_implied=setting.submit_file is None)
+
+
 class _Reading:
     def __init__(
         self, setting: Setting, name: str, append: Iterable[str], queue: str | None
@@ -76,6 +94,7 @@ class _Reading:
         self._batches: list[Batch] = []
         self._jobs = self._macros_kept = 0
         self._appended: list[str] = []
+        self._late: Sequence[Definition] = ()
         self._queue = queue
         for line in append:
             if _QUEUE.fullmatch(line.strip()) and not re.match(r"\s*\w+\s*=", line):
@@ -86,11 +105,18 @@ class _Reading:
     def define(self, name: str, value: str) -> None:
         self._table.define(re.sub(r"^\+", "MY.", name), value.strip(), _COMMAND_LINE)
 
+    def offer(self, before: Sequence[Definition], after: Sequence[Definition]) -> None:
+        self._late = after
+        for each in before:
+            self._table.define(each.name, each.value, each.where)
+        for each in (*before, *after):
+            self._table.mark_used(each.name)
+
     def read(self, source: Path | SubmitText) -> None:
         if not isinstance(source, SubmitText):
             statements = self._reader.read_file(source)
         elif len(source.text) <= MAX_FILE_BYTES:
-            statements = self._reader.read_text(source.text, source.name)
+            statements = self._reader.read_text(source.text, source.name, first=source.first_line)
         else:
             cause = f"the description is larger than the limit of {describe_size(MAX_FILE_BYTES)}"
             raise SubmitError(cause, where=source.name, remedy="Put long lists in an item file.")
@@ -103,8 +129,10 @@ class _Reading:
                 raise SubmitError(cause, where=statement.where, remedy="Remove one of them.")
             self._add_batch(found[1] or "", statement.where, statement.lines)
 
-    def finish(self) -> Description:
+    def finish(self, *, queue_is_implied: bool = False) -> Description:
         if not self._batches:
+            if queue_is_implied and self._queue is None:
+                self._queue = "queue"
             self._add_missing_statement()
         warnings = self._reader.warnings
         queued = set(self._batches[-1].definitions)
@@ -133,6 +161,8 @@ class _Reading:
         self._add_batch((found[1] or "") if found else text, self._name, lines)
 
     def _add_batch(self, arguments: str, where: str, lines: Lines) -> None:
+        for each in self._late:
+            self._table.define(each.name, each.value, each.where)
         for line in self._appended:
             for statement in self._reader.read_text(line, _COMMAND_LINE, numbered=False):
                 raise _not_understood(statement)
