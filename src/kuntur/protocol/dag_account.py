@@ -23,6 +23,7 @@ class NodeNote(Struct, frozen=True, omit_defaults=True):
     status: int | None = None  # of the part that failed: its exit code, or minus its signal
     was_removed: bool = False  # the job failed by being removed
     error: str = ""  # why the submit failed, with file and line, or why the script did not start
+    output: str = ""  # the end of what a failed script wrote
     retries: int = 0  # made so far
     max_retries: int = 0
     waits_for: Obstacle | None = None
@@ -37,3 +38,4 @@ class Account(Struct, frozen=True, omit_defaults=True):
     error: str = ""  # why the workflow could not start or go on, with file and line
     aborted_by: str = ""  # the node that met its ABORT-DAG-ON
     rescue_file: str = ""  # once one is written
+    resumed_from: str = ""  # the rescue file that it read

@@ -95,6 +95,28 @@ class NodeReport(Struct, frozen=True, kw_only=True):
     stopped: bool = False  # by Kuntur, so that an exit code of 0 is no success
 
 
+class NodeCause(Struct, frozen=True, kw_only=True):
+    """`count` nodes of a DAG with one cause. A sub-DAG's are named `outer/inner`."""
+
+    nodes: list[str]  # the first of them
+    count: int
+    state: str  # a `JobState`, or "waiting" for nodes that the runner keeps back
+    waits_for: str | None = None  # a `Wait`, or the throttle
+    cause: str
+    job: str | None = None  # that of the first node
+
+
+class DagReport(Struct, frozen=True, kw_only=True):
+    file: str
+    total: int  # nodes
+    done: int
+    failed: int
+    futile: int  # cannot run, since a node above them failed
+    is_stuck: bool  # nothing more will happen until someone acts
+    causes: list[NodeCause]  # trouble first
+    rescue_file: str | None = None
+
+
 class Span(Struct, frozen=True):
     """A cluster's jobs from `first` to `last`, both included."""
 
@@ -117,6 +139,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     spans: list[Span]
     causes_vary: bool = False  # in particulars, such as a path or a number
     nodes: list[NodeReport] | None = None  # None unless the job is parallel
+    dag: DagReport | None = None  # None unless the job runs a DAG
 
     def job_ids(self) -> Iterator[JobId]:
         for span in self.spans:

@@ -27,10 +27,13 @@ from kuntur.scheduler.policy import Ruling, Step
 from kuntur.scheduler.queue import Queue
 from kuntur.scheduler.roster import Roster
 
+REMOVES_OTHERS = "OtherJobRemoveRequirements"
+
 
 class Lifecycle:
     def __init__(self, queue: Queue, roster: Roster) -> None:
         self.on_forced: Callable[[Job], None] = lambda job: None
+        self.on_removed: Callable[[Job], None] = lambda job: None  # if it has REMOVES_OTHERS
         self._queue = queue
         self._roster = roster
 
@@ -106,6 +109,8 @@ class Lifecycle:
         self._announce(
             job, events.Aborted(job.id, self._queue.now, cause.reason), after_attempt=True
         )
+        if REMOVES_OTHERS in job.ad:
+            self.on_removed(job)
         self._queue.retire(job)
 
     def _remove_by_force(self, job: Job, cause: Cause) -> None:
@@ -113,6 +118,8 @@ class Lifecycle:
             job.ad["LeaveJobInQueue"] = False
         self._kill(job, cause)
         if job.status is Status.REMOVED:
+            if REMOVES_OTHERS in job.ad:
+                self.on_removed(job)  # for the FINAL node
             self._queue.retire(job)
         else:
             self._remove(job, cause)

@@ -17,7 +17,16 @@ from kuntur.scheduler.references import reads
 WITHHELD = "Only the job's owner and administrators see the reason."
 
 # The environment, and the secrets that HTCondor's tools put in ads.
-_PRIVATE = ("Environment", "Env", "ClaimId", "ClaimIds", "TransferKey", "UnreadableRecord")
+# A DAG's account quotes what its scripts wrote.
+_PRIVATE = (
+    "Environment",
+    "Env",
+    "ClaimId",
+    "ClaimIds",
+    "TransferKey",
+    "UnreadableRecord",
+    "DAG_Account",
+)
 _PRIVATE_PREFIX = "_condor_priv"
 _EXPANDED = "match_exp_"
 _CODE_OF = {
@@ -91,7 +100,9 @@ class Privacy:
 def outline(full: Explanation) -> Explanation:
     """An explanation for a stranger. Its evidence, advice and timeline quote too freely."""
     cause = full.cause
-    if full.state == "held":
+    if full.dag is not None:
+        cause = f"It runs a DAG, and {full.dag.done:,} of its {full.dag.total:,} nodes are done."
+    elif full.state == "held":
         cause = "It is held. `kuntur q` shows as much of the reason as you may see."
     elif full.state == "starting":
         cause = "It is starting."
@@ -103,4 +114,5 @@ def outline(full: Explanation) -> Explanation:
         cause = "Machines have refused it."
     cause += " Its owner and administrators see more."
     nodes = None if full.nodes is None else list[NodeReport]()
+    full = structs.replace(full, dag=None)
     return structs.replace(full, cause=cause, evidence=[], advice=[], timeline=[], nodes=nodes)

@@ -19,6 +19,7 @@ from kuntur.scheduler.jobs import Cluster, Job, Phase
 from kuntur.scheduler.notification import letter_for
 from kuntur.scheduler.records import Records, StoredRecords
 from kuntur.scheduler.site_policy import SitePolicy
+from kuntur.scheduler.workflow_index import DAG_ID, WorkflowIndex
 
 T = TypeVar("T")
 
@@ -39,6 +40,8 @@ class Queue:
         self.site = SitePolicy()
         self.stirred: dict[Cluster, None] = {}  # may have a job to admit, or none left
         self.stirred_gangs: dict[Gang, None] = {}  # are to be reviewed
+        self.workflows = WorkflowIndex()
+        self.removing_others: Counter[Job] = Counter()  # these stay until that is done
         self.awaits_fetch: Callable[[JobId], bool] = lambda _: False  # the spool's keeper knows
         self._departures = departures
         self._stored_records = records
@@ -110,6 +113,8 @@ class Queue:
         elif job.phase is Phase.IDLE:
             self.idle.add(job, job.integer("JobPrio", 0, self.now))
         self.watch(job)
+        if DAG_ID in job.ad:
+            self.workflows.note(job, self.now)
         if cluster.admitted < cluster.size or not cluster.jobs:
             self.stirred[cluster] = None
 
@@ -121,7 +126,9 @@ class Queue:
             self.changed(job)
 
     def may_leave(self, job: Job) -> bool:
-        return job.attempt is None and not is_true(job.value("LeaveJobInQueue", self.now))
+        if job.attempt is not None or job in self.removing_others:
+            return False
+        return not is_true(job.value("LeaveJobInQueue", self.now))
 
     def expel(self, job: Job) -> None:
         self._departures += 1

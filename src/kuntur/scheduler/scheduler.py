@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from kuntur.classad import ClassAd
 from kuntur.model.ids import JobId
-from kuntur.model.jobs import HoldCode
+from kuntur.model.jobs import HoldCode, Status
 from kuntur.model.slots import SlotKind
 from kuntur.model.tickets import Blame, Cause, Who
 from kuntur.protocol import link
@@ -28,6 +28,7 @@ from kuntur.scheduler.preemption import Preemption
 from kuntur.scheduler.progress import Tally
 from kuntur.scheduler.queue import Queue
 from kuntur.scheduler.records import StoredRecords
+from kuntur.scheduler.removals import Removals
 from kuntur.scheduler.reviews import Reviews
 from kuntur.scheduler.roster import Origin, Roster, Worker
 from kuntur.scheduler.shares import Shares
@@ -62,6 +63,7 @@ class Scheduler:
         )
         self.admission = Admission(self.queue, identity, stored.next_cluster, self._forget)
         self.actions = Actions(self.queue, self.lifecycle, self.admission)
+        self._removals = Removals(self.queue, self.lifecycle, self.admission)
         self.tally = Tally(self.queue, self.admission, self.matchmaker)
         self._preemption = Preemption(self.queue, self.roster, self.matchmaker, self.attempts)
         self._reviews = Reviews(self.queue, self.lifecycle)
@@ -79,11 +81,15 @@ class Scheduler:
         for cluster in stored.clusters:
             self.queue.clusters[cluster.id] = cluster
             self.queue.stirred[cluster] = None
+        removed = []
         for job in stored.jobs:
             self.queue.add(job)
+            if job.status is Status.REMOVED:
+                removed.append(job)
             if job.attempt is not None and job.cluster.gang is None:
                 self.attempts.resume(job, job.attempt)
         self.gangs.resume()
+        self._removals.resume(removed)
 
     def set_time(self, now: float, steady: float) -> None:
         """`now` is the date. `steady` never jumps, and counts from this server's start."""
@@ -91,6 +97,7 @@ class Scheduler:
         self.attempts.leases.steady = self.shares.steady = steady
 
     def take_changes(self) -> Changes:
+        self._removals.hurry()
         self.gangs.review()
         changes, self.queue.changes = self.queue.changes, Changes()
         return changes
@@ -112,12 +119,15 @@ class Scheduler:
             or self.queue.stirred
             or self.queue.stirred_gangs
             or self._reviews.has_work()
+            or self._removals.has_work()
             or self._contacts.rivals.has_work()
         )
 
     def work(self) -> None:
         """A step of each kind of work, so that none of them can starve the others."""
         matching_waits = bool(self.queue.stirred) and self.admission.step()
+        if self._removals.has_work():
+            self._removals.step()
         if self.queue.stirred_gangs:
             self.gangs.review()
         if self.matchmaker.has_work() and not matching_waits:

@@ -12,6 +12,7 @@ from kuntur.classad import ClassAd
 from kuntur.errors import PoolError
 from kuntur.formats.config import knobs
 from kuntur.model.rights import Right
+from kuntur.model.workflows import is_runner
 from kuntur.protocol import api
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 from kuntur.protocol.spooling import Submitted
@@ -101,6 +102,8 @@ class Submissions(Part):
         try:
             with self._metered(caller.user) as count:
                 clusters = await self._read(request, caller, key, count)
+                if any(is_runner(new.ad) for new in clusters):
+                    self._check_workflow(caller, is_spooled="spool" in request.query)
                 if "spool" in request.query:
                     async with self._spooling[caller.user]:
                         if not await self._queue_spooled(request, key, clusters):
@@ -156,6 +159,26 @@ class Submissions(Part):
             await self._uploads.disown(ids)
             raise
         return True
+
+    def _check_workflow(self, caller: Caller, *, is_spooled: bool) -> None:
+        """Its runner reads the nodes' files, and submits them, as its owner on this machine."""
+        if self._must_spool(caller):
+            raise PoolError(
+                f"the server cannot reach the files of {caller.user}, as a DAG's runner must",
+                remedy="Submit it on the server's machine, with no token. Unless the server is "
+                "your own, root must have started it.",
+            )
+        if is_spooled:
+            raise PoolError(
+                "a DAG cannot be spooled: its runner reads each node's files when its turn comes",
+                remedy="Submit it without spooling.",
+            )
+        if self._coordinator.is_shared and caller.name == "root":
+            raise PoolError(
+                "no job of a shared pool runs as root, so the DAG's runner could neither write in "
+                "your folder nor submit your nodes",
+                remedy="Submit it as an ordinary user.",
+            )
 
     def _must_spool(self, caller: Caller) -> bool:
         return not (caller.is_local and self._coordinator.files.reaches(caller.name))

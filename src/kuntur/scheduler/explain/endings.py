@@ -15,6 +15,7 @@ from kuntur.scheduler.explain.diagnosis import (
     expression_findings,
     in_sentence,
     sentence,
+    shortened,
 )
 from kuntur.scheduler.explain.site import removed_by_site
 from kuntur.scheduler.jobs import Job
@@ -40,6 +41,7 @@ _KEEP_EACH_STDERR = Remedy(
     "That node's stderr was not kept. To keep every node's, submit again with:",
     submit_lines=["error = $(Cluster).$(Node).err"],
 )
+_WITH_ANOTHER = re.compile(r"removed because <\w+ = (.*)> fired when job \((\S+)\) was removed")
 _MISSING_FILE = re.compile("No such file|No module named")
 _MISSING_PROGRAM = re.compile(r"\./\S+: (?:not found|No such file)")  # not for PATH to find
 _NOT_SENT = Remedy(
@@ -139,6 +141,12 @@ def _removal(job: Job, tickets: Sequence[Ticket], now: float) -> Diagnosis:
             sentence(f"Its own policy removed it: {in_sentence(reason)}"),
             evidence,
             [Remedy(remedy)],
+        )
+    if other := _WITH_ANOTHER.fullmatch(reason):
+        whose = "its DAG, job" if "DAGManJobId" in other[1] else "job"
+        text = f"That job's OtherJobRemoveRequirements is `{shortened(other[1])}`."
+        return Diagnosis(
+            f"It was removed along with {whose} {other[2]}.", [Finding(text), *evidence]
         )
     return Diagnosis(sentence(f"A user removed it: {reason}"), evidence)
 

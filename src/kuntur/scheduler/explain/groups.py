@@ -16,7 +16,16 @@ from kuntur.model.ids import AttemptId, JobId, Target
 from kuntur.model.jobs import HoldCode
 from kuntur.model.slots import SlotKind
 from kuntur.model.tickets import Ticket, Who
-from kuntur.protocol.why import Explanation, Finding, Happening, JobState, NodeReport, Span
+from kuntur.model.workflows import is_runner
+from kuntur.protocol.why import (
+    DagReport,
+    Explanation,
+    Finding,
+    Happening,
+    JobState,
+    NodeReport,
+    Span,
+)
 from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.explain import active, endings, holds, waiting
@@ -26,6 +35,7 @@ from kuntur.scheduler.explain.gangs import GangStory
 from kuntur.scheduler.explain.standing import Standing, is_refused, standing_of
 from kuntur.scheduler.explain.tickets import stderr_findings
 from kuntur.scheduler.explain.timeline import timeline
+from kuntur.scheduler.explain.workflows import DagStory, Sources, membership
 from kuntur.scheduler.jobs import Cluster, Job, Phase
 from kuntur.scheduler.scheduler import Scheduler
 
@@ -62,6 +72,7 @@ class _Group:
     varies: bool = False
     stderrs: dict[str, Finding] = field(default_factory=dict)  # by their last lines
     nodes: list[NodeReport] | None = None  # of a parallel job, which is a group by itself
+    dag: DagReport | None = None  # as is a DAG
 
     def add(self, cluster: int, first: int, last: int) -> None:
         self.count += last - first + 1
@@ -95,7 +106,15 @@ def explain(
 
 
 class _Sorter:
-    def __init__(self, scheduler: Scheduler, records: Records, states: Collection[str]) -> None:
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        records: Records,
+        states: Collection[str],
+        *,
+        opens_dags: bool = True,
+    ) -> None:
+        self._opens_dags = opens_dags
         self._scheduler = scheduler
         self._queue = scheduler.queue
         self._records = records
@@ -174,6 +193,7 @@ class _Sorter:
                     spans=spans,
                     causes_vary=group.varies,
                     nodes=group.nodes,
+                    dag=group.dag,
                 )
             )
         return sorted(explanations, key=lambda each: (_STATES.index(each.state), -each.count))
@@ -214,6 +234,8 @@ class _Sorter:
         now, attempt = self._queue.now, job.attempt
         if job.cluster.gang is not None:
             return ("gang", job.id.cluster), None
+        if self._opens_dags and is_runner(job.ad):
+            return ("dag", job.id), None
         if state == "idle":
             standing = self._standing(job)
             has_a_place = standing.waits_for in _IN_LINE
@@ -261,12 +283,32 @@ class _Sorter:
             found = Diagnosis(f"Its expressions cannot be evaluated: {limit.cause}.")
         if job.ad.get("IsSpooled") is True and state in ("failed", "succeeded", "held"):
             found = found._replace(remedies=[*found.remedies, *self._fetching(job)])
+        found = found._replace(evidence=[*found.evidence, *membership(job, now)])
         group = _Group(state, job.id, found, lines, particulars, test)
-        if gang is None:
+        if self._opens_dags and is_runner(job.ad):
+            story = DagStory(Sources(self._scheduler, self._find, self._explain_plainly), job)
+            group.found, group.dag = yield from story.tell(state, found)
+        elif gang is None:
             _note_stderrs(group, found.evidence)
         else:
             group.nodes = gang.reports
         return group
+
+    def _find(self, target: Target) -> Job | None:
+        """One of a cluster's jobs will do."""
+        if job := self._queue.find(job_id := JobId(target.cluster, target.proc or 0)):
+            return job
+        if job := self._queue.changes.jobs.get(job_id):
+            return job
+        return next((load() for _, _, load in self._records.jobs_of(target)), None)
+
+    def _explain_plainly(self, targets: Sequence[Target]) -> Sliced[list[Explanation]]:
+        sorter = _Sorter(self._scheduler, self._records, _STATES, opens_dags=False)
+        for target in targets:
+            with contextlib.suppress(PoolError):  # the history has lost it
+                is_queued = self._queue.find(JobId(target.cluster, target.proc or 0)) is not None
+                yield from sorter.take(target, with_history=not is_queued)
+        return sorter.explanations(set())
 
     def _procs(self, job: Job) -> list[Job]:
         """All the jobs that share this one's fate, wherever they are by now."""
