@@ -20,6 +20,7 @@ COMMANDS = {
     "condor_reschedule": "daemons:reschedule",
     "condor_rm": "act:remove",
     "condor_status": "status:main",
+    "condor_ssh_to_job": "ssh_to_job:main",
     "condor_submit": "submit:main",
     "condor_suspend": "act:suspend",
     "condor_transfer_data": "transfer_data:main",

@@ -10,6 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 from kuntur.classad import ClassAd
+from kuntur.cli.condor.addressing import POOL_FLAGS, check_pool
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Syntax
 from kuntur.cli.condor.launch import complain
 from kuntur.cli.condor.selection import CONSTRAINT, Selection, target_in
@@ -151,6 +152,7 @@ def _main(verb: _Verb, words: list[str]) -> int:
         raise syntax.misuse("-constraint cannot be used with a job's full id; test ProcId in it")
     selection = Selection.of(groups, constraints)
 
+    check_pool(arguments)
     request = _Request(connect(), verb, arguments)
     succeeded = not ids or request.on_jobs(ids)
     if groups or not ids:
@@ -285,8 +287,9 @@ def _syntax(verb: _Verb) -> Syntax:
             Flag("all", 1, "", "every job in the queue that you may change"),
             Flag("reason", 1, "TEXT", "record why"),
             *verb.flags,
+            *POOL_FLAGS,
         ],
-        missing=f"name pool addr long totals held hold debug version {verb.missing}",
+        missing=f"addr long totals held hold debug version {verb.missing}",
         examples=["12.3", "12 -reason 'wrong input'", "-constraint 'NumJobStarts > 3'"],
     )
 

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from kuntur.classad import ClassAd, ParseError, any_of, parse
+from kuntur.cli.condor.addressing import POOL_FLAGS, check_pool
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Given, Syntax
 from kuntur.cli.condor.launch import Failure
 from kuntur.cli.condor.selection import CONSTRAINT, Selection, is_owner
@@ -21,8 +22,9 @@ SYNTAX = Syntax(
         Flag("owner", 1, "NAME", "only this user's jobs"),
         Flag("jobids", 1, "ID,ID", "only these jobs or clusters"),
         Flag("all", 3, "", "every job in the queue"),
+        *POOL_FLAGS,
     ],
-    missing="name pool edits forward dry-run debug diagnostic",
+    missing="edits forward dry-run debug diagnostic",
     examples=["12 RequestMemory 4096", """-constraint 'JobStatus == 5' Note '"try again"'"""],
 )
 
@@ -45,6 +47,7 @@ def main(words: list[str]) -> int:
     changes = _changes(arguments)
     names = sorted(changes)
 
+    check_pool(arguments)
     pool = connect()
     if absent := _first_absent(pool, selection):
         raise _not_set(names[0], f"for job {absent}.")
@@ -79,7 +82,7 @@ def _scan(words: deque[str]) -> Iterator[Given]:
             yield Given(_EDIT, (given.value, words.popleft()))
         else:
             raise SYNTAX.misuse(f"expression required after attribute {given.value}")
-        chosen = True
+        chosen = chosen or given.name not in ("name", "pool")
 
 
 def _changes(arguments: Arguments) -> ClassAd:
