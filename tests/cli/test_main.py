@@ -16,6 +16,7 @@ COMMANDS = [
     "q",
     "why",
     "tail",
+    "shell",
     "fetch",
     "history",
     "status",

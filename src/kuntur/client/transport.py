@@ -151,6 +151,16 @@ class Transport:
             raise self._lost(error) from None
 
     @contextlib.contextmanager
+    def connected(self) -> Iterator[http.client.HTTPConnection]:
+        """For a request that goes on while it is answered."""
+        with contextlib.closing(self._endpoint.connection()) as connection:
+            try:
+                self._connect(connection)
+            except _BROKEN as error:
+                raise self._lost(error) from None
+            yield connection
+
+    @contextlib.contextmanager
     def _answer(
         self, method: str, route: str, body: bytes | Stream
     ) -> Iterator[http.client.HTTPResponse]:
@@ -166,7 +176,7 @@ class Transport:
                     raise
             with connection.getresponse() as response:
                 if response.status != http.client.OK:
-                    raise self._refusal(response)
+                    raise self.refusal(response)
                 yield response
 
     def _connect(self, connection: http.client.HTTPConnection) -> None:
@@ -243,7 +253,7 @@ class Transport:
             remedy="The request may have been carried out: check with `kuntur q`, then try again.",
         )
 
-    def _refusal(self, response: http.client.HTTPResponse) -> PoolError:
+    def refusal(self, response: http.client.HTTPResponse) -> PoolError:
         try:
             problem = Decoder[api.Problem](api.Problem)(response.read())
         except MalformedMessage:

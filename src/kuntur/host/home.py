@@ -13,7 +13,7 @@ from kuntur.errors import PoolError
 
 Role = Literal["server", "worker", "starter"]
 ROLES: tuple[Role, ...] = ("server", "worker", "starter")
-Door = Role | Literal["chirp"]  # the starter has a second socket
+Door = Role | Literal["chirp", "shell"]  # the starter has two more sockets
 
 SYSTEM_HOME = Path("/var/lib/kuntur")  # of root's shared server and worker
 

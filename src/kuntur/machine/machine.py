@@ -234,6 +234,8 @@ class Machine:
                 self._renew(peer, sent_at, now)
             case link.Welcome():
                 pass  # a repeat
+            case link.OpenShell():
+                pass  # a shell's processes count as the job's own
             case link.Reconfigure() | link.Retire() | link.Peek() | link.Dismiss():
                 pass  # these are for the process, not for its state
             case _:
@@ -286,8 +288,11 @@ class Machine:
         return claim.terms if claim and claim.is_active() and not claim.is_disowned else None
 
     def terms_of(self, server: str, attempt: AttemptId) -> Terms | None:
+        return claim.terms if (claim := self.claim_of(server, attempt)) else None
+
+    def claim_of(self, server: str, attempt: AttemptId) -> Claim | None:
         claim = self._claims.get(claim_key(self._peers[server].sandbox_tag, attempt))
-        return claim.terms if claim and not claim.is_disowned else None
+        return claim if claim and not claim.is_disowned else None
 
     def _peer(self, key: str) -> Peer:
         if key not in self._peers:

@@ -395,6 +395,13 @@ class Peek(Struct, frozen=True, tag="peek"):
     max_bytes: Annotated[int, Meta(ge=0, le=MAX_WORKER_FRAME_BYTES // 4)]
 
 
+class OpenShell(Struct, frozen=True, tag="open_shell"):
+    """The job's owner wants a shell in it. Dial the server with this number, even to refuse."""
+
+    request: Serial
+    attempt: AttemptId
+
+
 class Acknowledge(Struct, frozen=True, tag="acknowledge"):
     """The attempt's ticket is committed, so its sandbox can go."""
 
@@ -431,6 +438,7 @@ ToWorker = (
     | Describe
     | Drain
     | Peek
+    | OpenShell
     | Acknowledge
     | Renewed
     | Reconfigure

@@ -44,6 +44,7 @@ from kuntur.server.privileges import check_sources, give_up_root
 from kuntur.server.revival import revive
 from kuntur.server.searches import Searches
 from kuntur.server.share_routes import ShareRoutes
+from kuntur.server.shells import Shells
 from kuntur.server.spooling import Spooling
 from kuntur.server.store import Store
 from kuntur.server.streaming import Streaming
@@ -138,6 +139,7 @@ class _Server:
             workers,
             *(part(coordinator) for part in (*plain, Upkeep, Mail)),
             *(part(coordinator, workers) for part in (Tailing, Streaming, Transfers, Chirp)),
+            Shells(coordinator, workers),
         ]
         if minder is not None:
             self._parts.append(Companion(coordinator, minder))

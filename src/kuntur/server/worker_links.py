@@ -137,6 +137,13 @@ class WorkerLinks(Part):
             raise web.HTTPConflict
         return worker.name
 
+    def is_linked(self, name: str) -> bool:
+        return self._coordinator.scheduler.roster.workers.get(name) in self._links
+
+    def send(self, name: str, message: link.ToWorker) -> None:
+        """To a worker that is linked."""
+        self._links[self._coordinator.scheduler.roster.workers[name]].send([message])
+
     def retire(self) -> None:
         for connection in self._links.values():
             connection.send([link.Retire()])

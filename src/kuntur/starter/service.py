@@ -56,6 +56,7 @@ class _Service:
         for number in (signal.SIGTERM, signal.SIGQUIT, signal.SIGINT, signal.SIGHUP):
             self._loop.on_signal(number, self._quit)
         self._chirp = ChirpPort(daemon.home, self._loop)
+        self._supervisor.shells.listen(daemon.home.listen("shell"))
         self._listener = daemon.home.listen("starter")
         self._loop.watch(self._listener, self._accept)
 

@@ -132,6 +132,64 @@ def _keep(
         raise _machine_failure(reason, "", error.filename, error) from None
 
 
+def spawn_beside(
+    launch: Launch,
+    family: Family,
+    executable: str,
+    arguments: list[str],
+    environment: Mapping[str, str],
+    streams: tuple[int, int, int],
+    prepare: BeforeExec,
+) -> int:
+    """Add a process, which leads a session, to a running job. Raises OSError too.
+
+    The child joins the cgroup by itself: a thread of ours that did could be frozen with the job.
+    """
+
+    def join() -> None:
+        for members in lists:
+            os.write(members, b"0")
+        if launch.program.niceness:
+            with contextlib.suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, 0, launch.program.niceness)
+        if prepare is not None:
+            prepare()
+
+    def before_exec() -> None:
+        if launch.account is not None:
+            _turn_into_job(launch, folder, family.mark, names, join)
+        else:
+            join()
+            processes.bear(family.mark)
+            os.fchdir(folder)
+
+    with contextlib.ExitStack() as stack:
+        with rights.acting_as(launch.account):
+            folder = stack.enter_context(_working_folder(launch))
+        names: Mapping[str, str] = {}
+        if launch.account is not None:
+            names = stack.enter_context(naming.lists_with(launch.account, launch.sandbox))
+        lists = [
+            stack.enter_context(open(f"{each}/cgroup.procs", "wb", buffering=0)).fileno()
+            for each in (family.group.folders if family.group else ())
+        ]
+        try:
+            process = subprocess.Popen(
+                arguments,
+                executable=executable,
+                env=environment,
+                stdin=streams[0],
+                stdout=streams[1],
+                stderr=streams[2],
+                start_new_session=True,
+                preexec_fn=before_exec,
+            )
+        except subprocess.SubprocessError:
+            raise OSError(errno.EPERM, "it could not take the job's account or cgroup") from None
+    process.returncode = 0  # the starter reaps it
+    return process.pid
+
+
 def remove_secrets(launch: Launch) -> None:
     """Before outputs are sent, which may be the whole sandbox."""
     for name in launch.secrets:

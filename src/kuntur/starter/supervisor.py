@@ -27,6 +27,7 @@ from kuntur.starter.journal import Journal, Launched, Released, Spawned
 from kuntur.starter.loop import Loop
 from kuntur.starter.monitor import Monitor, full_disk_cause, settle
 from kuntur.starter.runs import Run, records, recover
+from kuntur.starter.shells import Shells, see_off
 from kuntur.starter.spawn import SpawnFailed, remove_secrets, spawn, stderr_tail
 
 _KEEPER_SECONDS = 15.0  # for a keeper to remove its container, once the job is to be killed
@@ -54,6 +55,7 @@ class Supervisor:
         self._spawners = ThreadPoolExecutor(_THREADS)
         self._cleaners = ThreadPoolExecutor(4)
         self._monitor = Monitor(loop, tell, self._kill)
+        self.shells = Shells(loop, self._spawners, self._runs.get)
         self._leases_since: dict[str, float] = {}
         self._casualties_at = 0.0
         self.needs_accounts = False
@@ -148,6 +150,7 @@ class Supervisor:
 
     def reap(self) -> None:
         for child in children.reap(self._running):
+            self.shells.reaped(child)
             if run := self._running.get(child.pid):
                 if run.keeper is None:  # or else its container broke, and the keeper will say so
                     self._exited(child)
@@ -173,6 +176,7 @@ class Supervisor:
             self._casualties_at = now + _CASUALTY_SECONDS
             for run in self._running.values():
                 self._look_for_casualty(run)
+        self.shells.tick()
         self._monitor.tick(self._running.values(), now)
         self._mend_journal()
 
@@ -298,7 +302,8 @@ class Supervisor:
         ended = Ended(run.key, boot_clock(), run.stop.cause if run.stop else cause, program.exit)
         sandbox, launch = run.record.sandbox, run.launch
         disk.reopen(sandbox)
-        has_survivors = family.has_survivors()
+        shells = self.shells.part_from(family)
+        has_survivors = bool(shells) or family.has_survivors()
         if not has_survivors and launch.program.stderr == os.devnull and not launch.secrets:
             size = disk.measure(sandbox, _FEW_ENTRIES)
             if size.is_whole:
@@ -307,6 +312,7 @@ class Supervisor:
 
         def wind_up() -> tuple[int, str]:
             if has_survivors:
+                see_off(shells)
                 family.end_survivors()
             remove_secrets(launch)
             return disk.measure(sandbox, _MANY_ENTRIES).kib, stderr_tail(launch)

@@ -38,6 +38,7 @@ from kuntur.worker.network import HostNetwork
 from kuntur.worker.peeks import answer_peek
 from kuntur.worker.posts import Duty, Post, post_of
 from kuntur.worker.server_link import ReadAhead, ServerLink
+from kuntur.worker.shells import Shells
 from kuntur.worker.transfers import Door, TransferBroke
 from kuntur.worker.vitals import read_vitals
 
@@ -85,6 +86,7 @@ class _Worker:
         self._carrier = Carrier(self._home, config, self._files)
         self._background = Background(lambda error: self._crash(error, "a task failed"))
         self._chirp = Proxy(self._home, config, self.machine, self._door_of)
+        self._shells = Shells(self._home)
         self._takes_starter_along = False
         self._describing = asyncio.Lock()
 
@@ -147,6 +149,9 @@ class _Worker:
             case link.Peek():
                 terms = self.machine().terms_of(source.key, order.attempt)
                 self._background.start(_peek(order, terms, self._files, source.replier()))
+            case link.OpenShell():
+                claim = self.machine().claim_of(source.key, order.attempt)
+                self._shells.open(order, claim, source.door(), self._config.current)
             case link.Retire() if self._post.duty is not Duty.JOINED:
                 self._takes_starter_along = True
                 self.machine().shut_down(fast=False)

@@ -5,6 +5,9 @@ from kuntur.formats.config.knob import boolean, expression, integer, text
 STARTER_ALLOW_RUNAS_OWNER = expression(
     "STARTER_ALLOW_RUNAS_OWNER", "true", "Which jobs of a shared pool may run as their owner."
 )
+ENABLE_SSH_TO_JOB = expression(
+    "ENABLE_SSH_TO_JOB", "true", "Which jobs on a machine their owners may open a shell in."
+)
 MIN_OWNER_UID = integer(
     "MIN_OWNER_UID",
     1000,
