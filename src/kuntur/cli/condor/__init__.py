@@ -22,6 +22,7 @@ COMMANDS = {
     "condor_status": "status:main",
     "condor_ssh_to_job": "ssh_to_job:main",
     "condor_submit": "submit:main",
+    "condor_submit_dag": "submit_dag:main",
     "condor_suspend": "act:suspend",
     "condor_transfer_data": "transfer_data:main",
     "condor_userprio": "userprio:main",

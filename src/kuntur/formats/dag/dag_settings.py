@@ -32,7 +32,7 @@ def use_config(dag: Dag, path: str, where: str) -> None:
     if dag.config_file and os.path.realpath(dag.config_file) != os.path.realpath(path):
         cause = f"Conflicting DAGMan config files specified: {dag.config_file} and {path}"
         raise SubmitError(cause, where=where, remedy="Put the settings into one file.")
-    dag.config_file = path
+    dag.config_file, dag.config_where = path, where
 
 
 def _config(dag: Dag, words: Words, folder: str) -> None:

@@ -107,6 +107,7 @@ class Dag:
     dot_file: DotFile | None = None
     jobstate_log: str | None = None
     config_file: str | None = None  # absolute
+    config_where: str | None = None
     # These three go into the runner's own submit file.
     job_attributes: list[tuple[str, str]] = field(default_factory=list)
     env_get: list[str] = field(default_factory=list)
