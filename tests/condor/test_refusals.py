@@ -8,9 +8,11 @@ import pytest
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("condor_q -global", "-global is not supported"),
-        ("condor_q --better", "-better-analyze (given as --better) is not supported"),
-        ("condor_history -since 3", "-since is not supported"),
+        ("condor_q -grid", "-grid is not supported"),
+        ("condor_q --unmatch", "-unmatchable (given as --unmatch) is not supported"),
+        ("condor_history -epochs", "-epochs is not supported"),
+        ("condor_history -since 3 -forwards", "cannot be combined"),
+        ("condor_status -schedd -avail", "-avail cannot be used with -schedd"),
         ("condor_rm -totals 3", "-totals is not supported"),
         ("condor_submit -remote x job.sub", "-remote x is not the pool in"),
         ("condor_q -nobacth", "unrecognized argument -nobacth; did you mean -nobatch?"),

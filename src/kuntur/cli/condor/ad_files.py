@@ -5,8 +5,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from kuntur.classad import ClassAd, is_true, parse, parse_ads
-from kuntur.cli.condor.selection import Selection
+from kuntur.classad import ClassAd, Expr, all_of, any_of, is_true, parse, parse_ads
+from kuntur.cli.condor.selection import Selection, is_owner
 from kuntur.errors import KunturError
 
 _BANNER = re.compile(r"^\*\*\*.*", re.MULTILINE)  # ends each ad in a history file
@@ -22,12 +22,15 @@ def read_ads(file: str) -> list[ClassAd]:
 
 
 def chosen(ads: Iterable[ClassAd], selection: Selection) -> Iterator[ClassAd]:
-    constraint = parse(selection.constraint or "true")
-    return (ad for ad in ads if _is_named(ad, selection) and is_true(constraint.evaluate(ad)))
+    condition = condition_of(selection)
+    return (ad for ad in ads if is_true(condition.evaluate(ad)))
 
 
-def _is_named(ad: ClassAd, selection: Selection) -> bool:
-    return not selection.jobs or any(
-        ad.get("ClusterId") == target.cluster and target.proc in (None, ad.get("ProcId"))
-        for target in selection.targets
-    )
+def condition_of(selection: Selection, others: Iterable[Expr] = ()) -> Expr:
+    """All that it says as one expression. `others` are more alternatives to its ids and owners."""
+    choices = [*map(is_owner, selection.owners), *others]
+    for cluster, proc in selection.targets:
+        choices.append(
+            parse(f"ClusterId == {cluster}" + f" && ProcId == {proc}" * (proc is not None))
+        )
+    return all_of(*selection.constraints, any_of(*choices) if choices else parse("true"))

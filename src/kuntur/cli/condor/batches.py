@@ -1,4 +1,4 @@
-"""`condor_q`'s default table: a line for each cluster, or for all clusters with one batch name."""
+"""`condor_q`'s default table: a line for each cluster, DAG or batch name."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -8,12 +8,13 @@ from kuntur.cli.condor.fields import date
 from kuntur.cli.condor.flags import Arguments
 from kuntur.cli.condor.output import Printer, print_table
 from kuntur.cli.condor.tables import Column
+from kuntur.cli.condor.workflow_jobs import READS, is_runner, key_of, runner_key_of
 from kuntur.model.ids import JobId
 from kuntur.model.jobs import Status
 
 _READS = [
     *("ClusterId", "ProcId", "Owner", "JobBatchName", "QDate", "JobStatus"),
-    *("TotalSubmitProcs", "JobMaterializeNextProcId"),
+    *("TotalSubmitProcs", "JobMaterializeNextProcId", "DAG_NodesDone", *READS),
 ]
 _COLUMNS = (
     Column("OWNER"),
@@ -26,7 +27,7 @@ _HOLD_COLUMN = 6
 
 
 class _Batch:
-    """Counts jobs, which come in order of id."""
+    """Counts jobs, which come in order of id. A DAG's DONE and TOTAL count nodes."""
 
     def __init__(self, first: ClassAd) -> None:
         self.submitted = first.integer("QDate", 0)
@@ -34,18 +35,28 @@ class _Batch:
         self.first = self.last = _job_id(first)
         self.sizes: dict[int, int] = {}
         self.made: dict[int, int] = {}  # fewer than the size, while a cluster is still making jobs
+        self.plain_jobs = self.nodes = self.nodes_done = 0
 
-    def add(self, ad: ClassAd) -> None:
+    def add(self, ad: ClassAd, *, is_node: bool) -> None:
+        if is_runner(ad):
+            self.nodes += ad.integer("DAG_NodesTotal", 0)
+            self.nodes_done += ad.integer("DAG_NodesDone", 0)
+            if ad.get("JobStatus") != Status.HELD:  # which its owner must get to see
+                return
         self.last = _job_id(ad)
+        if not self.statuses:
+            self.first = self.last
         self.statuses[ad.integer("JobStatus", 0)] += 1
-        size = self.sizes[self.last.cluster] = ad.integer("TotalSubmitProcs", 0)
-        self.made[self.last.cluster] = ad.integer("JobMaterializeNextProcId", size)
+        if not is_node and not is_runner(ad):
+            self.plain_jobs += 1
+            size = self.sizes[self.last.cluster] = ad.integer("TotalSubmitProcs", 0)
+            self.made[self.last.cluster] = ad.integer("JobMaterializeNextProcId", size)
 
     def cells(self, whole_clusters: bool) -> list[str]:
-        done = sum(self.made.values()) - self.statuses.total() if whole_clusters else 0
+        done = max(sum(self.made.values()) - self.plain_jobs, 0) if whole_clusters else 0
         idle = self.statuses[Status.IDLE] + self.statuses[Status.SUSPENDED]  # as HTCondor counts
         queued = [self.statuses[Status.RUNNING], idle, self.statuses[Status.HELD]]
-        counts = [done, *queued, sum(self.sizes.values())]
+        counts = [done + self.nodes_done, *queued, sum(self.sizes.values()) + self.nodes]
         return [date(self.submitted), *(str(n) if n > 0 else "_" for n in counts), self._span()]
 
     def _span(self) -> str:
@@ -59,11 +70,15 @@ def batch_table(arguments: Arguments, *, whole_clusters: bool) -> Printer:
 
     def print_batches(ads: Iterable[ClassAd]) -> None:
         batches: dict[tuple[str, str], _Batch] = {}
+        of_runner: dict[tuple[str, int], _Batch] = {}
         for ad in ads:
-            name = ad.string("JobBatchName", "") or f"ID: {ad.integer('ClusterId', 0)}"
-            if (key := (ad.string("Owner", "???"), name)) not in batches:
-                batches[key] = _Batch(ad)
-            batches[key].add(ad)
+            if (batch := of_runner.get(runner_key_of(ad))) is None:
+                if (key := (ad.string("Owner", "???"), _name(ad))) not in batches:
+                    batches[key] = _Batch(ad)
+                batch = batches[key]
+            batch.add(ad, is_node=runner_key_of(ad) in of_runner)
+            if is_runner(ad):
+                of_runner[key_of(ad)] = batch
         columns = list(_COLUMNS)
         rows = [[*key, *batch.cells(whole_clusters)] for key, batch in batches.items()]
         if rows and not any(batch.statuses[Status.HELD] for batch in batches.values()):
@@ -73,6 +88,12 @@ def batch_table(arguments: Arguments, *, whole_clusters: bool) -> Printer:
         print_table(columns, rows, arguments)
 
     return Printer(_READS, print_batches)
+
+
+def _name(ad: ClassAd) -> str:
+    cluster = ad.integer("ClusterId", 0)
+    dag = cluster if is_runner(ad) else ad.integer("DAGManJobId", 0)
+    return ad.string("JobBatchName", "") or (f"DAG: {dag}" if dag else f"ID: {cluster}")
 
 
 def _job_id(ad: ClassAd) -> JobId:

@@ -10,6 +10,7 @@ from kuntur.cli.condor.fields import Source, date, duration
 from kuntur.cli.condor.flags import Arguments
 from kuntur.cli.condor.output import Printer, padded_id, plain_id, print_table
 from kuntur.cli.condor.tables import Column
+from kuntur.cli.condor.workflow_jobs import DEPTH, READS
 from kuntur.model.jobs import Status, Universe
 
 ON_A_MACHINE = (Status.RUNNING, Status.SUSPENDED)
@@ -25,6 +26,10 @@ class JobColumn(NamedTuple):
 
 
 def job_table(layout: Sequence[JobColumn], arguments: Arguments) -> Printer:
+    asked = [arguments.last("dag"), arguments.last("cputime", "currentrun", "cumulative-time")]
+    others = dict(_REPLACEMENTS[f.name] for f in asked if f and f.name in _REPLACEMENTS)
+    layout = [others.get(entry, entry) for entry in layout]
+
     def print_jobs(ads: Iterable[ClassAd]) -> None:
         rows = ([entry.cell(ad) for entry in layout] for ad in ads)
         print_table([entry.column for entry in layout], rows, arguments)
@@ -44,12 +49,19 @@ def _date(heading: str, name: str) -> JobColumn:
     return JobColumn(Column(heading, 11), cell, name)
 
 
+def _current_run(ad: ClassAd) -> int:
+    now = int(time.time())
+    is_placed = ad.integer("JobStatus", 0) in ON_A_MACHINE
+    return now - ad.integer("JobCurrentStartDate", now) if is_placed else 0
+
+
 def _run_time(ad: ClassAd) -> str:
-    seconds = ad.integer("RemoteWallClockTime", 0)
-    if ad.integer("JobStatus", 0) in ON_A_MACHINE:
-        now = int(time.time())
-        seconds += now - ad.integer("JobCurrentStartDate", now)
-    return duration(seconds)
+    return duration(ad.integer("RemoteWallClockTime", 0) + _current_run(ad))
+
+
+def _owner_or_node(ad: ClassAd) -> str:
+    node, depth = ad.string("DAGNodeName", ""), ad.integer(DEPTH, 0)
+    return f"{' ' * depth}|-{node}" if depth else node or ad.string("Owner", "???")
 
 
 def _size(ad: ClassAd) -> str:
@@ -79,6 +91,22 @@ _STATUS = JobColumn(
 )
 _COMMAND = JobColumn(Column("CMD"), _command, "JobDescription Cmd Arguments Args")
 
+_REPLACEMENTS = {
+    "dag": (
+        _OWNER,
+        JobColumn(Column("OWNER/NODENAME", 17), _owner_or_node, " ".join([*READS, "DAGNodeName"])),
+    ),
+    "currentrun": (_RUN_TIME, _RUN_TIME._replace(cell=lambda ad: duration(_current_run(ad)))),
+    "cputime": (
+        _RUN_TIME,
+        JobColumn(
+            Column("    CPU_TIME"),
+            lambda ad: duration(ad.integer("RemoteUserCpu", 0)),
+            "RemoteUserCpu",
+        ),
+    ),
+}
+
 QUEUED = (
     _ID,
     _OWNER,
@@ -96,7 +124,13 @@ HELD = (
     JobColumn(Column("CODE/SUB"), _hold_codes, "HoldReasonCode HoldReasonSubCode"),
     _value(Column("HOLD_REASON"), "HoldReason"),
 )
-RUNNING = (_ID, _OWNER, _SUBMITTED, _RUN_TIME, _value(Column("HOST(S)"), 'RemoteHost ?: "local"'))
+RUNNING = (
+    _ID,
+    _OWNER,
+    _SUBMITTED,
+    _RUN_TIME,
+    _value(Column("HOST(S)"), 'RemoteHosts ?: RemoteHost ?: "local"'),
+)
 IDLE = (
     _ID,
     _OWNER,

@@ -35,7 +35,7 @@ OUTPUT_FLAGS = (
     Flag("attributes", 2, "A,B", "keep only these attributes in whole ads"),
     Flag("wide", 1, "", "do not cut tables at the terminal's edge", "WIDTH"),
 )
-VERSION = Flag("version", 1, "", "print the version of HTCondor that is followed")
+VERSION = Flag("version", 1, "", "print what condor_version does")
 
 
 class Printer(NamedTuple):
@@ -99,13 +99,6 @@ def print_table(
     lines = (" ".join(row)[:edge] + "\n" for row in aligned(columns, rows))
     sys.stdout.write(next(lines) + "\n" * gap)
     sys.stdout.writelines(lines)
-
-
-def print_version() -> int:
-    from kuntur.formats.version import CONDOR_VERSION, condor_platform
-
-    print(CONDOR_VERSION, condor_platform(os.uname().machine.upper()), sep="\n")
-    return 0
 
 
 def padded_id(ad: ClassAd) -> str:

@@ -9,6 +9,7 @@ from kuntur.classad import ClassAd, EvaluationLimit, Expr, all_of, is_true, pars
 from kuntur.cli.condor import status_ads as ads_of
 from kuntur.cli.condor import status_columns as columns
 from kuntur.cli.condor import status_totals as totals
+from kuntur.cli.condor.addressing import POOL_FLAGS, check_pool
 from kuntur.cli.condor.fields import Source
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Syntax
 from kuntur.cli.condor.launch import Failure
@@ -17,9 +18,7 @@ from kuntur.cli.condor.output import (
     VERSION,
     chosen_printer,
     print_table,
-    print_version,
 )
-from kuntur.cli.condor.pool_names import POOL, check_names, server_of
 from kuntur.cli.condor.selection import expression
 from kuntur.client.pool import Pool, connect
 
@@ -49,7 +48,7 @@ SYNTAX = Syntax(
         Flag("totals", 1, "", "only the totals"),
         Flag("ads", 2, "FILE", "list the ads in FILE, or -, and not the pool's"),
         *(flag._replace(shortest=1) if flag.name == "xml" else flag for flag in OUTPUT_FLAGS),
-        POOL,
+        *(flag for flag in POOL_FLAGS if flag.name == "pool"),
         VERSION._replace(shortest=3),
     ],
     missing="""absent annex-name annex-slots broken ckptsrvr cod data debug defrag diagnose direct
@@ -88,7 +87,9 @@ _VIEWS = {
 def main(words: list[str]) -> int:
     arguments = SYNTAX.parse(words)
     if "version" in arguments:
-        return print_version()
+        from kuntur.cli.condor import version
+
+        return version.main([])
     mode = _mode(arguments)
     view = _VIEWS[mode]
     shape = arguments.last("compact", "nocompact")
@@ -146,11 +147,11 @@ def _named(arguments: Arguments, view: _View, mode: str) -> list[ClassAd]:
 
         ads = read_ads(file.value)
     else:
+        check_pool(arguments)
         pool = connect()
-        check_names(arguments, pool)
         ads = view.ads(pool)
         if names:
-            hosts = _spellings(server_of(pool).host) | {"localhost"}
+            hosts = _spellings(ads_of.server_of(pool).host) | {"localhost"}
     if not names:
         return ads
     hosts.update(host for ad in ads for host in _spellings(ad.string("Machine", "")))

@@ -3,10 +3,10 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from kuntur.classad import ClassAd
-from kuntur.cli.condor.pool_names import server_of
-from kuntur.client.pool import Pool
+from kuntur.client.pool import Pool, caller_in
 from kuntur.client.users import shares
 from kuntur.formats.version import CONDOR_VERSION
 from kuntur.model.jobs import Status, Universe
@@ -24,6 +24,20 @@ _OF_THE_MACHINE = """
     Machine MyAddress CondorVersion CondorPlatform DaemonStartTime DetectedCpus DetectedMemory Arch
     OpSys OpSysAndVer OpSysName OpSysLongName OpSysShortName OpSysMajorVer MyCurrentTime
 """
+
+
+class Server(NamedTuple):
+    host: str
+    address: str  # as ads write it
+
+
+def server_of(pool: Pool) -> Server:
+    if known := caller_in(pool):
+        return Server(known.host, known.address)
+    from kuntur.formats.config import knobs, load_config
+    from kuntur.protocol.link import LOCAL_ADDRESS
+
+    return Server(load_config(pool._transport.home.path)[knobs.FULL_HOSTNAME], LOCAL_ADDRESS)
 
 
 def slots(pool: Pool) -> list[ClassAd]:

@@ -14,7 +14,7 @@ class User:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self.known = caller_in(pool)
-        self.name = self.known.name if self.known else _account_name()
+        self.name = self.known.name if self.known else account_name()
         self.is_limited = self.known is not None and not self.known.is_administrator
 
     def foreign(self, targets: Iterable[Target]) -> dict[Target, str]:
@@ -35,7 +35,7 @@ class User:
         )
 
 
-def _account_name() -> str:
+def account_name() -> str:
     try:
         return pwd.getpwuid(os.geteuid()).pw_name
     except KeyError:  # as in many containers

@@ -1,0 +1,16 @@
+"""`condor_q -analyze`, which gives the answer of `kuntur why`."""
+
+import sys
+from collections.abc import Sequence
+
+from kuntur.cli import why_layout
+from kuntur.client.pool import Pool
+
+
+def print_analysis(pool: Pool, jobs: Sequence[str]) -> None:
+    answers = pool.why(jobs)
+    if len(answers) == 1 and (answers[0].count == 1 or answers[0].nodes is not None):
+        print()
+        why_layout.show_job(sys.stdout, answers[0])
+    else:
+        why_layout.show_groups(sys.stdout, answers)
