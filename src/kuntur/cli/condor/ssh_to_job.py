@@ -5,6 +5,7 @@ import signal
 import time
 from collections import deque
 
+from kuntur.cli.condor.addressing import POOL_FLAGS, check_pool
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Syntax
 from kuntur.cli.condor.launch import Failure, complain
 from kuntur.client import shell
@@ -24,8 +25,9 @@ SYNTAX = Syntax(
         Flag("t", 1, "", "give the command a terminal"),
         Flag("T", 1, "", "give the shell no terminal"),
         Flag("x", 1, "", "forward no X11, as is always so"),
+        *POOL_FLAGS,
     ],
-    missing="debug name pool ssh keygen-options proxy X",
+    missing="debug ssh keygen-options proxy X",
     examples=["12.3", "12.3 ls -l", "-auto-retry 14.0.2 hostname"],
 )
 
@@ -44,6 +46,7 @@ def main(words: list[str]) -> int:
     except KunturError as error:
         complain(error if isinstance(error, Failure) else f"{SYNTAX.name}: {error}")
         return _MISUSE_STATUS
+    check_pool(arguments)
     terminal, shells = arguments.last("t", "T"), arguments.last("shells")
     command = shell.command_for(
         line,
@@ -118,6 +121,8 @@ def _enter(
                 raise
             complain(f"{SYNTAX.name}: {error}")
             return End()
+        if pause == _RETRY_SECONDS[0]:
+            complain("Waiting for job to start...")
         time.sleep(pause)
         pause = min(pause * 1.5, longest)
     if command.window and hosts:
@@ -135,12 +140,12 @@ def _in_htcondors_words(transport: Transport, job: JobId, refusal: shell.NotEnte
             name = user.known.user if user.known else user.name
             return f"{name} is not authorized for access to the starter for job {job}\n{refusal}"
         case 404:
-            return f"No such job: {job}"
+            return f"Unable to fetch job ad; is it still in the queue?\n{refusal}"
         case 410:
             return f"Job {job} is not running."
         case 409:
-            return f"Job {job} is not running.\n{refusal}"
+            return f"{refusal}\n(Use -auto-retry to keep trying periodically.)"
         case 423:
             ads = Pool(transport).query(str(job), attributes=["HoldReason"])
-            return f'Job is held: "{"".join(ad.string("HoldReason", "") for ad in ads)}".'
+            return f'The job is on hold: "{"".join(ad.string("HoldReason", "") for ad in ads)}".'
     return str(refusal)
