@@ -6,7 +6,7 @@ from functools import partial
 import click
 
 from kuntur.classad import ClassAd
-from kuntur.cli import jobs, listing, nodes, options, output, words
+from kuntur.cli import dags, jobs, listing, nodes, options, output, words
 from kuntur.cli.tables import Column, print_table
 from kuntur.client.pool import connect
 
@@ -16,6 +16,8 @@ _ATTRIBUTES = (
     *jobs.COMMAND,
     *jobs.RUN_TIME,
     *nodes.ATTRIBUTES,
+    *dags.NAME,
+    *dags.COUNTS,
     "NumFailedNodes",
     "EnteredCurrentStatus",
     "RemoveReason",
@@ -86,6 +88,8 @@ def _row(ad: ClassAd, audience: jobs.Audience) -> list[str]:
         cause = jobs.fatal_signal(ad) or f"exit code {ad.integer('ExitCode', 0)}"
     elif state == "succeeded":
         cause = nodes.failures(ad)
+    if state != "removed":
+        cause = dags.standing(ad) or cause
     return [
         str(jobs.job_id(ad)),
         *audience.owner(ad),
@@ -93,6 +97,6 @@ def _row(ad: ClassAd, audience: jobs.Audience) -> list[str]:
         words.moment(ad.integer("EnteredCurrentStatus", None)),
         words.duration(ad.real("RemoteWallClockTime", 0.0)),
         nodes.cell(ad),
-        jobs.command_line(ad),
+        dags.title(ad),
         cause,
     ]

@@ -4,11 +4,20 @@ import contextlib
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from kuntur.cli import output, words
 from kuntur.protocol.api import Progress
 
-Show = Callable[[Progress, float], None]
+
+class Reading(NamedTuple):
+    ended: int
+    total: int
+    is_troubled: bool
+    text: str
+
+
+Show = Callable[[Reading, float], None]
 """Takes the counts, and the seconds waited so far."""
 
 STATES = ("succeeded", "failed", "removed", "held", "suspended", "running", "starting", "idle")
@@ -32,6 +41,11 @@ def counts(progress: Progress) -> str:
     return listed(numbers)
 
 
+def reading(progress: Progress) -> Reading:
+    is_troubled = bool(progress.failed or progress.held or progress.unmatchable)
+    return Reading(progress.ended, progress.total, is_troubled, counts(progress))
+
+
 def listed(numbers: Counter[str]) -> str:
     states = dict.fromkeys([*STATES, *numbers])
     return ", ".join(f"{numbers[state]:,} {state}" for state in states if numbers[state])
@@ -46,11 +60,11 @@ def _lines() -> Iterator[Show]:
     due: float = _FIRST_LINE_SECONDS
     last = None
 
-    def show(progress: Progress, seconds: float) -> None:
+    def show(progress: Reading, seconds: float) -> None:
         nonlocal due, last
         if seconds >= due and progress != last:
             due, last = seconds + min(seconds, _LONGEST_SILENCE_SECONDS), progress
-            output.tell(f"After {words.duration(seconds)}: {counts(progress)}")
+            output.tell(f"After {words.duration(seconds)}: {progress.text}")
 
     yield show
 
@@ -71,19 +85,18 @@ def _bar() -> Iterator[Show]:
         redirect_stderr=False,
     )
 
-    def show(progress: Progress, seconds: float) -> None:
-        trouble = progress.failed or progress.held or progress.unmatchable
+    def show(progress: Reading, seconds: float) -> None:
         bar = ProgressBar(
-            total=progress.total,
+            total=progress.total or 1,
             completed=progress.ended,
-            complete_style="yellow" if trouble else "green",
+            complete_style="yellow" if progress.is_troubled else "green",
         )
         figures = f"{progress.ended:,}/{progress.total:,}  {words.duration(seconds)}"
         row = Table.grid(padding=(0, 1), expand=True)
         row.width = live.console.width - len("^C ")  # which must not wrap, or the bar would stay
         row.add_column(width=max(min(live.console.width - 66, 40), 8))
         row.add_column(no_wrap=True, overflow="crop", ratio=1)
-        row.add_row(bar, Text(f"{figures}  {counts(progress)}"))
+        row.add_row(bar, Text(f"{figures}  {progress.text}"))
         live.update(row, refresh=True)
 
     with live:

@@ -9,15 +9,18 @@ from dataclasses import dataclass, field
 import click
 
 from kuntur.classad import ClassAd
-from kuntur.cli import jobs, listing, nodes, options, output, problems, progress, words
+from kuntur.cli import dags, jobs, listing, nodes, options, output, problems, progress, words
 from kuntur.cli.tables import Column, print_table
 from kuntur.client.pool import Jobs, Pool, connect
 from kuntur.model.ids import JobId
+from kuntur.model.workflows import is_runner
 from kuntur.protocol.api import Progress
 
 _BATCH_ATTRIBUTES = (
     *jobs.STATE,
     *nodes.ATTRIBUTES,
+    *dags.COUNTS,
+    *("JobUniverse", "DAGManJobId"),
     *("JobBatchName", "Cmd", "QDate", "User", "JobDisconnectedDate"),
 )
 _JOB_ATTRIBUTES = (
@@ -25,6 +28,7 @@ _JOB_ATTRIBUTES = (
     *jobs.COMMAND,
     *jobs.RUN_TIME,
     *nodes.ATTRIBUTES,
+    *dags.NAME,
     *("RequestCpus", "RequestMemory", "HoldReason", "User", "JobDisconnectedDate", "RemoteHosts"),
 )
 # Those that every table has, and those that appear when a batch has jobs in them.
@@ -51,8 +55,9 @@ def command(
 ) -> None:
     """Show the jobs in the queue, and why any are held.
 
-    There is a row for each batch: a cluster, or the clusters that share a batch_name. With ids
-    (12, 12.3), a constraint or --jobs, there is a row for each job. --json prints whole job ads.
+    There is a row for each batch: a cluster, or the clusters that share a batch_name, or a
+    DAG, whose row counts its nodes. With ids (12, 12.3), a constraint or --jobs, there is a row
+    for each job. --json prints whole job ads.
     In a shared pool it shows your own jobs, unless you give ids or --all-users.
 
     \b
@@ -107,14 +112,28 @@ class _Batch:
     sizes: dict[int, int] = field(default_factory=dict)  # of its clusters, as submitted
     states: Counter[str] = field(default_factory=Counter)
     nodes: int = 0  # of its parallel jobs
+    is_dag: bool = False  # `first` is its runner, and `states` counts its nodes' queued jobs
 
 
 def _show_batches(pool: Pool, audience: jobs.Audience, limit: int | None) -> None:
     tally = _Tally()
     batches: dict[tuple[str, str | int], _Batch] = {}
+    dag_of: dict[tuple[str, int], _Batch] = {}  # by user and runner, sub-DAGs' too
     for ad in pool.query(attributes=_BATCH_ATTRIBUTES, mine=audience.mine):
         cluster = ad.integer("ClusterId", 0)
-        key = ad.string("User", ""), ad.string("JobBatchName", "") or cluster
+        user = ad.string("User", "")
+        dag = dag_of.get((user, ad.integer("DAGManJobId", 0))) if dag_of else None
+        if is_runner(ad):
+            if dag is None:
+                dag = batches[user, cluster] = _Batch(ad, {cluster: 1}, is_dag=True)
+            dag_of[user, cluster] = dag
+            if (state := tally.add(ad)) != "running":
+                dag.states[state] += 1
+            continue
+        if dag is not None:
+            dag.states[tally.add(ad)] += 1
+            continue
+        key = user, ad.string("JobBatchName", "") or cluster
         batch = batches.get(key) or batches.setdefault(key, _Batch(ad))
         if cluster not in batch.sizes:
             batch.sizes[cluster] = ad.integer("TotalSubmitProcs", 0)
@@ -133,6 +152,9 @@ def _show_batches(pool: Pool, audience: jobs.Audience, limit: int | None) -> Non
     ]
     rows = (_batch_row(pool, audience, batch) for batch in list(batches.values())[:limit])
     print_table(audience.columns(columns), rows)
+    for batch in list(batches.values())[:limit]:
+        if batch.is_dag and (standing := dags.standing(batch.first)):
+            output.say(f"DAG {jobs.job_id(batch.first).cluster}: {standing}.", "dim")
     _show_footer(tally, "in the queue", pool.wait(timeout=0) if tally.states["idle"] else None)
     _explain_holds(pool, tally, None)
 
@@ -145,7 +167,12 @@ def _nothing(audience: jobs.Audience) -> str:
 
 def _batch_row(pool: Pool, audience: jobs.Audience, batch: _Batch) -> list[str]:
     states = batch.states
-    if states.total() != sum(batch.sizes.values()):  # some have left, or are yet to be made
+    total = None
+    if batch.is_dag:
+        of_dag = dags.nodes(batch.first)
+        states = states + Counter(succeeded=of_dag["done"], failed=of_dag["failed"])
+        total = of_dag.total()
+    elif states.total() != sum(batch.sizes.values()):  # some have left, or are yet to be made
         states = progress.by_state(pool.wait(list(batch.sizes), timeout=0))
     first, *others = batch.sizes
     return [
@@ -155,7 +182,7 @@ def _batch_row(pool: Pool, audience: jobs.Audience, batch: _Batch) -> list[str]:
         batch.first.string("JobBatchName", "") or jobs.command_line(batch.first),
         words.moment(batch.first.integer("QDate", None)),
         *(_number(states[state], state in _ALWAYS_COUNTED) for state in _COUNTED),
-        f"{states.total():,}",
+        f"{total or states.total():,}",
         _number(batch.nodes, False),
     ]
 
@@ -216,7 +243,7 @@ def _job_rows(
             str(ad.integer("RequestCpus", "")),
             "" if memory is None else words.size(memory),
             nodes.machines(ad),
-            jobs.command_line(ad),
+            dags.title(ad),
             ad.string("HoldReason", "") if with_reasons and state == "held" else "",
         ]
 

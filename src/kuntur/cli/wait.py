@@ -2,7 +2,7 @@
 
 import click
 
-from kuntur.cli import interrupts, jobs, options, watching
+from kuntur.cli import dags, interrupts, jobs, options, watching
 from kuntur.client.pool import Pool, connect
 from kuntur.errors import KunturError
 
@@ -23,7 +23,8 @@ def command(ids: list[str], timeout: float | None, as_json: bool) -> int:
     for your clusters that are in the queue now.
 
     The status is 0 if every job succeeded, and 1 if any failed, was removed, is held or fits no
-    machine. Ctrl-C stops the waiting, not the jobs.
+    machine. A DAG counts as it ends, or as held if it can only wait for such a node.
+    Ctrl-C stops the waiting, not the jobs.
 
     \b
     Examples:
@@ -34,7 +35,13 @@ def command(ids: list[str], timeout: float | None, as_json: bool) -> int:
     pool = connect()
     with interrupts.explained("The jobs were left as they are."):
         _check_that_they_exist(pool, ids)
-        return watching.watch(pool, ids or _queued_clusters(pool), timeout=timeout, as_json=as_json)
+        ids = ids or _queued_clusters(pool)
+        if not (runners := dags.among(pool, ids)):
+            return watching.watch(pool, ids, timeout=timeout, as_json=as_json)
+        from kuntur.cli import dag_watching
+
+        others = [target for target in ids if target not in runners]
+        return dag_watching.watch(pool, runners, others, timeout=timeout, as_json=as_json)
 
 
 def _check_that_they_exist(pool: Pool, ids: list[str]) -> None:
@@ -46,5 +53,7 @@ def _check_that_they_exist(pool: Pool, ids: list[str]) -> None:
 
 
 def _queued_clusters(pool: Pool) -> list[str]:
-    ads = pool.query(attributes=jobs.ID, mine=True)
-    return list(map(str, dict.fromkeys(jobs.job_id(ad).cluster for ad in ads)))
+    """A DAG stands for its nodes, one of which may fail and yet succeed when it is retried."""
+    ads = pool.query(attributes=(*jobs.ID, "DAGManJobId"), mine=True)
+    dag_of = {jobs.job_id(ad).cluster: ad.integer("DAGManJobId", 0) for ad in ads}
+    return [str(cluster) for cluster, dag in dag_of.items() if dag == cluster or dag not in dag_of]

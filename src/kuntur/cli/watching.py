@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct, structs
 
@@ -43,9 +43,15 @@ class Summary(Struct, frozen=True):
 
 
 def watch(
-    pool: Pool, ids: Sequence[str], *, timeout: float | None, as_json: bool, fetch: bool = False
+    pool: Pool,
+    ids: Sequence[str],
+    *,
+    timeout: float | None,
+    as_json: bool,
+    fetch: bool = False,
+    more: Mapping[str, object] | None = None,
 ) -> int:
-    """Wait, print what happened, and return the command's exit status."""
+    """Wait, print what happened, and return the command's exit status. `more` joins the JSON."""
     try:
         summary = _wait(pool, ids, math.inf if timeout is None else timeout, fetch)
     except KeyboardInterrupt as interrupt:
@@ -56,7 +62,7 @@ def watch(
         error.remedy = f"{error.remedy or ''}\nThe jobs were not removed.\n{ways}".strip()
         raise
     if as_json:
-        print(json.dumps(_as_data(summary)))
+        print(json.dumps({**_as_data(summary), **(more or {})}))
     else:
         _show(summary, ids)
     if summary.unwritten:
@@ -94,7 +100,7 @@ def _wait(pool: Pool, ids: Sequence[str], timeout: float, fetch: bool) -> Summar
             while not state.settled and told.issuperset(_delays(state)):
                 if (waited := time.monotonic() - start) >= timeout:
                     break
-                show(state, waited)
+                show(progress.reading(state), waited)
                 if vigil:
                     vigil.keep_up()
                 state = pool.wait(ids, timeout=min(_REFRESH_SECONDS, timeout - waited))

@@ -20,7 +20,8 @@ _PAST_TENSE = {
 def show_job(stream: TextIO, answer: Explanation) -> None:
     """The cause, the evidence, what to do, and the timeline."""
     name = answer.job if answer.count == 1 else answer.spans[0].cluster  # of a parallel job
-    headline = f"Job {name} {_verb(answer.state, 1)}."
+    kind = "Job" if answer.dag is None else "DAG"
+    headline = f"{kind} {name} {_verb(answer.state, 1)}."
     output.write(stream, headline, jobs.STYLES.get(answer.state, "yellow"))
     output.write(stream, output.wrapped(stream, answer.cause, ""), "bold")
     sections = {
@@ -32,6 +33,13 @@ def show_job(stream: TextIO, answer: Explanation) -> None:
         if lines:
             output.write(stream, f"\n{title}", "bold")
             output.write(stream, "\n".join(lines))
+
+
+def show_cause(stream: TextIO, answer: Explanation) -> None:
+    """After an empty line, and without a timeline."""
+    output.write(stream, f"\n{_prose(stream, answer.cause, '')}", "yellow")
+    if lines := [*_evidence(stream, answer.evidence), *_advice(stream, answer.advice)]:
+        output.write(stream, "\n".join(lines))
 
 
 def show_groups(stream: TextIO, answers: Sequence[Explanation]) -> None:
@@ -60,7 +68,8 @@ def _headline(answer: Explanation) -> str:
         verb = words.agree(answer.count, "fits no machine", "fit no machine")
     elif answer.waits_for == "over_limit":
         verb = "can never start"
-    return f"{words.count(answer.count)} {verb}: {_ranges(answer.spans, answer.count)}"
+    noun = "job" if answer.dag is None else "DAG"
+    return f"{words.count(answer.count, noun)} {verb}: {_ranges(answer.spans, answer.count)}"
 
 
 def _ranges(spans: Sequence[Span], number: int) -> str:
