@@ -393,6 +393,7 @@ class Peek(Struct, frozen=True, tag="peek"):
     stream: Literal["stdout", "stderr"]
     offset: Annotated[int, Meta(ge=-(2**62), le=2**62)]
     max_bytes: Annotated[int, Meta(ge=0, le=MAX_WORKER_FRAME_BYTES // 4)]
+    file: str = ""  # in the sandbox, to read in place of the stream
 
 
 class OpenShell(Struct, frozen=True, tag="open_shell"):

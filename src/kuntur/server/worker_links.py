@@ -159,7 +159,7 @@ class WorkerLinks(Part):
         worker = self._coordinator.scheduler.roster.workers.get(name)
         if worker is None:
             return None
-        part = wanted.stream, wanted.offset, wanted.max_bytes
+        part = wanted.stream, wanted.offset, wanted.max_bytes, wanted.file
         question = link.Peek(next(self._requests), attempt, *part)
         peeked = await self._links[worker].ask(question, link.Peeked)
         if peeked is None or peeked.problem is not None:

@@ -21,7 +21,7 @@ SYNTAX = Syntax(
     [
         Flag("auto-retry", 1, "", "wait for a job that is not running yet"),
         Flag("remove-on-interrupt", 1, "", "remove the job if this command is interrupted"),
-        Flag("shells", 2, "SHELL,...", "the shells to try, in place of $SHELL"),
+        Flag("shells", 2, "A,B", "the shells to try, in place of $SHELL"),
         Flag("t", 1, "", "give the command a terminal"),
         Flag("T", 1, "", "give the shell no terminal"),
         Flag("x", 1, "", "forward no X11, as is always so"),

@@ -6,7 +6,6 @@ cannot. Root never goes, on a user's behalf, into namespaces that the user contr
 
 import errno
 import os
-import shutil
 from typing import NamedTuple
 
 _NAMESPACES = {
@@ -28,7 +27,9 @@ class WayIn(NamedTuple):
 
 def way_into(pid: int) -> WayIn:
     """With the rights of the job's account. Raises OSError, in words for the job's owner."""
-    nsenter = shutil.which("nsenter", path=f"{os.defpath}:{os.environ.get('PATH', '')}")
+    folders = f"{os.defpath}:{os.environ.get('PATH', '')}".split(":")
+    places = (f"{folder}/nsenter" for folder in folders if folder.startswith("/"))
+    nsenter = next(filter(os.path.isfile, places), None)
     if nsenter is None:
         raise OSError(errno.ENOENT, "the machine lacks nsenter, of util-linux")
     apart = [
