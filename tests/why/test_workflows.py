@@ -89,7 +89,7 @@ def test_only_the_final_node_runs_after_a_removal_even_across_a_crash(sim):
     late, final = node(sim, dag, "late", count=4), node(sim, dag, "last", DAGNodeIsFinal=True)
     sim.crash_server()
     sim.start_server()
-    sim.advance(2)
+    sim.advance(610)  # past the time that other jobs have to leave
     later = node(sim, dag, "later")
     assert queued(sim) == sim.running() == [dag, final]
     assert sim.starts[late] == sim.starts[later] == 0
@@ -194,6 +194,15 @@ def test_a_dag_is_stuck_when_only_held_and_unmatchable_nodes_are_left(sim):
     assert not sim.why_one(dag)[0].dag.is_stuck
     sim.act("hold", dag)
     assert sim.why_one(dag)[0].cause.startswith("The DAG's runner itself is held.")
+
+
+def test_nodes_that_a_throttle_keeps_back_are_all_counted(sim):
+    dag = runner(sim)
+    notes = [NodeNote(name, stage="submit", waits_for="maxjobs", limit=2) for name in "AB"]
+    publish(sim, dag, Account(waiting=notes), Total=900, Ready=900)
+    assert sim.why_one(dag)[0].cause == (
+        "Nodes A, B and 898 more wait: `-maxjobs` allows 2 in the queue at a time."
+    )
 
 
 def test_a_failed_sub_dag_is_opened_and_an_unreadable_dag_says_why(sim):

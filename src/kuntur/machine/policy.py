@@ -23,7 +23,7 @@ from kuntur.machine.claims import Claim, Stage
 from kuntur.machine.custody import Custody
 from kuntur.machine.expressions import Expressions
 from kuntur.model.jobs import HoldCode, VacateCode
-from kuntur.model.slots import Activity, State
+from kuntur.model.slots import Activity, SlotKind, State
 from kuntur.model.tickets import Blame, Cause, Evidence, Who
 from kuntur.protocol import link
 from kuntur.scheduler import accounting
@@ -124,6 +124,9 @@ class Policy:
     def _stop(self, claim: Claim, order: link.Stop) -> None:
         limit, cause = self._vacate_limit(self._expressions(claim)), order.cause
         grace = limit if order.grace is None else min(order.grace, limit)
+        slot = claim.peer.slots.get(claim.terms.slot)
+        if order.grace is not None and slot is not None and slot.kind is SlotKind.SCHEDULER:
+            grace = order.grace  # it takes none of the machine's resources
         # A node that has ended by itself may be why its gang is ending, so it keeps its result.
         keeps_result = cause.is_eviction or cause.who is Who.GANG or order.linger is not None
         stop = self._custody.stop if keeps_result else self._custody.abort

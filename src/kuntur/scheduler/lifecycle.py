@@ -18,6 +18,7 @@ from kuntur.model import events
 from kuntur.model.jobs import Status
 from kuntur.model.slots import Activity
 from kuntur.model.tickets import Cause, Moment, Who
+from kuntur.model.workflows import is_runner
 from kuntur.protocol.link import Pause, Stop, ToWorker
 from kuntur.scheduler import accounting
 from kuntur.scheduler.damage import lasting_damage
@@ -28,6 +29,7 @@ from kuntur.scheduler.queue import Queue
 from kuntur.scheduler.roster import Roster
 
 REMOVES_OTHERS = "OtherJobRemoveRequirements"
+_SECONDS_FOR_FINAL_NODE = 7 * 24 * 3600  # which a removed DAG still runs, and waits for
 
 
 class Lifecycle:
@@ -152,6 +154,8 @@ class Lifecycle:
     def stop_order(self, job: Job, cause: Cause, signal_attribute: str = "KillSig") -> Stop:
         now = self._queue.now
         grace = job.integer("JobMaxVacateTime", job.integer("KillSigTimeout", -1, now), now)
+        if grace < 0 and job.status is Status.REMOVED and is_runner(job.ad):
+            grace = _SECONDS_FOR_FINAL_NODE
         chosen = job.value(signal_attribute, now)
         number = (
             signal_number(chosen)

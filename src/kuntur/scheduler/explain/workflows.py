@@ -73,6 +73,11 @@ class _Nodes:
     advice: list[Advice] = field(default_factory=list)
     waits_for: str | None = None
     varies: bool = False
+    unnamed: int = 0  # more of them, which the runner only counts
+
+    @property
+    def count(self) -> int:
+        return len(self.names) + self.unnamed
 
     @property
     def rank(self) -> int:
@@ -80,8 +85,8 @@ class _Nodes:
         return _RANKS.index(state) if state in _RANKS else len(_RANKS)
 
     def headline(self) -> str:
-        number = len(self.names)
-        rest = number - _NAMES_SHOWN
+        number = self.count
+        rest = number - len(self.names[:_NAMES_SHOWN])
         names = words.series(self.names[:_NAMES_SHOWN] + [f"{rest:,} more"] * (rest > 0))
         verb = words.agree(
             number, *_VERBS.get(self.state, (f"is {self.state}", f"are {self.state}"))
@@ -123,11 +128,11 @@ class DagStory:
     def tell(self, state: JobState, own: Diagnosis) -> Sliced[tuple[Diagnosis, DagReport]]:
         """`own` is what would be said of the runner if it were any job."""
         is_stuck = yield from self._gather(self._runner, "", 0)
-        groups = sorted(self._groups.values(), key=lambda each: (each.rank, -len(each.names)))
+        groups = sorted(self._groups.values(), key=lambda each: (each.rank, -each.count))
         causes = [
             NodeCause(
                 nodes=each.names[:_MOST_NAMES],
-                count=len(each.names),
+                count=each.count,
                 state=each.state,
                 waits_for=each.waits_for,
                 cause=each.headline(),
@@ -168,10 +173,7 @@ class DagStory:
                 cause = f"its {note.stage.upper()} script {note.script} has yet to end"
                 self._add(_Nodes([prefix + note.node], "running", cause))
         obstacles = {note.waits_for for note in account.waiting}
-        for note in account.waiting[:_MOST_NOTES]:
-            if text := _THROTTLES.get(note.waits_for or ""):
-                cause = text.format(limit=note.limit, name=next(iter(note.names), ""))
-                self._add(_Nodes([prefix + note.node], "waiting", cause, waits_for=note.waits_for))
+        self._add_throttled(runner, account.waiting[:_MOST_NOTES], prefix)
         names = {self._name(job) for job in queued if not _is_service(job)}
         return (
             are_stuck
@@ -182,6 +184,16 @@ class DagStory:
             and "defer" not in obstacles
             and (not self._count("Ready", runner) or bool(obstacles & _THROTTLES.keys()))
         )
+
+    def _add_throttled(self, runner: Job, notes: list[NodeNote], prefix: str) -> None:
+        ready: list[_Nodes] = []
+        for note in notes:
+            if text := _THROTTLES.get(note.waits_for or ""):
+                cause = text.format(limit=note.limit, name=next(iter(note.names), ""))
+                nodes = _Nodes([prefix + note.node], "waiting", cause, waits_for=note.waits_for)
+                ready += [self._add(nodes)] * (note.stage == "submit")
+        if ready and all(each is ready[0] for each in ready) and ready[0].waits_for != "category":
+            ready[0].unnamed += max(self._count("Ready", runner) - len(ready), 0)
 
     def _add_queued(self, queued: list[Job], prefix: str, depth: int) -> Sliced[bool]:
         are_stuck, plain = True, {}
@@ -235,7 +247,7 @@ class DagStory:
         nodes.retries = note.retries
         self._add(nodes)
 
-    def _add(self, nodes: _Nodes) -> None:
+    def _add(self, nodes: _Nodes) -> _Nodes:
         """One exit code often hides several errors, which the last line of stderr tells apart."""
         tails = tuple(pattern(each.tail[-1]) for each in nodes.evidence if each.tail)
         gist = nodes.cause if nodes.job or nodes.state != "failed" else pattern(nodes.cause)
@@ -243,6 +255,7 @@ class DagStory:
         if group is not nodes:
             group.names += nodes.names
             group.varies |= group.cause != nodes.cause
+        return group
 
     def _job_of(self, note: NodeNote) -> Job | None:
         try:
@@ -281,8 +294,10 @@ class DagStory:
                 verb = state if state == "failed" else f"is {state}"
                 cause = f"The DAG's runner itself {verb}. {cause}"
             evidence, remedies = [*own.evidence, *evidence], [*own.remedies, *remedies]
-        if rest := sum(len(each.names) for each in groups[_CAUSES_SHOWN:]):
+        if rest := sum(each.count for each in groups[_CAUSES_SHOWN:]):
             evidence.append(Finding(f"Other causes account for {words.count(rest, 'more node')}."))
+        if 0 < (named := len(account.failed)) < report.failed:
+            evidence.append(Finding(f"Only the first {named:,} nodes that failed are explained."))
         if account.aborted_by:
             text = f"Node {account.aborted_by} met its ABORT-DAG-ON, which ended the DAG."
             evidence.append(Finding(text))
@@ -296,9 +311,7 @@ class DagStory:
     def _standing(self, state: JobState, report: DagReport) -> list[Finding]:
         findings = []
         if report.total and (state != "succeeded" or report.done != report.total):
-            waiting = (
-                "did not run" if state in ("failed", "removed", "succeeded") else "not yet run"
-            )
+            waiting = "did not run" if self._runner.phase in _ENDED else "not yet run"
             busy = self._count("Queued") + self._count("Prerun") + self._count("Postrun")
             busy *= self._runner.phase not in _ENDED
             numbers = {
