@@ -165,7 +165,7 @@ def test_a_job_has_room_for_only_so_many_shells(pool):
         channel = Channel(connections[0])
         channel.send(shell.Kind.OPEN, b"nonsense")
         with pytest.raises(ConnectionError):
-            until(lambda: (channel.wait({}), channel.receive()) and False, "it to be cut off")
+            until(lambda: channel.wait({}) and channel.receive(), "it to be cut off")
         until(lambda: ask() == 200, "its place to be free")
     finally:
         for connection in connections:

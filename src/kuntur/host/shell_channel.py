@@ -6,6 +6,7 @@ import io
 import select
 import ssl
 from collections.abc import Mapping
+from typing import Any
 
 from kuntur.protocol.shell import HEADER, MAX_FRAME_BYTES, Kind
 
@@ -25,7 +26,8 @@ def begin(
     connection.endheaders()
     response = http.client.HTTPResponse(connection.sock, method="POST")
     response.fp.close()
-    unbuffered = response.fp = connection.sock.makefile("rb", buffering=0)
+    unbuffered: Any = connection.sock.makefile("rb", buffering=0)
+    response.fp = unbuffered
     response.begin()
     if response.status != http.client.OK:
         response.fp = io.BufferedReader(unbuffered)
