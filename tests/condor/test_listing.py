@@ -189,3 +189,22 @@ def test_a_suspended_job_is_shown_as_htcondor_shows_it(pool):
     assert row("-run")[0] == f"{cluster}.0"
     assert row("-idle") == []
     assert "0 idle, 0 running, 0 held, 1 suspended" in pool.run("condor_q", "-totals").stdout
+
+
+def test_analysis_submitters_and_slots_tell_of_the_same_jobs(pool):
+    held = pool.submit(JOBS)
+    running = pool.submit(
+        "executable = /bin/sleep\narguments = 600\nconcurrency_limits = a:2\n"
+        "should_transfer_files = yes\nqueue"
+    )
+    until(lambda: pool.ad(running)["JobStatus"] == 2, "the job to start")
+
+    analysis = pool.run("condor_q", "-better", f"{held}.1").stdout
+    counts = pool.run("condor_status", "-subm", "-af", "RunningJobs", "IdleJobs", "HeldJobs").stdout
+    parent, child = pool.api.slots()
+
+    assert analysis.endswith(pool.run("kuntur", "why", f"{held}.1").stdout)
+    assert counts == "1 0 2\n"
+    assert (parent["ChildName"], child["ConcurrencyLimits"]) == ([child["Name"]], "a:2")
+    assert pool.ad(running)["NumInputTransferStarts"] == 1
+    assert "TransferringInput" not in pool.ad(running)

@@ -5,14 +5,16 @@ from collections.abc import Container
 
 from kuntur.classad import UNDEFINED, ClassAd, Expr, Value, parse
 from kuntur.model import events
-from kuntur.model.jobs import HoldCode
+from kuntur.model.jobs import HoldCode, VacateCode
 from kuntur.model.slots import Resources, amounts, devices
 from kuntur.model.tickets import Cause, Exit, Ticket, Usage, Who
 from kuntur.scheduler.jobs import Attempt
 
 _MEMORY_USAGE = parse("((ResidentSetSize + 1023) / 1024)")
 _WHILE_CLAIMED = ("RemoteHost", "RemoteSlotID", "ShadowBday", "StartdIpAddr")
+_WHILE_TRANSFERRING = ("TransferringInput", "TransferringOutput", "TransferQueued")
 _HOLD_NAMES = {code.value: code.name for code in HoldCode}
+_VACATE_NAMES = _HOLD_NAMES | {code.value: code.name for code in VacateCode}
 
 
 def unset(ad: ClassAd, name: str) -> None:
@@ -45,11 +47,15 @@ def note_hold(ad: ClassAd, reason: str, code: int, subcode: int) -> None:
 
 
 def count_hold(ad: ClassAd, code: int) -> None:
-    increase(ad, "NumHolds")
-    before = ad.get("NumHoldsByReason")
+    _count_by_reason(ad, "NumHolds", _HOLD_NAMES.get(code))
+
+
+def _count_by_reason(ad: ClassAd, name: str, reason: str | None) -> None:
+    increase(ad, name)
+    before = ad.get(f"{name}ByReason")
     counts = before.copy() if isinstance(before, ClassAd) else ClassAd()
-    increase(counts, _HOLD_NAMES.get(code, HoldCode.Unspecified.name))
-    ad["NumHoldsByReason"] = counts
+    increase(counts, reason or HoldCode.Unspecified.name)
+    ad[f"{name}ByReason"] = counts
 
 
 def note_end_of_hold(ad: ClassAd) -> None:
@@ -61,7 +67,10 @@ def note_claim(ad: ClassAd, slot: str, address: str, granted: Resources, now: fl
     """The worker accepted the job. It notes the same in the job's `.job.ad`."""
     second = int(now)
     move(ad, "JobCurrentStartDate", "JobLastStartDate")
-    ad.setdefault("JobStartDate", second)
+    if "JobStartDate" not in ad:
+        ad["JobStartDate"] = second
+        ad["InitialWaitDuration"] = max(second - int(_number(ad.get("QDate"))), 0)
+        ad["BytesSent"] = ad["BytesRecvd"] = 0.0
     ad["JobCurrentStartDate"] = ad["ShadowBday"] = second
     ad["CurrentHosts"] = 1
     increase(ad, "NumShadowStarts")
@@ -77,6 +86,7 @@ def note_claim(ad: ClassAd, slot: str, address: str, granted: Resources, now: fl
 def note_slot(ad: ClassAd, slot: str, granted: Resources) -> None:
     if "Cpus" in granted:
         ad["RemoteHost"] = slot
+        ad["GPUsProvisioned"] = 0
         for name, amount in amounts(granted).items():
             ad[f"{name}Provisioned"] = amount
         for name, ids in devices(granted).items():
@@ -99,15 +109,28 @@ def note_start(ad: ClassAd, when: float) -> None:
     increase(ad, "NumJobStarts")
 
 
+def note_transfer(ad: ClassAd, stage: events.TransferStage, now: float) -> None:
+    way, _, step = stage.name.title().partition("_")
+    if step == "Finished":
+        ad.pop(f"Transferring{way}", None)
+        ad.pop("TransferQueued", None)
+        if began := _number(ad.get(f"JobCurrentStartTransfer{way}Date")):
+            increase(ad, "CumulativeTransferTime", max(int(now) - began, 0))
+        return
+    ad[f"Transferring{way}"], ad["TransferQueued"] = True, step == "Queued"
+    if step == "Started":
+        increase(ad, f"Num{way}TransferStarts")
+
+
 def note_usage(ad: ClassAd, usage: Usage) -> None:
     ad["RemoteUserCpu"] = round(usage.user_seconds, 3)
     ad["RemoteSysCpu"] = round(usage.system_seconds, 3)
-    ad["ResidentSetSize"] = usage.peak_memory_kib
+    ad["ResidentSetSize"] = ad["ResidentSetSize_RAW"] = usage.peak_memory_kib
     ad["MemoryUsage"] = _MEMORY_USAGE
     if usage.peak_memory_kib:
-        ad["ImageSize"] = usage.peak_memory_kib
+        ad["ImageSize"] = ad["ImageSize_RAW"] = usage.peak_memory_kib
     if usage.disk_kib:
-        ad["DiskUsage"] = usage.disk_kib
+        ad["DiskUsage"] = ad["DiskUsage_RAW"] = usage.disk_kib
 
 
 def note_requests(ad: ClassAd, changed: Container[str]) -> None:
@@ -135,7 +158,7 @@ def note_eviction(ad: ClassAd, cause: Cause, when: float) -> None:
     ad["VacateReason"] = cause.reason
     ad["VacateReasonCode"] = cause.hold_code
     ad["VacateReasonSubCode"] = cause.hold_subcode
-    increase(ad, "NumVacates")
+    _count_by_reason(ad, "NumVacates", _VACATE_NAMES.get(cause.hold_code))
 
 
 def execution_tag(ticket: Ticket) -> events.ExecutionTag:
@@ -174,7 +197,7 @@ def note_end(ad: ClassAd, attempt: Attempt, ticket: Ticket) -> None:
         increase(ad, "CumulativeSlotTime", wall * attempt.granted.get("Cpus", 1))
         increase(ad, "BytesRecvd", float(attempt.bytes_in))
         increase(ad, "BytesSent", float(attempt.bytes_out))
-    for name in _WHILE_CLAIMED:
+    for name in (*_WHILE_CLAIMED, *_WHILE_TRANSFERRING):
         ad.pop(name, None)
     if ticket.cause.who is not Who.REFUSAL:
         note_ticket(ad, ticket)

@@ -44,6 +44,7 @@ class Milestones:
         else:
             attempt.bytes_out += size
         job.ad.update(dict.fromkeys(_TRANSFER_DATES[stage], int(now)))
+        accounting.note_transfer(job.ad, stage, now)
         host = attempt.address if stage is TransferStage.INPUT_STARTED else ""
         event = events.FileTransfer(job.id, now, stage, host)
         if queue is not None and was_queued:

@@ -34,6 +34,8 @@ _BOOKKEEPING = re.compile(
     | (Last)?RemoteHost | RemoteSlotID | StartdIpAddr | CurrentHosts
     | (Last|All)?RemoteHosts | Scheduler | FirstNode | NumFailedNodes
     | (Last)?HoldReason(Sub)?Code | VacateReason(Sub)?Code
+    | InitialWaitDuration | CumulativeTransferTime | Num(In|Out)putTransferStarts
+    | Transferring(In|Out)put | TransferQueued | (ResidentSetSize|ImageSize|DiskUsage)_RAW
     | ToE | Exit(Code|Signal|BySignal|Status)
     | Stage(In|Out)(Start|Finish) | CheckpointNumber | UnreadableRecord
     """,

@@ -19,7 +19,7 @@ _ROLLED_UP = """
     Name DSlotId State Activity EnteredCurrentState RemoteUser RemoteOwner AccountingGroup
     CurrentRank
 """
-_USAGE = ("ImageSize", "ResidentSetSize", "DiskUsage", "ExecutableSize", "CpusUsage")
+_USAGE = ("ImageSize", "ResidentSetSize", "DiskUsage", "ExecutableSize")
 
 
 def list_slot(slot: Slot, attempts: Attempts, health: Health, now: float) -> list[ClassAd]:
@@ -80,6 +80,8 @@ def _describe_claim(ad: ClassAd, slot: Slot, job: Job, attempt: Attempt, now: fl
     ad["TotalClaimRunTime"] = max(int(now - attempt.offered_at), 0)
     if attempt.started_at is not None:
         ad["TotalJobRunTime"] = max(int(now - attempt.started_at), 0)
+        cores = round(attempt.usage.cpu_seconds / max(now - attempt.started_at, 1), 2)
+        ad["CPUsUsage"] = ad["CondorLoadAvg"] = cores
     ad.update({name: size for name in _USAGE if isinstance(size := job.ad.get(name), int | float)})
     if resident := attempt.usage.peak_memory_kib:
         ad["ResidentSetSize"], ad["MemoryUsage"] = resident, mebibytes(resident)

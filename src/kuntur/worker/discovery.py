@@ -1,6 +1,7 @@
 """Describe this machine, from its hardware and its configuration."""
 
 import contextlib
+import itertools
 import os
 import pwd
 import re
@@ -48,6 +49,7 @@ _X86_LEVELS = (
     {"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"},
     {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"},
 )
+_PROCESSOR = {"CpuFamily": "cpu family", "CpuModelNumber": "model", "CpuCacheSize": "cache size"}
 _VIRTUAL_MEMORY = ("MemTotal:", "SwapTotal:")
 _NOTABLE_DISK_CHANGE = 0.05
 # Variables that hold the worker's token, its configuration or its login. No stranger inherits them.
@@ -70,7 +72,8 @@ class Hardware:
         # A job that compares its `pwd` with its sandbox's name should find them equal.
         self.execute = execute.resolve()
         self.disk_kib = shutil.disk_usage(execute).free // 1024
-        self.flags = _processor_flags()
+        self.processor = _first_processor()
+        self.flags = set(self.processor.get("flags", "").split())
         self.virtual_memory_kib = _virtual_memory_kib()
         self.inventory = Inventory()
         self.accounts = AccountBook()
@@ -236,6 +239,9 @@ def _common_ad(config: Config, hardware: Hardware, host: str) -> ClassAd:
         }
     )
     ad.update({f"has_{flag}": True for flag in _ADVERTISED_FLAGS if flag in hardware.flags})
+    for name, label in _PROCESSOR.items():
+        if (digits := hardware.processor.get(label, "").removesuffix(" KB")).isdecimal():
+            ad[name] = int(digits)
     if system.machine == "x86_64":
         unmet = (
             level for level, needed in enumerate(_X86_LEVELS, 1) if not needed <= hardware.flags
@@ -269,9 +275,8 @@ def _virtual_memory_kib() -> int:
     return 0
 
 
-def _processor_flags() -> set[str]:
+def _first_processor() -> dict[str, str]:
     with contextlib.suppress(OSError), open("/proc/cpuinfo") as description:
-        for line in description:
-            if line.startswith("flags"):
-                return set(line.partition(":")[2].split())
-    return set()
+        lines = (line.partition(":") for line in itertools.takewhile(str.strip, description))
+        return {label.strip(): text.strip() for label, _, text in lines}
+    return {}

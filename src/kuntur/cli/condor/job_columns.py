@@ -49,6 +49,15 @@ def _date(heading: str, name: str) -> JobColumn:
     return JobColumn(Column(heading, 11), cell, name)
 
 
+def _bytes(heading: str, *names: str) -> JobColumn:
+    def cell(ad: ClassAd) -> str:
+        size = sum(ad.integer(name, 0) for name in names)
+        power = min(max(size.bit_length() - 1, 0) // 10, 4)
+        return f"{size / 1024**power:.1f} {('B ', 'KB', 'MB', 'GB', 'TB')[power]}"
+
+    return JobColumn(Column(heading, right=True), cell, " ".join(names))
+
+
 def _current_run(ad: ClassAd) -> int:
     now = int(time.time())
     is_placed = ad.integer("JobStatus", 0) in ON_A_MACHINE
@@ -143,6 +152,20 @@ IDLE = (
     _value(Column("MEMORY", right=True), "RequestMemory"),
     _value(Column("STARTS", right=True), "NumShadowStarts ?: 0"),
     _value(Column("LAST_HOST"), "LastRemoteHost"),
+)
+TRANSFERRING = (
+    _ID,
+    _OWNER,
+    _value(Column("RUNS", right=True), "NumJobStarts ?: 0"),
+    _STATUS,
+    _bytes(" INPUT", "BytesRecvd"),
+    _bytes(" OUTPUT", "BytesSent"),
+    _bytes(" RATE", "BytesRecvd", "BytesSent"),  # HTCondor's heading for their sum
+    _value(
+        Column("MISC"),
+        'strcat("transfer=", TransferringInput =?= true ? "in" : "out", '
+        'TransferQueued =?= true ? ",queued" : "")',
+    ),
 )
 FINISHED = (
     JobColumn(Column(" ID", 12), plain_id, _ID.reads),

@@ -71,7 +71,7 @@ def chosen_printer(
         case "xml":
             from kuntur.cli.condor.xml_form import print_xml
 
-            print_ads = print_xml
+            print_ads = partial(print_xml, spaced=not of_jobs)
         case form:
             raise KunturError(
                 f"-long:{form} is not supported", remedy="Use -long, -long:json, :xml or :new."

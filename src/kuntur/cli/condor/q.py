@@ -30,6 +30,7 @@ SYNTAX = Syntax(
         Flag("hold", 2, "", "only held jobs, and why", aliases=(("held", 3),)),
         Flag("run", 1, "", "only running and suspended jobs, and where"),
         Flag("idle", 3, "", "only idle jobs"),
+        Flag("io", 2, "", "only jobs whose files are being transferred"),
         Flag("limit", 3, "N", "at most N jobs"),
         Flag("batch", 2, "", "a line for each batch (the default)", aliases=(("progress", 3),)),
         Flag("nobatch", 3, "", "a line for each job"),
@@ -49,7 +50,7 @@ SYNTAX = Syntax(
         VERSION,
     ],
     missing="""address reverse-analyze schedd-constraint factory jobset autocluster group-by
-        unmatchable debug direct dry-run expert grid goodput hold-codes holdcodes io aaf
+        unmatchable debug direct dry-run expert grid goodput hold-codes holdcodes aaf
         print-format profile machine mconstraint slotconstraint slotads userprios nouserprios
         verbose capture-raw-results""",
     examples=["-nobatch", "12 -af:j JobStatus RemoteHost", "-constraint 'NumJobStarts > 1' -long"],
@@ -60,6 +61,7 @@ _BY_STATUS = {
     "run": (job_columns.ON_A_MACHINE, job_columns.RUNNING),
     "idle": ([Status.IDLE], job_columns.IDLE),
 }
+_IS_TRANSFERRING = "TransferringInput =?= true || TransferringOutput =?= true"
 _TOTALLED = {4: "completed", 3: "removed", 1: "idle", 2: "running", 5: "held", 7: "suspended"}
 _TOTALS_READ = ["JobStatus", "JobUniverse"]
 _ANALYSES = ("analyze", "better-analyze")
@@ -74,6 +76,8 @@ def main(words: list[str]) -> int:
     selection = Selection.given(arguments)
     if statuses := [s for given in arguments.each(*_BY_STATUS) for s in _BY_STATUS[given.name][0]]:
         selection.constraints.append(any_of(*(parse(f"JobStatus == {s:d}") for s in statuses)))
+    if "io" in arguments:
+        selection.constraints.append(parse(_IS_TRANSFERRING))
     limit = arguments.integer("limit")
     if limit is not None and limit < 1:
         raise SYNTAX.misuse("-limit must be 1 or more")
@@ -205,7 +209,7 @@ def _has_no_procs(selection: Selection) -> bool:
 def _is_batched(arguments: Arguments) -> bool:
     if view := arguments.last("batch", "nobatch"):
         return view.name == "batch"
-    return not arguments.last(*_BY_STATUS, "cputime", "currentrun")
+    return not arguments.last(*_BY_STATUS, "io", "cputime", "currentrun")
 
 
 def _table(arguments: Arguments, selection: Selection, filtered: bool) -> Printer:
@@ -213,6 +217,8 @@ def _table(arguments: Arguments, selection: Selection, filtered: bool) -> Printe
         return Printer(_TOTALS_READ, _discard)
     if _is_batched(arguments):
         return batch_table(arguments, whole_clusters=not filtered and _has_no_procs(selection))
+    if "io" in arguments:
+        return job_columns.job_table(job_columns.TRANSFERRING, arguments)
     by_status = arguments.last(*_BY_STATUS)
     if "dag" not in arguments:
         layout = _BY_STATUS[by_status.name][1] if by_status else job_columns.QUEUED

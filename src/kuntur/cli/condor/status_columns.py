@@ -51,7 +51,8 @@ def _size(heading: str, name: str, width: int) -> AdColumn:
 def _since(heading: str, name: str) -> AdColumn:
     def cell(ad: ClassAd) -> str:
         now = ad.integer("MyCurrentTime", 0)
-        return duration(now - ad.integer(name, now)).removeprefix(" ")
+        then: int = ad.integer(name, now)
+        return duration(now - then).removeprefix(" ")
 
     return AdColumn(Column(heading, 11, right=True), cell)
 
@@ -70,7 +71,7 @@ def _state_code(ad: ClassAd) -> str:
 
 _NAME = _text("Name", 17)
 _SYSTEM = (_text("OpSys", 11), _text("Arch", 6))
-_LOAD = _number("LoadAv", "%6.3f", "LoadAvg")
+_LOAD = _number("LoadAv", "%6.3f", "CondorLoadAvg")
 _ACTIVITY_TIME = _since("ActvtyTime", "EnteredCurrentActivity")
 _CODE = AdColumn(Column("ST"), _state_code)
 

@@ -11,9 +11,9 @@ _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _INDENT = "    "
 
 
-def print_xml(ads: Iterable[ClassAd]) -> None:
+def print_xml(ads: Iterable[ClassAd], *, spaced: bool) -> None:
     sys.stdout.write(_HEAD)
-    sys.stdout.writelines(_element(ad, "") + "\n" for ad in ads)
+    sys.stdout.writelines(_element(ad, "") + "\n" + "\n" * spaced for ad in ads)
     sys.stdout.write("</classads>\n")
 
 
