@@ -7,6 +7,7 @@ from kuntur.formats.config.knobs.access import *  # noqa: F403
 from kuntur.formats.config.knobs.accounts import *  # noqa: F403
 from kuntur.formats.config.knobs.chirp import *  # noqa: F403
 from kuntur.formats.config.knobs.containers import *  # noqa: F403
+from kuntur.formats.config.knobs.dagman import *  # noqa: F403
 from kuntur.formats.config.knobs.host import *  # noqa: F403
 from kuntur.formats.config.knobs.identities import *  # noqa: F403
 from kuntur.formats.config.knobs.links import *  # noqa: F403
