@@ -35,6 +35,7 @@ COMMANDS = [
     "token",
     "login",
     "logout",
+    "config",
     "reconfig",
     "backup",
 ]

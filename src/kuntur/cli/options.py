@@ -42,6 +42,9 @@ def _attributes(
 
 ids = click.argument("ids", metavar="[ID]...", nargs=-1, callback=_ids)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+show_secrets = click.option(
+    "--show-secrets", is_flag=True, help="Also show what looks like a password or a token."
+)
 all_users = click.option(
     "-A", "--all-users", is_flag=True, help="In a shared pool, everyone's jobs and their owners."
 )

@@ -10,21 +10,6 @@ from kuntur.formats.macros import values
 IpAddress = ipaddress.IPv4Address | ipaddress.IPv6Address
 _Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
-_APPLIED = re.compile("(ALLOW|DENY)_(READ|WRITE|DAEMON|ADMINISTRATOR)")
-_LEVELS = r"READ|WRITE|DAEMON|ADMINISTRATOR|CONFIG|OWNER|NEGOTIATOR|CLIENT|ADVERTISE\w*"
-_UNAPPLIED = {
-    rf"(HOST)?(ALLOW|DENY)_({_LEVELS})(_\w+)?": (
-        "its lists are ALLOW_ and DENY_ with READ, WRITE, DAEMON or ADMINISTRATOR"
-    ),
-    "QUEUE_ALL_USERS_TRUSTED": "only a job's owner and QUEUE_SUPER_USERS may change it",
-    "QUEUE_SUPER_USER_MAY_IMPERSONATE": "an administrator may make a token for anyone but root",
-    "SYSTEM_(IMMUTABLE|PROTECTED|SECURE)_JOB_ATTRS": "set the knob without SYSTEM_ instead",
-    r"SEC_\w+_AUTHENTICATION_METHODS|CERTIFICATE_MAPFILE|AUTH_SSL_REQUIRE_CLIENT_CERTIFICATE": (
-        "it knows local users by their accounts, and all others by tokens"
-    ),
-    "SEC_TOKEN_REVOCATION_EXPR": "use `kuntur token revoke`",
-}
-
 
 class Entry(NamedTuple):
     name: str
@@ -54,17 +39,8 @@ def parse_entry(word: str) -> Entry:
     return Entry(name, domain, _network(host) or host.lower())
 
 
-def advise_on_access(knob: str, text: str) -> Iterator[str]:
-    """What Kuntur does not apply of one of HTCondor's settings of security."""
-    if _APPLIED.fullmatch(knob):
-        yield from _advise_on_list(knob, text)
-    elif values.BOOLEAN_WORDS.get(text.lower(), bool(text)):
-        for pattern, instead in _UNAPPLIED.items():
-            if re.fullmatch(pattern, knob):
-                yield f"Kuntur does not apply {knob}: {instead}."
-
-
-def _advise_on_list(knob: str, text: str) -> Iterator[str]:
+def advise_on_list(knob: str, text: str) -> Iterator[str]:
+    """The entries that will not do what they do in HTCondor."""
     for word in values.split_words(text):
         entry = parse_entry(word)
         if word.startswith("+") or "{" in word:

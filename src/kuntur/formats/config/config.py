@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from kuntur.errors import ConfigError, KunturError
 from kuntur.formats.config import knobs
-from kuntur.formats.config.advice import ATTRIBUTE_LISTS, advise
+from kuntur.formats.config.advice import ATTRIBUTE_LISTS, advise_on_names, advise_on_values
 from kuntur.formats.config.knob import REGISTRY, Knob, parse_expression
+from kuntur.formats.config.places import Place
 from kuntur.formats.config.sharing import advise_on_groups, sharing_rules
 from kuntur.formats.config.site_rules import futile_site_rules, site_rules
+from kuntur.formats.config.verdicts import Judge
 from kuntur.formats.macros import Definition, MacroTable, values
 from kuntur.formats.macros.table import BUILT_IN
 
@@ -61,6 +63,17 @@ class Config:
         definition = self._table.definition(name)
         return definition.value if definition else None
 
+    def definition(self, name: str) -> Definition | None:
+        """The one in force, which may have a prefix or be a default."""
+        return self._table.definition(name)
+
+    def expand(self, text: str, where: str) -> str:
+        return self._table.expand(text, where)
+
+    def files(self) -> list[str]:
+        """The files and commands among the sources, without the templates."""
+        return [name for name in dict.fromkeys(self.sources) if not Place.of(name).template]
+
     def origin(self, name: str) -> str | None:
         """`file:line`, `environment variable X` or `built-in default`; None if it is unset."""
         definition = self._table.definition(name)
@@ -110,8 +123,14 @@ class Config:
 
     def warnings(self) -> list[str]:
         """Settings that will not do what their author meant, each with its place."""
-        futile = [*futile_site_rules(self), *advise_on_groups(self)]
-        return [*self._reading_warnings, *advise(self._table), *futile]
+        return [*self._reading_warnings, *advise_on_names(self._table), *self.futile()]
+
+    def futile(self) -> list[str]:
+        """Those of the warnings that are about the values of knobs that Kuntur applies."""
+        return [*advise_on_values(self._table), *futile_site_rules(self), *advise_on_groups(self)]
+
+    def judge(self) -> Judge:
+        return Judge(self._table)
 
     def changed(self, other: "Config") -> list[Knob[Any]]:
         changed = [knob for knob in knobs.declared() if self._differs(other, knob)]

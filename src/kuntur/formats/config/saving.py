@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from kuntur.errors import ConfigError
 from kuntur.formats.config.sources import CONFIG_FOLDER, SAVED_FILE, Sources
+from kuntur.formats.config.verdicts import READERS
 from kuntur.formats.macros.template import is_name
 from kuntur.formats.text import normalize_newlines, read_text
 
 _HEADER = "# Written by `kuntur up KNOB=VALUE`, and read after the other files here.\n"
-_READERS = (("SCHEDD",), ("STARTER", "STARTD"), ("TOOL",))
 _NOTHING = "$()"  # expands to no text, and so shields a line's ends from the reader
 _ENTRY = re.compile(
     r"[ \t]*(?P<block>[\w./]+)[ \t]*@=[ \t]*(?P<tag>\S*)[ \t]*\n(?:.*\n)*?[ \t]*@(?P=tag)[ \t]*\n"
@@ -93,7 +93,7 @@ def _check(
     home: Path, path: Path, entries: list[_Entry], new: list[_Entry], environ: Mapping[str, str]
 ) -> None:
     """Without `_CONDOR_` variables, which would hide a bad value for as long as they are set."""
-    for subsystem in _READERS:
+    for subsystem in READERS.values():
         sources = Sources(home, subsystem, environ)
         sources.read_files()
         # New entries lie last. They have no line yet, so their errors name the command line.

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from kuntur.errors import ConfigError, KunturError
 from kuntur.formats.config import knobs
 from kuntur.formats.config.knob import REGISTRY, Knob
+from kuntur.formats.config.knobs import shares
 
 if TYPE_CHECKING:
     from kuntur.classad import Expr
@@ -116,6 +117,16 @@ def advise_on_groups(config: "Config") -> Iterator[str]:
         else:
             continue
         yield f"{definition.where}: {definition.name} has no effect, since {why}."
+
+
+def heeds_negotiator_prefix(knob: Knob[Any]) -> bool:
+    """Whether `sharing_rules` reads it, and takes `NEGOTIATOR.` before its name."""
+    the_queues = (
+        knobs.NICE_USER_ACCOUNTING_GROUP_NAME,
+        knobs.MAX_JOBS_RUNNING,
+        knobs.MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER,
+    )
+    return knob in vars(shares).values() and knob not in the_queues
 
 
 def _as_set(config: "Config", knob: Knob[T]) -> Knob[T]:

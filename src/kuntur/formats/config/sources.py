@@ -2,21 +2,23 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
-from kuntur.errors import ConfigError
+from kuntur.errors import ConfigError, KunturError
 from kuntur.formats.config import knobs
 from kuntur.formats.config.config import Config, typed_value
 from kuntur.formats.config.defaults import Defaults
 from kuntur.formats.config.templates import find_template
-from kuntur.formats.macros import Reader, Statement, values
+from kuntur.formats.macros import MacroTable, Reader, Statement, values
 from kuntur.formats.macros.template import is_name
 
 CONFIG_FOLDER = "config.d"
 SAVED_FILE = "zz-kuntur-up.conf"
 ENVIRONMENT_PREFIX = "_condor_"
 _MAX_LOCAL_FILES = 1000
+_STRICT_READER = partial(Reader, templates=find_template)
 
 
 def load_config(
@@ -27,28 +29,35 @@ def load_config(
 ) -> Config:
     """With several subsystems, the first one's prefix wins. Knobs are checked as they are read."""
     sources = Sources(home, subsystem, environ)
-    sources.read_files()
-    if (saved := home / CONFIG_FOLDER / SAVED_FILE).is_file():
-        sources.read_file(saved)
-    sources.read_environment()
-    sources.warn_of_late_sources()
+    sources.read_all()
     return sources.config()
 
 
 class Sources:
     def __init__(
-        self, home: Path, subsystem: str | Sequence[str], environ: Mapping[str, str]
+        self,
+        home: Path,
+        subsystem: str | Sequence[str],
+        environ: Mapping[str, str],
+        reader: Callable[[MacroTable], Reader] = _STRICT_READER,
     ) -> None:
         subsystems = [subsystem] if isinstance(subsystem, str) else subsystem
         self._folder = home / CONFIG_FOLDER
         self._environ = environ
         self._table = Defaults(home, subsystems, environ).table
-        self._reader = Reader(self._table, templates=find_template)
+        self._reader = reader(self._table)
         self._folders_read = {os.path.realpath(self._folder)}  # it has a turn of its own
         self._files_read: set[str] = set()
 
     def config(self) -> Config:
         return Config(self._table, self._reader.sources, self._reader.warnings)
+
+    def read_all(self) -> None:
+        self.read_files()
+        if (saved := self._folder / SAVED_FILE).is_file():
+            self.read_file(saved)
+        self.read_environment()
+        self.warn_of_late_sources()
 
     def read_files(self) -> None:
         """All but the saved settings, which come last whatever the other files are called."""
@@ -57,6 +66,16 @@ class Sources:
             self._read_source(main, "KUNTUR_CONFIG")
             self._read_local_sources()
         self._read_folder(str(self._folder))
+        self._read_local_sources()
+
+    def read_site(self, parts: Sequence[tuple[str, str | None]]) -> None:
+        """Files with their text and folders with None, then the local sources that they name."""
+        for name, text in parts:
+            if text is None:
+                self._folders_read.add(os.path.realpath(name))
+                self._read_folder(name)
+            else:
+                self.read_text(text, name)
         self._read_local_sources()
 
     def read_file(self, path: str | Path, where: str | None = None) -> None:
@@ -84,7 +103,12 @@ class Sources:
 
     def _read_source(self, source: str, where: str) -> None:
         if source.endswith("|"):
-            self.read_text(self._reader.run(source.rstrip("| "), where), source)
+            try:
+                output = self._reader.run(source.rstrip("| "), where)
+            except KunturError as error:
+                self._reader.fault(error)
+            else:
+                self.read_text(output, source)
         else:
             self.read_file(source, where)
 
@@ -154,10 +178,17 @@ class Sources:
             ) from None
 
     def _finish(self, statements: Iterable[Statement]) -> None:
-        for statement in statements:
-            if not (statement.text.startswith("[") and statement.text.endswith("]")):
-                raise ConfigError(
-                    f"cannot understand {statement.text[:80]!r}",
-                    where=statement.where,
-                    remedy="Write a setting as NAME = value, and begin a comment with #.",
-                )
+        try:
+            for statement in statements:
+                if not (statement.text.startswith("[") and statement.text.endswith("]")):
+                    self._reader.fault(_not_understood(statement))
+        except KunturError as error:
+            self._reader.fault(error)
+
+
+def _not_understood(statement: Statement) -> ConfigError:
+    return ConfigError(
+        f"cannot understand {statement.text[:80]!r}",
+        where=statement.where,
+        remedy="Write a setting as NAME = value, and begin a comment with #.",
+    )

@@ -169,6 +169,16 @@ def find_template(category: str, name: str) -> str | None:
     return _TEMPLATES.get(key)
 
 
+def template_names() -> list[str]:
+    """Each `category:name` that may be used, in lower case."""
+    policies = [f"policy:{verb}_if_{each}" for verb in ("preempt", "hold") for each in _EXCESSES]
+    return sorted([*_TEMPLATES, *_UNNEEDED.split(), *_NOT_APPLIED.split(), *policies])
+
+
+def is_applied(template: str) -> bool:
+    return template.lower() not in _NOT_APPLIED.split()
+
+
 def _excess_policy(excess: str, *, hold: bool) -> str:
     macro, condition, subcode = _EXCESSES[excess]
     lines = [f"{macro} = ({condition})"]

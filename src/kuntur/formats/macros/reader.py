@@ -67,6 +67,10 @@ class Reader:
     ) -> Iterator[Statement]:
         return self._read(text, name, name, (), numbered=numbered, first=first)
 
+    def fault(self, error: KunturError) -> None:
+        """A line cannot be followed. If this returns, reading goes on with the next."""
+        raise error
+
     def run(self, command: str, where: str) -> str:
         table = self.table
         return run_command(
@@ -93,22 +97,25 @@ class Reader:
         lines = Lines(text, name, numbered=numbered, first=first)
         branches = Branches(self.table, self._has_template, self.warnings)
         while line := lines.next_line():
-            if branches.take(line):
-                continue
-            if branches.inside_block and line.text[0] == ":":  # hides a line from old HTCondors
-                line = Line(line.text[1:].lstrip(BLANKS), line.where)
-            if directive := _DIRECTIVE.fullmatch(line.text):
-                if branches.active:
-                    yield from self._direct(directive, line.where, chain)
-            elif assignment := self._assignment(line.text):
-                target, operator, value = assignment.groups()
-                value = value.strip(BLANKS)
-                if operator == "@=":
-                    value = self._block(lines, value, line.where)
-                if branches.active:
-                    self._assign(target, operator, value, line.where)
-            elif branches.active:
-                yield Statement(line.text, line.where, lines)
+            try:
+                if branches.take(line):
+                    continue
+                if branches.inside_block and line.text[0] == ":":  # hides it from old HTCondors
+                    line = Line(line.text[1:].lstrip(BLANKS), line.where)
+                if directive := _DIRECTIVE.fullmatch(line.text):
+                    if branches.active:
+                        yield from self._direct(directive, line.where, chain)
+                elif assignment := self._assignment(line.text):
+                    target, operator, value = assignment.groups()
+                    value = value.strip(BLANKS)
+                    if operator == "@=":
+                        value = self._block(lines, value, line.where)
+                    if branches.active:
+                        self._assign(target, operator, value, line.where)
+                elif branches.active:
+                    yield Statement(line.text, line.where, lines)
+            except KunturError as error:
+                self.fault(error)
         branches.finish()
 
     def _admit(self, text: str, name: str, where: str, outer: tuple[str, ...]) -> None:
@@ -210,10 +217,10 @@ class Reader:
             self.warnings.append(f"{where}: {failure.cause}, so nothing was included.")
             return None
         if path:
-            self._save(path, output, where)
+            self.save(path, output, where)
         return output, path or f"{command} |"
 
-    def _save(self, path: str, output: str, where: str) -> None:
+    def save(self, path: str, output: str, where: str) -> None:
         partial = f"{path}.{os.getpid()}~"
         try:
             with open(partial, "w", encoding="utf-8", errors="surrogateescape") as stream:

@@ -51,6 +51,9 @@ DENY_ADMINISTRATOR = words("DENY_ADMINISTRATOR", "", "Who may not administer the
 CONDOR_Q_ONLY_MY_JOBS = boolean(
     "CONDOR_Q_ONLY_MY_JOBS", True, "Whether listings show users only their own jobs by default."
 )
+CONDOR_Q_DASH_BATCH_IS_DEFAULT = boolean(
+    "CONDOR_Q_DASH_BATCH_IS_DEFAULT", True, "If false, condor_q lists each job, as with -nobatch."
+)
 
 IMMUTABLE_JOB_ATTRS = words(
     "IMMUTABLE_JOB_ATTRS", "", "More attributes that nobody may change once a job is queued."
