@@ -26,7 +26,8 @@ class Rewritten(KunturError):
 class Tap:
     """One stream of one job. Like a wait, it restarts what died but undoes no `kuntur down`."""
 
-    def __init__(self, job: JobId, stream: Stream, node: int | None = None) -> None:
+    def __init__(self, job: JobId, stream: Stream, node: int | None = None, file: str = "") -> None:
+        self.file = file  # one of the running job's outputs, to read in place of the stream
         self.job = job
         self.node = node
         self.subject = f"job {job}" if node is None else f"node {node} of job {job}"
@@ -35,7 +36,7 @@ class Tap:
         self.pool = Pool(self._transport)
 
     def ask(self, offset: int, max_bytes: int, *, patient: bool) -> Output:
-        request = ReadOutput(str(self.job), self.stream, offset, max_bytes, self.node)
+        request = ReadOutput(str(self.job), self.stream, offset, max_bytes, self.node, self.file)
         while True:
             self._transport.keep_pool_running()
             output = self._transport.call("POST", tailing.ROUTE, request, _decode)

@@ -14,6 +14,23 @@ class Part(NamedTuple):
     size: int  # of the whole file
 
 
+def read_part_within(
+    folder: str, path: str, offset: int, max_bytes: int, access: Access = OWN
+) -> Part:
+    """The same as `read_part`, unless the path or a link in it leads out of the folder.
+
+    A file that the job has yet to write is empty.
+    """
+    if "\0" in path or not (real := access.realpath(path)).startswith(
+        access.realpath(folder) + "/"
+    ):
+        raise OSError(errno.EACCES, "It is outside the sandbox", path)
+    try:
+        return read_part(real, offset, max_bytes, access)
+    except FileNotFoundError:
+        return Part(b"", 0, 0)
+
+
 def read_part(path: str, offset: int, max_bytes: int, access: Access = OWN) -> Part:
     """A negative offset counts from the end. Raises OSError."""
     # Even to open a pipe or a device may disturb the job that writes to it.

@@ -18,6 +18,7 @@ class ReadOutput(Struct, frozen=True):
     offset: Annotated[int, Meta(ge=-(2**62), le=2**62)] = 0
     max_bytes: Annotated[int, Meta(ge=0, le=MAX_BYTES)] = MAX_BYTES
     node: Annotated[int, Meta(ge=0, le=2**31)] | None = None
+    file: Annotated[str, Meta(max_length=4096)] = ""  # of transfer_output_files, not the stream
 
 
 class Output(Struct, frozen=True):

@@ -56,6 +56,12 @@ class Tailing(Part):
         job = nodes[wanted.node or 0]
         if job.attempt is None:  # a node that has ended before the rest
             return Output(0)
+        listed = [name.strip() for name in job.ad.string("TransferOutput", "").split(",")]
+        if wanted.file and wanted.file not in listed:
+            raise PoolError(
+                f"File {wanted.file} requested but not authorized to be sent.",
+                remedy="Only those that transfer_output_files lists can be read.",
+            )
         attempt = job.attempt_id()
         if job.attempt.ticket is not None:
             return None
@@ -63,5 +69,6 @@ class Tailing(Part):
         if peeked is None or scheduler.attempts.current(attempt) is None:
             return None
         if peeked.problem:
-            raise PoolError(f"cannot read the {wanted.stream} of job {job_id}: {peeked.problem}")
+            what = wanted.file or f"the {wanted.stream}"
+            raise PoolError(f"cannot read {what} of job {job_id}: {peeked.problem}")
         return Output(run, peeked.data, peeked.offset, peeked.size)
