@@ -68,7 +68,7 @@ def note_claim(ad: ClassAd, slot: str, address: str, granted: Resources, now: fl
     second = int(now)
     move(ad, "JobCurrentStartDate", "JobLastStartDate")
     if "JobStartDate" not in ad:
-        ad["JobStartDate"] = second
+        ad["JobStartDate"] = ad["FirstJobMatchDate"] = second
         ad["InitialWaitDuration"] = max(second - int(_number(ad.get("QDate"))), 0)
         ad["BytesSent"] = ad["BytesRecvd"] = 0.0
     ad["JobCurrentStartDate"] = ad["ShadowBday"] = second

@@ -4,13 +4,14 @@ As in HTCondor, jobs named by their full ids form one request and get a line eac
 and constraints form another, with one line. A request succeeds if it changed any job.
 """
 
+import re
 import time
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 from kuntur.classad import ClassAd
-from kuntur.cli.condor.addressing import POOL_FLAGS, check_pool
+from kuntur.cli.condor.addressing import ADDRESS, POOL_FLAGS, check_pool
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Syntax
 from kuntur.cli.condor.launch import complain
 from kuntur.cli.condor.selection import CONSTRAINT, Selection, target_in
@@ -31,8 +32,8 @@ class _Verb(NamedTuple):
     missing: str = ""
     wording: str = ""  # HTCondor's for the action, where that is not its name
     unfit: str = ""  # follows the id of a job in the wrong status
-    already: str = ""
     force: bool = False
+    only: str = ""  # a constraint that the command adds to the user's
 
     @property
     def deed(self) -> str:
@@ -49,20 +50,8 @@ def _foresee_hold(job: ClassAd) -> Outcome:
     return _ALREADY if by_user else _CHANGED
 
 
-def _foresee_suspend(job: ClassAd) -> Outcome:
-    if job["JobStatus"] == Status.SUSPENDED:
-        return _ALREADY
-    return _CHANGED if job["JobStatus"] == Status.RUNNING else _WRONG_STATUS
-
-
-def _foresee_continue(job: ClassAd) -> Outcome:
-    if job["JobStatus"] == Status.RUNNING:
-        return _ALREADY
-    return _CHANGED if job["JobStatus"] == Status.SUSPENDED else _WRONG_STATUS
-
-
-def _foresee_vacate(job: ClassAd) -> Outcome:
-    return _CHANGED if job["JobStatus"] in (Status.RUNNING, Status.SUSPENDED) else _WRONG_STATUS
+def _only_if(*statuses: Status) -> Callable[[ClassAd], Outcome]:
+    return lambda job: _CHANGED if job["JobStatus"] in statuses else _WRONG_STATUS
 
 
 _HOLD = _Verb(
@@ -71,14 +60,13 @@ _HOLD = _Verb(
     "held",
     "Stop jobs, and keep them from starting until they are released.",
     _foresee_hold,
-    flags=(Flag("subcode", 1, "N", "record N as HoldReasonSubCode"),),
 )
 _RELEASE = _Verb(
     "condor_release",
     "release",
     "released",
     "Let held jobs run again.",
-    lambda job: _CHANGED if job["JobStatus"] == Status.HELD else _WRONG_STATUS,
+    _only_if(Status.HELD),
     unfit="not held to be released",
 )
 _REMOVE = _Verb(
@@ -87,7 +75,10 @@ _REMOVE = _Verb(
     "marked for removal",
     "Stop jobs, and take them out of the queue.",
     lambda job: _ALREADY if job["JobStatus"] == Status.REMOVED else _CHANGED,
-    flags=(Flag("forcex", 1, "", "drop jobs that were removed already, and still linger"),),
+    flags=(
+        Flag("forcex", 1, "", "drop jobs that were removed already, and still linger"),
+        Flag("held", 3, "", "of the jobs chosen, only those that are held", aliases=(("hold", 2),)),
+    ),
     missing="transfer",
 )
 _SUSPEND = _Verb(
@@ -95,7 +86,7 @@ _SUSPEND = _Verb(
     "suspend",
     "suspended",
     "Pause running jobs. They keep their slots.",
-    _foresee_suspend,
+    _only_if(Status.RUNNING),
     unfit="not running to be suspended",
 )
 _CONTINUE = _Verb(
@@ -103,25 +94,26 @@ _CONTINUE = _Verb(
     "continue",
     "continued",
     "Let suspended jobs go on.",
-    _foresee_continue,
+    _only_if(Status.SUSPENDED),
     unfit="not running to be continued",
-    already="running",
 )
 _VACATE = _Verb(
     "condor_vacate_job",
     "vacate",
     "vacated",
     "Stop running jobs, and let them start again wherever there is room.",
-    _foresee_vacate,
+    _only_if(Status.RUNNING, Status.SUSPENDED),
     flags=(Flag("fast", 1, "", "kill them without warning"),),
     unfit="not running to be vacated",
 )
+_IS_REMOVED = f"JobStatus == {Status.REMOVED:d}"
 _FORCED_BY = {
     "forcex": _REMOVE._replace(
         done="removed locally (remote state unknown)",
-        foresee=lambda job: _CHANGED if job["JobStatus"] == Status.REMOVED else _WRONG_STATUS,
+        foresee=_only_if(Status.REMOVED),
         unfit="not in `X' state to be forcibly removed",
         force=True,
+        only=_IS_REMOVED,
     ),
     "fast": _VACATE._replace(
         done="fast-vacated",
@@ -130,7 +122,11 @@ _FORCED_BY = {
         force=True,
     ),
 }
-_IS_REMOVED = f"JobStatus == {Status.REMOVED.value}"
+_REMOVE_HELD = _REMOVE._replace(
+    foresee=_only_if(Status.HELD),
+    unfit="not held to be removed",
+    only=f"JobStatus == {Status.HELD:d}",
+)
 _LINGERING_SECONDS = 30  # how long HTCondor might still have listed a job that has left here
 
 
@@ -139,11 +135,20 @@ def _main(verb: _Verb, words: list[str]) -> int:
     arguments = syntax.parse(words)
     if forced := arguments.last(*_FORCED_BY):
         verb = _FORCED_BY[forced.name]
+    if "held" in arguments:
+        if forced:
+            raise syntax.misuse("-held cannot be used with -forcex")
+        verb = _REMOVE_HELD
     operands, constraints = arguments.values(WORD), arguments.values("constraint")
     if "all" in arguments and (operands or constraints):
         raise syntax.misuse("can't mix -all with other constraints")
-    if not (operands or constraints or "all" in arguments):
+    if not (operands or constraints or arguments.last("all", "held")):
         raise syntax.misuse("You did not specify any jobs")
+    # Such as `$cluster.$proc` with nothing in the second, which must not hit the whole cluster.
+    if cut := next((word for word in operands if re.fullmatch(r"\s*\d+\.\s*", word)), None):
+        raise syntax.misuse(f"{cut!r} lacks a job's number; leave out the dot for the cluster")
+    if arguments.integer("subcode") and verb is not _HOLD:
+        complain("WARNING: -subcode is recorded only for a hold")
     targets = {word: target_in(word) for word in operands}
     ids = list(dict.fromkeys(str(t) for t in targets.values() if t and t.proc is not None))
     groups = [word for word, target in targets.items() if not target or target.proc is None]
@@ -156,7 +161,8 @@ def _main(verb: _Verb, words: list[str]) -> int:
     request = _Request(connect(), verb, arguments)
     succeeded = not ids or request.on_jobs(ids)
     if groups or not ids:
-        succeeded &= request.on_groups(selection, _describe(groups, constraints))
+        described = [*constraints, verb.only] if "held" in arguments else constraints
+        succeeded &= request.on_groups(selection, _describe(groups, described))
     return 0 if succeeded else 1
 
 
@@ -167,6 +173,7 @@ class _Request:
         self._user = User(pool)
         reason = given.value if (given := arguments.last("reason")) else f"via {verb.command}"
         self._is_forcex = "forcex" in arguments
+        self._with_totals = "totals" in arguments
         self._request = partial(
             pool.act,
             verb.action,
@@ -176,13 +183,20 @@ class _Request:
         )
 
     def _act(self, jobs: list[str] | None, constraint: str | None = None) -> Outcome:
-        if not self._is_forcex:
-            return self._request(jobs, constraint=constraint)
-        constraint = f"{_IS_REMOVED} && ({constraint or 'true'})"
-        changed = self._request(jobs, constraint=constraint).changed
-        if not changed and jobs:
-            changed = len(self._just_left(jobs, constraint))
-        return Outcome(changed=changed)
+        if self._verb.only:
+            constraint = f"{self._verb.only} && ({constraint or 'true'})"
+        outcome = self._request(jobs, constraint=constraint)
+        if self._is_forcex and jobs and constraint and not outcome.changed:
+            return Outcome(changed=len(self._just_left(jobs, constraint)))
+        return outcome
+
+    def _print_totals(self, outcomes: list[Outcome], *, denied: int, absent: int = 0) -> None:
+        if self._with_totals:
+            print(
+                f"{sum(each.changed for each in outcomes)} Succeeded, 0 Failed, "
+                f"{absent} Not Found, {sum(each.wrong_status for each in outcomes)} Bad Status, "
+                f"{sum(each.already for each in outcomes)} Already Done, {denied} Permission Denied"
+            )
 
     def _just_left(self, jobs: list[str] | None, constraint: str) -> list[ClassAd]:
         """Scripts run `condor_rm X; condor_rm -forcex X`, and Kuntur is done in between."""
@@ -201,13 +215,15 @@ class _Request:
         # counts its results, so who got which is worked out from the state just before.
         foreign = self._user.foreign(map(parse_target, ids))
         own = [job for job in ids if parse_target(job) not in foreign]
-        foresees = len(own) > 1 or self._is_forcex
+        foresees = len(own) > 1 or bool(self._verb.only)
         foreseen = self._foresee(own) if foresees else {}
         outcome = self._act(own)
         if outcome.changed == len(own):
             foreseen = dict.fromkeys(own, _CHANGED)
         elif own and not foresees:
             foreseen = {own[0]: outcome}
+        absent = sum(foreseen.get(job, Outcome()) == Outcome() for job in own)
+        self._print_totals(list(foreseen.values()), denied=len(foreign), absent=absent)
         if not outcome.changed:
             complain("")
         for job in ids:
@@ -226,15 +242,17 @@ class _Request:
     def on_groups(self, selection: Selection, description: str) -> bool:
         foreign = self._user.foreign(selection.targets)
         own = selection.jobs and [str(each) for each in selection.targets if each not in foreign]
-        succeeded = self._on_groups(selection, own, description)
+        outcome = self._act(own, constraint=selection.constraint)
+        self._print_totals([outcome], denied=len(foreign))
+        succeeded = self._report(selection, outcome, description)
         if foreign:
             clusters = ", ".join(map(str, foreign))
             complain(f"Permission denied to {self._verb.deed} the jobs in cluster {clusters}")
             complain(self._user.denial(foreign.values()))
         return succeeded
 
-    def _on_groups(self, selection: Selection, own: list[str] | None, description: str) -> bool:
-        if self._act(own, constraint=selection.constraint).changed:
+    def _report(self, selection: Selection, outcome: Outcome, description: str) -> bool:
+        if outcome.changed:
             print(f"All jobs{description} have been {self._verb.done}")
             return True
         mine = self._user.is_limited and not selection.owners
@@ -253,12 +271,12 @@ class _Request:
         return {f"{job['ClusterId']}.{job['ProcId']}": self._verb.foresee(job) for job in jobs}
 
     def _refusal(self, job: str, outcome: Outcome) -> str:
-        if outcome.already:
-            return f"Job {job} already {self._verb.already or self._verb.done}"
-        if not outcome.wrong_status:
+        if not (outcome.already or outcome.wrong_status):
             return f"Job {job} not found"
         if self._verb.unfit:
             return f"Job {job} {self._verb.unfit}"
+        if outcome.already:
+            return f"Job {job} already {self._verb.done}"
         return f"Invalid result for job {job}\nIt has already completed or been removed."
 
 
@@ -286,10 +304,13 @@ def _syntax(verb: _Verb) -> Syntax:
             CONSTRAINT,
             Flag("all", 1, "", "every job in the queue that you may change"),
             Flag("reason", 1, "TEXT", "record why"),
+            Flag("subcode", 1, "N", "for a hold, record N as HoldReasonSubCode"),
+            Flag("totals", 2, "", "also count the results"),
             *verb.flags,
             *POOL_FLAGS,
+            ADDRESS,
         ],
-        missing=f"addr long totals held hold debug version {verb.missing}",
+        missing=f"long debug {verb.missing}",
         examples=["12.3", "12 -reason 'wrong input'", "-constraint 'NumJobStarts > 3'"],
     )
 

@@ -1,4 +1,4 @@
-"""Ads from a file, in place of the pool's: `-jobads`, `-file` and `-ads`."""
+"""Ads from a file, in place of the pool's: `-jobads`, `-file`, `-ads` and `-edits`."""
 
 import re
 import sys
@@ -6,13 +6,22 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from kuntur.classad import ClassAd, Expr, all_of, any_of, is_true, parse, parse_ads
-from kuntur.cli.condor.selection import Selection, is_owner
+from kuntur.cli.condor.flags import Given
+from kuntur.cli.condor.selection import Selection, is_owner, is_target
 from kuntur.errors import KunturError
 
+_FORMS = ("auto", "long", "json", "new")
 _BANNER = re.compile(r"^\*\*\*.*", re.MULTILINE)  # ends each ad in a history file
 
 
-def read_ads(file: str) -> list[ClassAd]:
+def read_ads(flag: Given) -> list[ClassAd]:
+    """A form that follows the flag's colon is only checked, since the text shows its own."""
+    if flag.modifiers and flag.modifiers not in _FORMS:
+        raise KunturError(
+            f"-{flag.name}:{flag.modifiers} is not supported",
+            remedy=f"Give the ads in one of these forms: {', '.join(_FORMS)}.",
+        )
+    file = flag.value
     data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
     try:
         return list(parse_ads(_BANNER.sub("", data.decode(errors="surrogateescape"))))
@@ -28,9 +37,5 @@ def chosen(ads: Iterable[ClassAd], selection: Selection) -> Iterator[ClassAd]:
 
 def condition_of(selection: Selection, others: Iterable[Expr] = ()) -> Expr:
     """All that it says as one expression. `others` are more alternatives to its ids and owners."""
-    choices = [*map(is_owner, selection.owners), *others]
-    for cluster, proc in selection.targets:
-        choices.append(
-            parse(f"ClusterId == {cluster}" + f" && ProcId == {proc}" * (proc is not None))
-        )
+    choices = [*map(is_owner, selection.owners), *others, *map(is_target, selection.targets)]
     return all_of(*selection.constraints, any_of(*choices) if choices else parse("true"))

@@ -7,6 +7,7 @@ POOL_FLAGS = (
     Flag("name", 1, "HOST", "the server, which must be this pool's"),
     Flag("pool", 1, "HOST", "the same"),
 )
+ADDRESS = Flag("addr", 2, "<HOST:PORT>", "the same", aliases=(("address", 2),))
 # A site can keep its scripts working by leaving its old names in these.
 _ALIASES = ("CONDOR_HOST", "COLLECTOR_HOST", "SCHEDD_NAME")
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")

@@ -5,7 +5,7 @@ from kuntur.cli.condor.flags import WORD, Arguments, Flag, Syntax
 from kuntur.cli.condor.launch import complain
 
 _DAEMONS = ("master", "schedd", "startd", "collector", "negotiator")
-_MISSING = "addr constraint annex debug version"
+_MISSING = "addr constraint annex debug"
 
 _RECONFIG = Syntax(
     "condor_reconfig",

@@ -5,6 +5,7 @@ from kuntur.cli.condor.addressing import check_pool
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Syntax
 from kuntur.cli.condor.launch import Failure, complain
 from kuntur.cli.condor.selection import expression
+from kuntur.cli.condor.status_ads import worker_of
 from kuntur.client.draining import drain
 from kuntur.client.pool import connect
 from kuntur.errors import PoolError
@@ -26,7 +27,7 @@ SYNTAX = Syntax(
         Flag("pool", 1, "HOST", "the server, which must be this pool's"),
     ],
     missing="""exit-on-completion restart-on-completion reconfig-on-completion request-id start
-        verbose debug version""",
+        verbose debug""",
     examples=["-quick -reason 'a reboot is due' node7", "-cancel node7"],
 )
 
@@ -41,7 +42,7 @@ def main(words: list[str]) -> int:
     checks = {text: expression(text, "-check") for text in arguments.values("check")}
     check_pool(arguments)
     slots = _slots_of(arguments.values(WORD)[0])
-    machine, address = _machine(slots[0]), slots[0].string("MyAddress", "")
+    machine, address = worker_of(slots[0]), slots[0].string("MyAddress", "")
     given = arguments.last("graceful", "quick", "fast")
     pace = None if "cancel" in arguments else DrainPace(given.name if given else "graceful")
     reason = arguments.values("reason")[-1] if "reason" in arguments else "by command"
@@ -77,9 +78,9 @@ def _slots_of(name: str) -> list[ClassAd]:
     """A machine goes by its worker's name, its host's, or that of one of its slots."""
     slots = connect().slots()
     for names in (_exact_names, _host_names):
-        machines = {_machine(slot) for slot in slots if name.lower() in names(slot)}
+        machines = {worker_of(slot) for slot in slots if name.lower() in names(slot)}
         if len(machines) == 1:
-            return [slot for slot in slots if _machine(slot) in machines]
+            return [slot for slot in slots if worker_of(slot) in machines]
         if machines:
             raise Failure(
                 f"ERROR: {name} has several workers",
@@ -90,12 +91,8 @@ def _slots_of(name: str) -> list[ClassAd]:
     )
 
 
-def _machine(slot: ClassAd) -> str:
-    return slot.string("Name", "").partition("@")[2]
-
-
 def _exact_names(slot: ClassAd) -> tuple[str, ...]:
-    return slot.string("Name", "").lower(), _machine(slot).lower()
+    return slot.string("Name", "").lower(), worker_of(slot).lower()
 
 
 def _host_names(slot: ClassAd) -> tuple[str, ...]:

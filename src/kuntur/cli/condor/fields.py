@@ -61,6 +61,16 @@ class Source:
             return value
         return self.raw(ad) if self._is_attribute and self._text in ad else None
 
+    def as_duration(self, ad: ClassAd) -> str:
+        return self._as_time(ad, duration)
+
+    def as_date(self, ad: ClassAd) -> str:
+        return self._as_time(ad, date)
+
+    def _as_time(self, ad: ClassAd, show: Callable[[float], str]) -> str:
+        seconds = self.number(ad)
+        return self.plain(ad) if seconds is None or not math.isfinite(seconds) else show(seconds)
+
     def number(self, ad: ClassAd) -> float | None:
         return value if isinstance(value := self.value(ad), int | float) else None
 

@@ -41,6 +41,7 @@ class Given(NamedTuple):
 
 WORD = ""
 _HELP = Flag("help", 1, "", "show this text")
+_VERSION = Flag("version", 4, "", "print what condor_version does")  # -v may mean -verbose
 
 
 class Arguments:
@@ -97,6 +98,10 @@ class Syntax(NamedTuple):
             if flag is _HELP:
                 sys.stdout.write(self.help())
                 raise SystemExit(0)
+            if flag is _VERSION:
+                from kuntur.cli.condor import version
+
+                raise SystemExit(version.main([]))
             if modifiers and not flag.modifiers:
                 raise self.misuse(f"-{flag.name} takes nothing after a colon")
             yield Given(flag.name, self._take(flag, words), modifiers)
@@ -105,7 +110,7 @@ class Syntax(NamedTuple):
         return KunturError(cause, remedy=f"See `{self.name} -help`.")
 
     def help(self) -> str:
-        rows = [(_synopsis(flag), flag.help) for flag in (*self.flags, _HELP)]
+        rows = [(_synopsis(flag), flag.help) for flag in self._all_flags()]
         width = max(len(synopsis) for synopsis, _ in rows)
         lines = [
             f"Usage: {self.name} [options] {self.operands}",
@@ -119,8 +124,12 @@ class Syntax(NamedTuple):
         ]
         return "\n".join(lines) + "\n"
 
+    def _all_flags(self) -> list[Flag]:
+        own = {flag.name for flag in self.flags}
+        return [*self.flags, *(flag for flag in (_VERSION, _HELP) if flag.name not in own)]
+
     def _find(self, typed: str, word: str) -> Flag:
-        flags = (*self.flags, _HELP)
+        flags = self._all_flags()
         for flag in flags:
             if flag.answers_to(typed):
                 return flag

@@ -46,13 +46,14 @@ def main(words: list[str]) -> int:
     forwards = direction is not None and direction.name == "forwards"
     if stop is not None and forwards:
         raise SYNTAX.misuse("-forwards cannot be combined with -since or -completedsince")
-    printer = chosen_printer(arguments, empty_json="[\n]\n") or job_table(FINISHED, arguments)
+    custom = chosen_printer(arguments, empty_json="[\n]\n", xml_gaps=True)
+    printer = custom or job_table(FINISHED, arguments)
     check_pool(arguments)
 
     ads: Iterable[ClassAd]
     if file := arguments.last("file", "userlog"):
         if file.name == "file":
-            ads = read_ads(file.value)[:: 1 if forwards else -1]
+            ads = read_ads(file)[:: 1 if forwards else -1]
         else:
             from kuntur.cli.condor.logged_jobs import jobs_in
 

@@ -64,7 +64,13 @@ def _current_run(ad: ClassAd) -> int:
     return now - ad.integer("JobCurrentStartDate", now) if is_placed else 0
 
 
-def _run_time(ad: ClassAd) -> str:
+def _latest_run(ad: ClassAd) -> str:
+    if ad.integer("JobStatus", 0) in ON_A_MACHINE:
+        return duration(_current_run(ad))
+    return duration(ad.integer("LastRemoteWallClockTime", 0))
+
+
+def _all_runs(ad: ClassAd) -> str:
     return duration(ad.integer("RemoteWallClockTime", 0) + _current_run(ad))
 
 
@@ -93,8 +99,9 @@ _ID = JobColumn(Column(" ID", 8), padded_id, "ClusterId ProcId")
 _OWNER = JobColumn(Column("OWNER", 14), lambda ad: ad.string("Owner", "???")[:14], "Owner")
 _SUBMITTED = _date("  SUBMITTED", "QDate")
 _RUN_TIME = JobColumn(
-    Column("    RUN_TIME"), _run_time, "RemoteWallClockTime JobStatus JobCurrentStartDate"
+    Column("    RUN_TIME"), _latest_run, "LastRemoteWallClockTime JobStatus JobCurrentStartDate"
 )
+_ALL_RUNS = _RUN_TIME._replace(cell=_all_runs, reads=f"RemoteWallClockTime {_RUN_TIME.reads}")
 _STATUS = JobColumn(
     Column("ST"), lambda ad: _LETTERS.get(ad.integer("JobStatus", 0), "?"), "JobStatus"
 )
@@ -105,7 +112,7 @@ _REPLACEMENTS = {
         _OWNER,
         JobColumn(Column("OWNER/NODENAME", 17), _owner_or_node, " ".join([*READS, "DAGNodeName"])),
     ),
-    "currentrun": (_RUN_TIME, _RUN_TIME._replace(cell=lambda ad: duration(_current_run(ad)))),
+    "cumulative-time": (_RUN_TIME, _ALL_RUNS),
     "cputime": (
         _RUN_TIME,
         JobColumn(
@@ -138,7 +145,7 @@ RUNNING = (
     _OWNER,
     _SUBMITTED,
     _RUN_TIME,
-    _value(Column("HOST(S)"), 'RemoteHosts ?: RemoteHost ?: "local"'),
+    _value(Column("HOST(S)"), 'RemoteHosts ?: RemoteHost ?: split(GlobalJobId ?: "local", "#")[0]'),
 )
 IDLE = (
     _ID,
@@ -171,7 +178,7 @@ FINISHED = (
     JobColumn(Column(" ID", 12), plain_id, _ID.reads),
     _OWNER,
     _SUBMITTED,
-    _RUN_TIME._replace(column=Column("  RUN_TIME", 12)),
+    _ALL_RUNS._replace(column=Column("  RUN_TIME", 12)),
     _STATUS,
     _date("  COMPLETED", "CompletionDate"),
     _COMMAND,

@@ -16,7 +16,7 @@ from kuntur.cli.condor.flags import Arguments, Flag, Given, whole_number
 from kuntur.cli.condor.tables import Column, aligned
 from kuntur.errors import KunturError
 
-_AF_MODIFIERS = "jlhVr,tng"
+_AF_MODIFIERS = "jlhVrTY,tng"
 
 OUTPUT_FLAGS = (
     Flag(
@@ -35,7 +35,6 @@ OUTPUT_FLAGS = (
     Flag("attributes", 2, "A,B", "keep only these attributes in whole ads"),
     Flag("wide", 1, "", "do not cut tables at the terminal's edge", "WIDTH"),
 )
-VERSION = Flag("version", 1, "", "print what condor_version does")
 
 
 class Printer(NamedTuple):
@@ -46,11 +45,11 @@ class Printer(NamedTuple):
 
 
 def chosen_printer(
-    arguments: Arguments, *, empty_json: str = "", of_jobs: bool = True
+    arguments: Arguments, *, empty_json: str = "", of_jobs: bool = True, xml_gaps: bool = False
 ) -> Printer | None:
     """What the flags ask for, or None for the command's own table.
 
-    `empty_json` is what `-json` prints for no ads, on which HTCondor's commands differ.
+    HTCondor's commands differ in what `-json` prints for no ads, and in the empty lines of `-xml`.
     """
     custom = _custom_printer(arguments.each("af", "format"), of_jobs)
     if (whole := arguments.last("long", "json", "jsonl", "xml")) is None:
@@ -71,7 +70,7 @@ def chosen_printer(
         case "xml":
             from kuntur.cli.condor.xml_form import print_xml
 
-            print_ads = partial(print_xml, spaced=not of_jobs)
+            print_ads = partial(print_xml, spaced=not of_jobs, gaps=xml_gaps)
         case form:
             raise KunturError(
                 f"-long:{form} is not supported", remedy="Use -long, -long:json, :xml or :new."
@@ -157,8 +156,9 @@ def _autoformat_fields(
         fields.append((" ID" if with_headings else "ID", job_id))
     for text in flag.values:
         source = Source(text)
-        evaluated = source.quoted if "V" in modifiers else source.plain
-        fields.append((text, Field(source.raw if "r" in modifiers else evaluated, source.reads)))
+        shown = {"r": source.raw, "V": source.quoted, "Y": source.as_date, "T": source.as_duration}
+        show = next((show for letter, show in shown.items() if letter in modifiers), source.plain)
+        fields.append((text, Field(show, source.reads)))
     for name, field in fields:
         yield name, _labelled(name, field) if "l" in modifiers and not with_headings else field
 

@@ -3,21 +3,21 @@
 import itertools
 import os
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from kuntur.classad import ClassAd, Expr, any_of, is_true, parse, unparse
-from kuntur.cli.condor import job_columns, workflow_jobs
+from kuntur.cli.condor import job_columns, job_totals, workflow_jobs
 from kuntur.cli.condor.ad_files import condition_of, read_ads
-from kuntur.cli.condor.addressing import POOL_FLAGS, check_pool
+from kuntur.cli.condor.addressing import ADDRESS, POOL_FLAGS, check_pool
 from kuntur.cli.condor.batches import batch_table
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Given, Syntax
+from kuntur.cli.condor.job_totals import JobTotals
 from kuntur.cli.condor.launch import Failure
-from kuntur.cli.condor.output import OUTPUT_FLAGS, VERSION, Printer, chosen_printer, plain_id
+from kuntur.cli.condor.output import OUTPUT_FLAGS, Printer, chosen_printer, plain_id
 from kuntur.cli.condor.selection import CONSTRAINT, Selection, is_owner
 from kuntur.cli.condor.user import User
 from kuntur.client.pool import Pool, connect
-from kuntur.model.jobs import Status, Universe
+from kuntur.model.jobs import Status
 
 SYNTAX = Syntax(
     "condor_q",
@@ -35,21 +35,21 @@ SYNTAX = Syntax(
         Flag("batch", 2, "", "a line for each batch (the default)", aliases=(("progress", 3),)),
         Flag("nobatch", 3, "", "a line for each job"),
         Flag("dag", 2, "", "a DAG's id also means its nodes; with -nobatch, show them under it"),
-        Flag("totals", 3, "", "only the totals"),
+        Flag("totals", 3, "", "only the totals; with -af, -long or -json, as an ad"),
         Flag("cputime", 2, "", "CPU time in place of run time"),
-        Flag("currentrun", 3, "", "the run time of the present attempt alone"),
-        Flag("cumulative-time", 3, "", "the run time of all attempts (the default)"),
-        Flag("analyze", 2, "", "say why, as `kuntur why` does", aliases=(("analyse", 2),)),
-        Flag("better-analyze", 2, "", "the same", aliases=(("better-analyse", 2),)),
-        Flag("jobads", 4, "FILE", "list the ads in FILE, or -, and not the queue"),
+        Flag("currentrun", 3, "", "the run time of the latest attempt (the default)"),
+        Flag("cumulative-time", 3, "", "the run time of all attempts"),
+        Flag("analyze", 2, "", "say why, as `kuntur why` does", "summary", (("analyse", 2),)),
+        Flag("better-analyze", 2, "", "the same", "summary", (("better-analyse", 2),)),
+        Flag("jobads", 4, "FILE", "list the ads in FILE, or -, and not the queue", "FORM"),
         Flag("userlog", 1, "LOG", "list the jobs in an event log, and not the queue"),
         *OUTPUT_FLAGS,
         *POOL_FLAGS,
+        ADDRESS,
         Flag("global", 1, "", "all the pool's queues (it has one)"),
         Flag("stream-results", 2, "", "print jobs as they come (always so)"),
-        VERSION,
     ],
-    missing="""address reverse-analyze schedd-constraint factory jobset autocluster group-by
+    missing="""reverse-analyze schedd-constraint factory jobset autocluster group-by
         unmatchable debug direct dry-run expert grid goodput hold-codes holdcodes aaf
         print-format profile machine mconstraint slotconstraint slotads userprios nouserprios
         verbose capture-raw-results""",
@@ -62,17 +62,12 @@ _BY_STATUS = {
     "idle": ([Status.IDLE], job_columns.IDLE),
 }
 _IS_TRANSFERRING = "TransferringInput =?= true || TransferringOutput =?= true"
-_TOTALLED = {4: "completed", 3: "removed", 1: "idle", 2: "running", 5: "held", 7: "suspended"}
-_TOTALS_READ = ["JobStatus", "JobUniverse"]
 _ANALYSES = ("analyze", "better-analyze")
 
 
 def main(words: list[str]) -> int:
     arguments = SYNTAX.parse(words)
-    if "version" in arguments:
-        from kuntur.cli.condor import version
-
-        return version.main([])
+    _check_analysis(arguments)
     selection = Selection.given(arguments)
     if statuses := [s for given in arguments.each(*_BY_STATUS) for s in _BY_STATUS[given.name][0]]:
         selection.constraints.append(any_of(*(parse(f"JobStatus == {s:d}") for s in statuses)))
@@ -81,21 +76,33 @@ def main(words: list[str]) -> int:
     limit = arguments.integer("limit")
     if limit is not None and limit < 1:
         raise SYNTAX.misuse("-limit must be 1 or more")
-    custom = chosen_printer(arguments)
+    is_summary = "totals" in arguments
+    custom = chosen_printer(arguments, of_jobs=not is_summary)
     file = arguments.last("jobads", "userlog")
-    if custom and "totals" in arguments:
-        raise SYNTAX.misuse("-totals cannot be used with -af, -format, -long or -json")
     if arguments.last(*_ANALYSES) and (custom or file):
         raise SYNTAX.misuse("-analyze explains the queue's jobs, and in a layout of its own")
     filtered = bool(selection.constraints or limit)
-    printer = custom or _table(arguments, selection, filtered)
-    attributes = printer.attributes and [*printer.attributes, *([] if custom else _TOTALS_READ)]
+    is_folded = not (custom or arguments.last("totals", *_ANALYSES)) and _is_batched(arguments)
+    whole_clusters = not filtered and all(target.proc is None for target in selection.targets)
+    if is_folded:
+        printer = batch_table(arguments, whole_clusters=whole_clusters)
+    else:
+        printer = custom or _table(arguments)
+    attributes = printer.attributes and [*printer.attributes, *([] if custom else job_totals.READS)]
+    if is_summary:
+        attributes = job_totals.READS
     others = list(map(_is_submitter, arguments.values("submitter")))
 
     if file:
         if "dag" in arguments:
             others += _nodes_of(target.cluster for target in selection.targets)
-        _list_file(file, condition_of(selection, others), limit, printer, is_table=not custom)
+        found = _in_file(file, condition_of(selection, others))[:limit]
+        if custom:
+            custom.print([JobTotals(found).summary()] if is_summary else found)
+        else:
+            _print_banner(f"{file.name.title()}: {file.value}")
+            printer.print(sorted(found, key=lambda ad: ad.integer("ClusterId", 0)))
+            print("\n" * (not is_summary) + f"Total for query: {JobTotals(found)}\n")
         return 0
 
     check_pool(arguments)
@@ -104,7 +111,6 @@ def main(words: list[str]) -> int:
     is_unchosen = not arguments.last("allusers", "submitter", WORD)
     known = user.known
     mine = is_unchosen and known is not None and not known.lists_all
-    is_folded = not custom and _is_batched(arguments) and not arguments.last("totals", *_ANALYSES)
     if selection.targets and (is_folded or "dag" in arguments):
         named = list(map(str, selection.targets))
         others += _nodes_of(workflow_jobs.runners_among(pool, named, nested=not custom))
@@ -120,28 +126,30 @@ def main(words: list[str]) -> int:
     # The pool is asked before anything is printed, so that a failure leaves stdout empty.
     ads = itertools.chain(list(itertools.islice(ads, 1)), ads)
     if custom:
-        custom.print(_with_server_time(ads))
+        custom.print(_with_server_time([_summary(pool, ads, is_unchosen)] if is_summary else ads))
         return 0
 
-    server = f"{known.host} : {known.address}" if known else f"{os.uname().nodename} : <local>"
-    of_one = arguments.last("submitter")
-    _print_banner(f"Submitter: {of_one.value} : {server}" if of_one else f"Schedd: {server}")
-    if arguments.last(*_ANALYSES):
-        _analyze(pool, ads, selection, whole_clusters=not filtered and _has_no_procs(selection))
+    host, address = (known.host, known.address) if known else (os.uname().nodename, "<local>")
+    if of_one := arguments.last("submitter"):
+        _print_banner(f"Submitter: {of_one.value} : {address} : {host}")
+    else:
+        _print_banner(f"Schedd: {host} : {address}")
+    if analysis := arguments.last(*_ANALYSES):
+        _analyze(pool, ads, selection, analysis, whole_clusters=whole_clusters)
         return 0
-    listed: Counter[int] = Counter()
-    printer.print(_counted(ads, listed))
-    if "totals" not in arguments:
-        if arguments.last("run", "idle") and "dag" not in arguments:
+    listed = JobTotals()
+    printer.print(listed.counting(ads))
+    if not is_summary:
+        if arguments.last("run", "idle") and not (is_folded or "dag" in arguments):
             return 0
         print()
     is_whole = not (filtered or mine or others or WORD in arguments)
-    everything = listed if is_whole else _count_queue(pool)
-    print(f"Total for query: {_totals(listed)} ")
+    everything = listed if is_whole else JobTotals.of_queue(pool)
+    print(f"Total for query: {listed} ")
     if is_unchosen:
-        own = _count_queue(pool, mine=True) if known else everything
-        print(f"Total for {user.name}: {_totals(own)} ")
-    print(f"Total for all users: {_totals(everything)}\n")
+        own = JobTotals.of_queue(pool, mine=True) if known else everything
+        print(f"Total for {user.name}: {own} ")
+    print(f"Total for all users: {everything}\n")
     return 0
 
 
@@ -149,27 +157,34 @@ def _print_banner(source: str) -> None:
     print(f"\n\n-- {source} @ {time.strftime('%m/%d/%y %H:%M:%S')}")
 
 
-def _list_file(
-    file: Given, condition: Expr, limit: int | None, printer: Printer, *, is_table: bool
-) -> None:
+def _summary(pool: Pool, ads: Iterable[ClassAd], with_own: bool) -> ClassAd:
+    summary = JobTotals(ads).summary()
+    summary.update(JobTotals.of_queue(pool).attributes("Allusers"))
+    if with_own:
+        summary.update(JobTotals.of_queue(pool, mine=True).attributes("My"))
+    return summary
+
+
+def _in_file(file: Given, condition: Expr) -> list[ClassAd]:
     if file.name == "jobads":
-        ads = read_ads(file.value)
+        ads = read_ads(file)
     else:
         from kuntur.cli.condor.logged_jobs import jobs_in
 
         ads = jobs_in(file.value)
-    ads = [ad for ad in ads if is_true(condition.evaluate(ad))][:limit]
-    if not is_table:
-        printer.print(ads)
-        return
-    _print_banner(f"{file.name.title()}: {file.value}")
-    listed: Counter[int] = Counter()
-    printer.print(_counted(sorted(ads, key=lambda ad: ad.integer("ClusterId", 0)), listed))
-    print(f"\nTotal for query: {_totals(listed)}\n")
+    return [ad for ad in ads if is_true(condition.evaluate(ad))]
+
+
+def _check_analysis(arguments: Arguments) -> None:
+    """Users' priorities are always taken into account."""
+    for flag in arguments.each(*_ANALYSES):
+        for word in filter(None, flag.modifiers.split(",")):
+            if not ("summary".startswith(word) or "priority".startswith(word)):
+                raise SYNTAX.misuse(f"-{flag.name}:{word} is not supported")
 
 
 def _analyze(
-    pool: Pool, ads: Iterable[ClassAd], selection: Selection, *, whole_clusters: bool
+    pool: Pool, ads: Iterable[ClassAd], selection: Selection, flag: Given, *, whole_clusters: bool
 ) -> None:
     from kuntur.cli.condor.analysis import print_analysis
 
@@ -178,7 +193,8 @@ def _analyze(
         # A job that has just left the queue is what somebody most wants explained.
         named = map(str, selection.targets)
         jobs = [job for job in named if list(pool.history(job, attributes=["ProcId"], limit=1))]
-    print_analysis(pool, list(dict.fromkeys(jobs)))
+    in_brief = any(word.startswith("s") for word in flag.modifiers.split(","))
+    print_analysis(pool, list(dict.fromkeys(jobs)), in_brief=in_brief)
 
 
 def _is_submitter(name: str) -> Expr:
@@ -202,21 +218,20 @@ def _nodes_of(clusters: Iterable[int]) -> list[Expr]:
     return [parse(f"DAGManJobId =?= {cluster}") for cluster in clusters]
 
 
-def _has_no_procs(selection: Selection) -> bool:
-    return all(target.proc is None for target in selection.targets)
-
-
 def _is_batched(arguments: Arguments) -> bool:
     if view := arguments.last("batch", "nobatch"):
         return view.name == "batch"
-    return not arguments.last(*_BY_STATUS, "io", "cputime", "currentrun")
+    if arguments.last(*_BY_STATUS, "io", "cputime", "currentrun", "cumulative-time"):
+        return False
+    from kuntur.client.locating import locate
+    from kuntur.formats.config import knobs, load_config
+
+    return load_config(locate().home.path)[knobs.CONDOR_Q_DASH_BATCH_IS_DEFAULT]
 
 
-def _table(arguments: Arguments, selection: Selection, filtered: bool) -> Printer:
+def _table(arguments: Arguments) -> Printer:
     if "totals" in arguments:
-        return Printer(_TOTALS_READ, _discard)
-    if _is_batched(arguments):
-        return batch_table(arguments, whole_clusters=not filtered and _has_no_procs(selection))
+        return Printer(job_totals.READS, _discard)
     if "io" in arguments:
         return job_columns.job_table(job_columns.TRANSFERRING, arguments)
     by_status = arguments.last(*_BY_STATUS)
@@ -238,22 +253,3 @@ def _with_server_time(ads: Iterable[ClassAd]) -> Iterator[ClassAd]:
     for ad in ads:
         ad["ServerTime"] = now
         yield ad
-
-
-def _counted(ads: Iterable[ClassAd], statuses: Counter[int]) -> Iterator[ClassAd]:
-    """As in HTCondor, the totals leave out the scheduler universe, and so the runners of DAGs."""
-    for ad in ads:
-        if ad.get("JobUniverse") != Universe.SCHEDULER:
-            statuses[ad.integer("JobStatus", 0)] += 1
-        yield ad
-
-
-def _count_queue(pool: Pool, *, mine: bool = False) -> Counter[int]:
-    statuses: Counter[int] = Counter()
-    _discard(_counted(pool.query(attributes=_TOTALS_READ, mine=mine), statuses))
-    return statuses
-
-
-def _totals(statuses: Counter[int]) -> str:
-    counts = ", ".join(f"{statuses[status]} {word}" for status, word in _TOTALLED.items())
-    return f"{statuses.total()} jobs; {counts}"

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from kuntur.classad import ClassAd, ParseError, any_of, parse
+from kuntur.cli.condor.ad_files import read_ads
 from kuntur.cli.condor.addressing import POOL_FLAGS, check_pool
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Given, Syntax
 from kuntur.cli.condor.launch import Failure
@@ -22,9 +23,10 @@ SYNTAX = Syntax(
         Flag("owner", 1, "NAME", "only this user's jobs"),
         Flag("jobids", 1, "ID,ID", "only these jobs or clusters"),
         Flag("all", 3, "", "every job in the queue"),
+        Flag("edits", 1, "FILE", "set the attributes of the ad in FILE, or -", "FORM"),
         *POOL_FLAGS,
     ],
-    missing="edits forward dry-run debug diagnostic",
+    missing="forward dry-run debug diagnostic",
     examples=["12 RequestMemory 4096", """-constraint 'JobStatus == 5' Note '"try again"'"""],
 )
 
@@ -36,7 +38,8 @@ def main(words: list[str]) -> int:
     arguments = Arguments(_scan(deque(words)))
     if not arguments.last(WORD, "constraint", "owner", "jobids", "all"):
         raise SYNTAX.misuse("there were no jobs specified")
-    if _EDIT not in arguments:
+    changes = _changes(arguments)
+    if not changes:
         raise SYNTAX.misuse("no attributes were specified")
     listed = " ".join(arguments.values("jobids")).replace(",", " ").split()
     if "jobids" in arguments and not listed:
@@ -44,7 +47,6 @@ def main(words: list[str]) -> int:
     selection = Selection.of([*arguments.values(WORD), *listed], arguments.values("constraint"))
     if owners := arguments.values("owner"):
         selection.constraints.append(any_of(*map(is_owner, owners)))
-    changes = _changes(arguments)
     names = sorted(changes)
 
     check_pool(arguments)
@@ -82,11 +84,14 @@ def _scan(words: deque[str]) -> Iterator[Given]:
             yield Given(_EDIT, (given.value, words.popleft()))
         else:
             raise SYNTAX.misuse(f"expression required after attribute {given.value}")
-        chosen = chosen or given.name not in ("name", "pool")
+        chosen = chosen or given.name not in ("name", "pool", "edits")
 
 
 def _changes(arguments: Arguments) -> ClassAd:
     changes = ClassAd()
+    for file in arguments.each("edits"):
+        for ad in read_ads(file):
+            changes.update(ad)
     for edit in arguments.each(_EDIT):
         name, text = edit.values
         if not (name.isascii() and name.isidentifier()):

@@ -42,7 +42,7 @@ class Selection(NamedTuple):
         """For the API: whatever `jobs` does not say."""
         conditions = list(self.constraints)
         if self.owners:
-            choices = [*map(_is_target, self.targets), *map(is_owner, self.owners)]
+            choices = [*map(is_target, self.targets), *map(is_owner, self.owners)]
             conditions.append(any_of(*choices))
         if not conditions:
             return None if self.targets else "true"
@@ -75,6 +75,6 @@ def is_owner(owner: str) -> Expr:
     return parse(f"{'User' if '@' in owner else 'Owner'} == {unparse(owner)}")
 
 
-def _is_target(target: Target) -> Expr:
+def is_target(target: Target) -> Expr:
     proc = "" if target.proc is None else f" && ProcId == {target.proc}"
     return parse(f"ClusterId == {target.cluster}{proc}")

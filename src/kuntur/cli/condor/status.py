@@ -13,12 +13,7 @@ from kuntur.cli.condor.addressing import POOL_FLAGS, check_pool
 from kuntur.cli.condor.fields import Source
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Syntax
 from kuntur.cli.condor.launch import Failure
-from kuntur.cli.condor.output import (
-    OUTPUT_FLAGS,
-    VERSION,
-    chosen_printer,
-    print_table,
-)
+from kuntur.cli.condor.output import OUTPUT_FLAGS, chosen_printer, print_table
 from kuntur.cli.condor.selection import expression
 from kuntur.client.pool import Pool, connect
 
@@ -46,10 +41,9 @@ SYNTAX = Syntax(
         Flag("master", 1, "", "the machines that have a worker"),
         Flag("any", 2, "", "all of these kinds of ad"),
         Flag("totals", 1, "", "only the totals"),
-        Flag("ads", 2, "FILE", "list the ads in FILE, or -, and not the pool's"),
+        Flag("ads", 2, "FILE", "list the ads in FILE, or -, and not the pool's", "FORM"),
         *(flag._replace(shortest=1) if flag.name == "xml" else flag for flag in OUTPUT_FLAGS),
         *(flag for flag in POOL_FLAGS if flag.name == "pool"),
-        VERSION._replace(shortest=3),
     ],
     missing="""absent annex-name annex-slots broken ckptsrvr cod data debug defrag diagnose direct
         expert generic grid group-by healthy java license lvm merge multiple natural offline
@@ -86,10 +80,6 @@ _VIEWS = {
 
 def main(words: list[str]) -> int:
     arguments = SYNTAX.parse(words)
-    if "version" in arguments:
-        from kuntur.cli.condor import version
-
-        return version.main([])
     mode = _mode(arguments)
     view = _VIEWS[mode]
     shape = arguments.last("compact", "nocompact")
@@ -145,7 +135,7 @@ def _named(arguments: Arguments, view: _View, mode: str) -> list[ClassAd]:
     if file := arguments.last("ads"):
         from kuntur.cli.condor.ad_files import read_ads
 
-        ads = read_ads(file.value)
+        ads = read_ads(file)
     else:
         check_pool(arguments)
         pool = connect()
@@ -205,7 +195,7 @@ def _by_machine(slots: Sequence[ClassAd]) -> list[ClassAd]:
     """A machine's slots as one partitionable slot, of which each static one counts as a part."""
     machines: dict[str, list[ClassAd]] = {}
     for slot in slots:
-        machines.setdefault(slot.string("Name", "").partition("@")[2], []).append(slot)
+        machines.setdefault(ads_of.worker_of(slot), []).append(slot)
     return [_folded(own) for own in machines.values()]
 
 

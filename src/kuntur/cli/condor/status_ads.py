@@ -40,10 +40,16 @@ def server_of(pool: Pool) -> Server:
     return Server(load_config(pool._transport.home.path)[knobs.FULL_HOSTNAME], LOCAL_ADDRESS)
 
 
+def worker_of(slot: ClassAd) -> str:
+    return slot.string("Name", "").partition("@")[2]
+
+
 def slots(pool: Pool) -> list[ClassAd]:
     pool._transport.keep_pool_running()
     ads, now = pool.slots(), int(time.time())
+    counts = Counter(map(worker_of, ads))
     for ad in ads:
+        ad["TotalSlots"] = counts[worker_of(ad)]  # with the dynamic ones
         ad["LastHeardFrom"] = ad["MyCurrentTime"] = now  # a listed worker is connected
         if ad.get("PartitionableSlot") is False:
             del ad["PartitionableSlot"]
@@ -52,7 +58,7 @@ def slots(pool: Pool) -> list[ClassAd]:
 
 def masters(pool: Pool) -> list[ClassAd]:
     """One for each machine that has a worker."""
-    machines = {ad.string("Name", "").partition("@")[2]: ad for ad in slots(pool)}
+    machines = {worker_of(ad): ad for ad in slots(pool)}
     return [
         ClassAd(
             {"MyType": "DaemonMaster", "Name": name}

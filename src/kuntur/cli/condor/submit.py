@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from kuntur.classad import ClassAd, unparse
-from kuntur.cli.condor.addressing import POOL_FLAGS, check_pool
+from kuntur.cli.condor.addressing import ADDRESS, POOL_FLAGS, check_pool
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Given, Syntax, whole_number
 from kuntur.cli.condor.launch import Failure, complain
 from kuntur.client.locating import locate
 from kuntur.errors import KunturError, PoolError, SubmitError
-from kuntur.formats.config import load_config
+from kuntur.formats.config import Config, knobs, load_config
 from kuntur.formats.submit import ClusterPlan, Description, SubmitText, read_submit, write_dry_run
 from kuntur.formats.text import read_stream
 from kuntur.model.jobs import Universe
@@ -36,11 +36,15 @@ SYNTAX = Syntax(
         Flag("maxjobs", 3, "N", "refuse to queue more than N jobs"),
         Flag("single-cluster", 3, "", "refuse to make more than one cluster"),
         Flag("dry-run", 3, "FILE", "write the ads to FILE (or -); needs no pool", "full,cluster=N"),
+        Flag("unused", 1, "", "do not warn of unused lines; if that is off already, do"),
+        Flag("disable", 2, "", "do not check the job's files, as with skip_filechecks = true"),
+        Flag("factory", 3, "", "make the jobs as with max_materialize, but with no limit"),
         *POOL_FLAGS,
+        ADDRESS,
         Flag("remote", 1, "HOST", "the same as -name HOST -spool"),
     ],
-    missing="""address interactive factory disable debug digest dump unused
-        capabilities allow-crlf-script generator iterate table force-mpi-universe""",
+    missing="""interactive debug digest dump capabilities allow-crlf-script generator iterate table
+        force-mpi-universe""",
     examples=["sweep.sub", "-terse trials=500 sweep.sub", "-dry-run - job.sub -queue 3"],
 )
 
@@ -52,6 +56,12 @@ _UNTIL_TRANSFERRED = (
     "JobStatus == 4 && (time() - (CompletionDate ?: time())) < 864000"
     " && (StageOutFinish ?: 0) < EnteredCurrentStatus"
 )
+_IMPLIED = {
+    "spool": ("leave_in_queue", _UNTIL_TRANSFERRED),
+    "remote": ("leave_in_queue", _UNTIL_TRANSFERRED),
+    "disable": ("skip_filechecks", "true"),
+    "factory": ("max_materialize", str(2**31 - 1)),
+}
 
 
 def main(words: list[str]) -> int:
@@ -155,13 +165,12 @@ def _read(
         if given := arguments.last(flag):
             quoted = given.value if given.value.startswith('"') else unparse(given.value, old=True)
             append.append(f"MY.{attribute} = {quoted}")
-    config = load_config(locate().home.path)
+    config = _configuration(arguments)
     warn(config.warnings())
     sources: list[Path | SubmitText] = list(map(_source, files))
     if not sources:
         sources = [SubmitText("", "command line") if queues and macros else _standard_input()]
-    if arguments.last("spool", "remote"):
-        macros = {"leave_in_queue": _UNTIL_TRANSFERRED} | macros
+    macros = dict(_IMPLIED[given.name] for given in arguments.each(*_IMPLIED)) | macros
     return [
         read_submit(
             source,
@@ -175,6 +184,14 @@ def _read(
         )
         for source in sources
     ]
+
+
+def _configuration(arguments: Arguments) -> Config:
+    home, warns = locate().home.path, knobs.WARN_ON_UNUSED_SUBMIT_FILE_MACROS
+    config = load_config(home)
+    if "unused" not in arguments:
+        return config
+    return load_config(home, environ=os.environ | {f"_CONDOR_{warns.name}": str(not config[warns])})
 
 
 def _source(file: str) -> Path | SubmitText:
@@ -274,7 +291,7 @@ def _print_ads(ads: list[ClassAd], heading: str) -> None:
 
     sys.stdout.write(heading)
     sys.stdout.writelines(f"\n** Proc {plain_id(ad)}:\n{long_form(ad)}" for ad in ads)
-    print()
+    print("\n" if heading else "")
 
 
 def _warn(warnings: Iterable[str]) -> None:

@@ -1,5 +1,6 @@
 """`condor_transfer_data`."""
 
+from kuntur.cli.condor.addressing import ADDRESS, POOL_FLAGS, check_pool
 from kuntur.cli.condor.flags import WORD, Flag, Syntax
 from kuntur.cli.condor.launch import Failure, complain
 from kuntur.cli.condor.selection import CONSTRAINT, Selection
@@ -11,8 +12,8 @@ SYNTAX = Syntax(
     "condor_transfer_data",
     "[CLUSTER | CLUSTER.PROC | OWNER]...",
     "Bring home the outputs and event logs of jobs that were submitted with -spool or a token.",
-    [CONSTRAINT, Flag("all", 1, "", "all your spooled jobs")],
-    missing="name pool addr debug version",
+    [CONSTRAINT, Flag("all", 1, "", "all your spooled jobs"), *POOL_FLAGS, ADDRESS],
+    missing="debug",
     examples=["12", "12.3", "-constraint 'ExitCode == 0'"],
 )
 
@@ -26,6 +27,7 @@ def main(words: list[str]) -> int:
         raise SYNTAX.misuse("You did not specify any jobs")
     if "all" in arguments:
         selection = Selection([], [], [])
+    check_pool(arguments)
     print("Fetching data files...", flush=True)
     try:
         fetched = fetch(Transport.find(), selection.jobs or [], constraint=selection.constraint)

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 
 from kuntur.classad import ClassAd, is_true
 from kuntur.cli.condor import userprio_table
@@ -11,6 +12,7 @@ from kuntur.cli.condor.launch import Failure
 from kuntur.cli.condor.output import OUTPUT_FLAGS, chosen_printer
 from kuntur.cli.condor.selection import expression
 from kuntur.client import users
+from kuntur.client.pool import Pool
 from kuntur.client.transport import Transport
 from kuntur.errors import PoolError
 from kuntur.protocol.users import Adjustment, GroupShare, Shares, UserShare
@@ -27,7 +29,7 @@ _CHANGES = (
 
 SYNTAX = Syntax(
     "condor_userprio",
-    "",
+    "[USER]...",
     "Show the users' priorities and usage, or as an administrator change them.",
     [
         Flag("all", 3, "", "all the columns"),
@@ -44,13 +46,14 @@ SYNTAX = Syntax(
         Flag("grouprollup", 6, "", "a group's sums include its subgroups, as they always do"),
         Flag("constraint", 1, "EXPR", "only those for whose ad the expression is true"),
         Flag("modular", 3, "", "an ad for each in -long, as it always is"),
+        Flag("getreslist", 3, "USER", "the slots that the user has now"),
         *(flag for flag in OUTPUT_FLAGS if flag.name != "wide"),
         *_CHANGES,
         *POOL_FLAGS,
         Flag("negotiator", 3, "", "the same as without it", aliases=(("collector", 3),)),
     ],
     missing="""setaccum setbegin setlast duration cancelceilinglease cancelfloorlease
-        cancelfactorlease legacy sortkey groupid order getreslist inputfile debug version""",
+        cancelfactorlease legacy sortkey groupid order inputfile debug""",
     examples=["-all -allusers", "-setfactor ana@example.org 500", "-af Name Priority"],
 )
 
@@ -60,9 +63,10 @@ _USUAL_FACTOR = 1000
 
 def main(words: list[str]) -> int:
     arguments = SYNTAX.parse(words)
-    if WORD in arguments:
-        raise SYNTAX.misuse(f"unrecognized argument {arguments.values(WORD)[0]}")
     changes = [_change(given) for given in arguments.each(*(flag.name for flag in _CHANGES))]
+    named = {name.lower() for name in arguments.values(WORD)}
+    if named and changes:
+        raise SYNTAX.misuse(f"unrecognized argument {arguments.values(WORD)[0]}")
     constraints = [expression(text, "constraint") for text in arguments.values("constraint")]
     printer, since = chosen_printer(arguments), _since(arguments)
     check_pool(arguments)
@@ -70,10 +74,13 @@ def main(words: list[str]) -> int:
     for request, message in changes:
         _apply(transport, request)
         print(message)
-    if changes:
+    if given := arguments.last("getreslist"):
+        print(*userprio_table.resource_lines(Pool(transport).slots(), given.value), sep="\n")
+    if changes or given:
         return 0
     shares = users.shares(transport)
     ads = [ad for ad in _ads(shares) if all(is_true(each.evaluate(ad)) for each in constraints)]
+    ads = [ad for ad in ads if not named or _is_named(ad, named)]
     if printer:
         printer.print(ads)
     else:
@@ -83,6 +90,11 @@ def main(words: list[str]) -> int:
             sep="\n",
         )
     return 0
+
+
+def _is_named(ad: ClassAd, names: set[str]) -> bool:
+    name = ad.string("Name", "").lower()
+    return name in names or name.partition("@")[0] in names
 
 
 def _change(given: Given) -> tuple[Adjustment, str]:
@@ -153,10 +165,21 @@ def _ads(shares: Shares) -> list[ClassAd]:
     """HTCondor's accounting ads. It has the group `<none>` even where there is no other."""
     now = int(shares.when)
     people = [_user_ad(user, now) for user in shares.users]
+    _add_fractions(shares.users, people)
     groups = [_group_ad(group, people) for group in shares.groups or [_no_group(shares)]]
     for ad in (ads := [*groups, *people]):
         ad.update({"MyType": "Accounting", "LastUpdate": now})
     return ads
+
+
+def _add_fractions(shares: list[UserShare], people: list[ClassAd]) -> None:
+    """What their priorities give those who have jobs, as a part of their group's machines."""
+    pulls = [bool(user.running or user.idle) / user.effective_priority for user in shares]
+    totals: dict[str, float] = defaultdict(float)
+    for user, pull in zip(shares, pulls, strict=True):
+        totals[user.group] += pull
+    for user, pull, ad in zip(shares, pulls, people, strict=True):
+        ad["SubmitterShare"] = pull and pull / totals[user.group]
 
 
 def _usage(share: UserShare | GroupShare) -> ClassAd:

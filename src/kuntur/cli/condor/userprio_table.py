@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kuntur.classad import ClassAd
+from kuntur.cli.condor.fields import date, duration
 from kuntur.cli.condor.flags import Arguments
 
 NO_GROUP = "<none>"
@@ -65,7 +66,7 @@ def lines(ads: list[ClassAd], arguments: Arguments, now: int, since: int) -> Ite
 
     title = ("Name" if is_tree else "Group Name") if groups_only else "  " * is_tree + "User Name"
     rule = line("-" * width, ["-" * column.width for column in columns])
-    yield f"Last Priority Update: {_date(now, '')}"
+    yield f"Last Priority Update: {date(now)}"
     yield line("Group" * is_tree, [f"{column.above:^{column.width}}" for column in columns])
     yield line(title, [f"{column.below:^{column.width}}" for column in columns])
     yield rule
@@ -76,6 +77,20 @@ def lines(ads: list[ClassAd], arguments: Arguments, now: int, since: int) -> Ite
     for key in ("WeightedResourcesUsed", "WeightedAccumulatedUsage"):
         totals[key] = sum(_real(ad, key) for ad in people)
     yield line(footer, [_cell(totals, column, now) for column in columns])
+
+
+def resource_lines(slots: list[ClassAd], user: str) -> Iterator[str]:
+    """A slot is charged to its job's accounting group, if it has one."""
+    now = int(time.time())
+    own = [ad for ad in slots if ad.string("AccountingGroup", ad.string("RemoteUser", "")) == user]
+    line = "{:<30} {:>12} {:>12}".format
+    yield line("Resource Name", "Start Time", "Match Time")
+    yield line("-" * 13, "-" * 10, "-" * 10)
+    for ad in own:
+        since = ad.integer("EnteredCurrentState", now)
+        yield line(ad.string("Name", ""), date(since), duration(now - since))
+    yield line("-" * 13, " " + "-" * 12, " " + "-" * 12)
+    yield f"Number of Resources Used: {len(own)}"
 
 
 def _chosen_columns(arguments: Arguments, has_groups: bool) -> list[_Column]:
@@ -120,7 +135,7 @@ def _cell(ad: ClassAd, column: _Column, now: int) -> str:
         text = "yes" if ad.get("Name") == NO_GROUP else _SURPLUS.get(ad.string(key, ""), "")
         return text.ljust(width)
     if key in ("BeginUsageTime", "LastUsageTime"):
-        return (_date(when, "/%Y") if (when := ad.integer(key, 0)) > 0 else "").rjust(width)
+        return (_full_date(when) if (when := ad.integer(key, 0)) > 0 else "").rjust(width)
     if key == "rest":
         last = ad.integer("LastUsageTime", 0)
         return ("" if last <= 0 else _duration(now - last)).rjust(width)
@@ -142,10 +157,9 @@ def _fixed(value: float, width: int, decimals: int) -> str:
     return text if len(text) <= width else f"{value:{width}.{max(width - 6, 1)}g}"
 
 
-def _date(when: int, year: str) -> str:
+def _full_date(when: int) -> str:
     local = time.localtime(when)
-    day = f"{local.tm_mday:02d}" if year else f"{local.tm_mday:<2d}"
-    return f"{local.tm_mon:2d}/{day}{time.strftime(f'{year} %H:%M', local)}"
+    return f"{local.tm_mon:2d}/{time.strftime('%d/%Y %H:%M', local)}"
 
 
 def _duration(seconds: int) -> str:

@@ -31,7 +31,7 @@ SYNTAX = Syntax(
         Flag("allevents", 3, "", "read on after the jobs have ended"),
         Flag("log", 1, "LOG", "the log, whatever its name looks like"),
     ],
-    missing="debug version event-id",
+    missing="debug event-id",
     examples=["sweep.log", "-wait 600 sweep.log 12.3", "-num 10 -status sweep.log"],
 )
 

@@ -11,10 +11,11 @@ _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _INDENT = "    "
 
 
-def print_xml(ads: Iterable[ClassAd], *, spaced: bool) -> None:
-    sys.stdout.write(_HEAD)
-    sys.stdout.writelines(_element(ad, "") + "\n" + "\n" * spaced for ad in ads)
-    sys.stdout.write("</classads>\n")
+def print_xml(ads: Iterable[ClassAd], *, spaced: bool, gaps: bool) -> None:
+    """An empty line follows each ad if `spaced`, and with `gaps` the head and the end as well."""
+    sys.stdout.write(_HEAD + "\n" * gaps)
+    sys.stdout.writelines(_element(ad, "") + "\n" + "\n" * (spaced or gaps) for ad in ads)
+    sys.stdout.write("</classads>\n" + "\n" * gaps)
 
 
 def _element(value: Value | Expr, indent: str) -> str:
