@@ -100,3 +100,18 @@ def test_memory_limit_holds_in_an_accounts_apptainer(site, owner):
     hog = "dd if=/dev/zero of=/dev/null bs=400M count=10000"
     ad = site.finish(owner.submit(hog, f"container_image = {site.sif}", GUEST))
     assert (ad["HoldReasonCode"], ad["HoldReasonSubCode"]) == (34, 102)
+
+
+def test_a_shell_enters_an_accounts_apptainer_and_is_kept_out_of_roots_podman(site, owner, pulled):
+    look = "cat /etc/marker; id -u; cat /proc/self/status"
+    results = []
+    for image in (f"container_image = {site.sif}", f"docker_image = {pulled}"):
+        job = owner.submit("sleep 600", image)
+        until(lambda job=job: site.ad(job)["JobStatus"] == 2, "the job to run")
+        results.append(site.run_as(owner.user, "kuntur", "shell", job, look, check=False))
+        site.api.act("remove", job, force=True)
+    inside, refused = results
+    assert inside.stdout.startswith(f"{MARKER}\n{owner.user.uid}\n"), inside.stderr
+    assert "CapEff:\t0000000000000000" in inside.stdout
+    assert (refused.returncode, refused.stdout) == (255, "")
+    assert "its container (podman, image" in refused.stderr
