@@ -50,8 +50,12 @@ def send_jobs(
     before_sending: Callable[[], None] | None,
     *,
     spool: bool = False,
+    submission: str | None = None,
 ) -> Sent:
-    """The inputs are spooled if `spool` asks for it, or the server cannot reach them."""
+    """The inputs are spooled if `spool` asks for it, or the server cannot reach them.
+
+    The same clusters under the same `submission` are queued once, however often they are sent.
+    """
     sent, cargo = Sent(), None
 
     def reserve_cluster() -> int:
@@ -78,7 +82,7 @@ def send_jobs(
         sent.warnings = description.warnings
         if sent.sizes:
             body.write(encode(api.EndLine()) + b"\n")
-            submission = os.urandom(16).hex()
+            submission = submission or os.urandom(16).hex()
             if cargo is not None:
                 sent.warnings = _spooled_warnings(sent.warnings) + _keep_receipts(transport, cargo)
                 sent.warnings += _send_spooled(transport, submission, body, cargo, before_sending)

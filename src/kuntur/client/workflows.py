@@ -1,9 +1,7 @@
 """Submit a DAG: check it, deal with what its last run left, and queue the job that runs it."""
 
-import contextlib
 import fcntl
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -12,12 +10,12 @@ from typing import TYPE_CHECKING
 
 from kuntur.classad import unparse
 from kuntur.errors import KunturError, SubmitError
-from kuntur.formats.config import Config, load_config
-from kuntur.formats.dag import Dag, DagOptions, NodeKind, read_dag
+from kuntur.formats.config import Config, knobs, load_config
+from kuntur.formats.dag import Dag, DagOptions, NodeKind, read_dag, rescue
 from kuntur.formats.dag.jobs import NodeReader
 from kuntur.formats.dag.node_checks import node_warnings
+from kuntur.formats.dag.own_knobs import DagKnobs
 from kuntur.formats.dag.runner_job import runner_description, with_earlier_limits
-from kuntur.formats.macros import MacroTable, Reader, values
 from kuntur.formats.submit import SubmitText, read_submit
 from kuntur.formats.text import read_text
 
@@ -27,7 +25,6 @@ if TYPE_CHECKING:
 RUNNER = Path(__file__).with_name("condor_dagman")
 
 _OF_THE_JOB = (".condor.sub", ".lib.out", ".lib.err", ".dagman.log")
-_OF_THE_RUN = (".dagman.journal",)
 
 
 class FilesExist(SubmitError):
@@ -103,24 +100,25 @@ class _Plan:
         self._options, self._config, self._cwd = options, config, cwd
         self._environ, self._home = environ, home
         self._dag = dag = read_dag(options, cwd=cwd)
-        self._own_knobs = _read_knobs(dag, cwd, environ)
-        rescue_number = self._rescue_number()
-        self._check_files(resumes=bool(rescue_number or options.rescue_file or options.load_save))
+        own = DagKnobs(dag, config, cwd, environ)
+        rescue_number = rescue.rescue_number(options, cwd, automatic=own[knobs.DAGMAN_AUTO_RESCUE])
+        was_cut_off = (cwd / options.journal_path).exists()
+        self._check_files(resumes=bool(rescue_number or rescue.named_start(options) or was_cut_off))
         submit_file = cwd / options.beside(".condor.sub")
         if options.update_submit and not options.force and submit_file.exists():
             options = with_earlier_limits(options, read_text(submit_file, error=SubmitError))
-        inserted = options.insert_sub_file or self._knob("DAGMAN_INSERT_SUB_FILE")
+        inserted = options.insert_sub_file or own[knobs.DAGMAN_INSERT_SUB_FILE]
         self.text = runner_description(
             dag,
             options,
             executable=options.dagman or os.fspath(RUNNER),
             variables=self._variables(),
-            knob=self._knob,
+            own=own,
             inserted=read_text(cwd / inserted, error=SubmitError) if inserted else "",
         )
-        append_vars = self._is_on("DAGMAN_DEFAULT_APPEND_VARS", default=False)
+        append_vars = own[knobs.DAGMAN_DEFAULT_APPEND_VARS]
         reader = NodeReader(config, cwd=cwd, environ=environ, append_vars=append_vars)
-        warnings = [*dag.warnings, *node_warnings(dag, reader)]
+        warnings = [*dag.warnings, *own.warnings(), *node_warnings(dag, reader)]
         if not dag.nodes:
             warnings.append(f"{options.files[0]}: the DAG has no nodes.")
         self.prepared = Prepared(submit_file, dag, rescue_number, warnings)
@@ -139,11 +137,13 @@ class _Plan:
         options = self._options
         (self._cwd / options.beside(".halt")).unlink(missing_ok=True)
         if options.force:
-            for name in (*map(options.beside, _OF_THE_JOB + _OF_THE_RUN), options.lock_path):
+            for name in (
+                *map(options.beside, _OF_THE_JOB),
+                options.journal_path,
+                options.lock_path,
+            ):
                 (self._cwd / name).unlink(missing_ok=True)
-            for number, file in self._rescue_files().items():
-                if not 0 < number <= options.rescue_from:
-                    file.replace(f"{file}.old")
+            rescue.retire_rescue_files(options, self._cwd)
         self.prepared.submit_file.write_bytes(self.text.encode("utf-8", "surrogateescape"))
 
     def _inner_plans(self) -> list["_Plan"]:
@@ -164,38 +164,11 @@ class _Plan:
                         raise
         return plans[1:]
 
-    def _rescue_files(self) -> dict[int, Path]:
-        multi = "_multi" if len(self._options.files) > 1 else ""
-        stem = self._cwd / self._options.beside(f"{multi}.rescue")
-        pattern = re.compile(re.escape(stem.name) + "([0-9]{3})")
-        with contextlib.suppress(OSError):
-            matches = filter(None, map(pattern.fullmatch, os.listdir(stem.parent)))
-            return {int(match[1]): stem.with_name(match[0]) for match in matches}
-        return {}
-
-    def _rescue_number(self) -> int:
-        options, numbers = self._options, self._rescue_files()
-        if options.rescue_from:
-            if options.rescue_from not in numbers:
-                name = options.beside(f".rescue{options.rescue_from:03}")
-                raise SubmitError(
-                    f"-dorescuefrom {options.rescue_from} specified, but rescue DAG file {name} "
-                    "does not exist!",
-                    remedy=f"The last is number {max(numbers)}." if numbers else "There is none.",
-                )
-            return options.rescue_from
-        is_automatic = options.auto_rescue
-        if is_automatic is None:
-            is_automatic = self._is_on("DAGMAN_AUTO_RESCUE", default=True)
-        if options.force or options.rescue_file or options.load_save or not is_automatic:
-            return 0
-        return max(numbers, default=0)
-
     def _check_files(self, *, resumes: bool) -> None:
         options, cwd = self._options, self._cwd
-        if not (resumes or options.force or options.update_submit):
-            if left := [name for name in map(options.beside, _OF_THE_JOB) if (cwd / name).exists()]:
-                raise FilesExist(left)
+        left = [name for name in map(options.beside, _OF_THE_JOB) if (cwd / name).exists()]
+        if left and not (resumes or options.force or options.update_submit):
+            raise FilesExist(left)
         if _is_locked(cwd / options.lock_path):
             remedy = "Wait for it to end, or remove its job, which `kuntur q` shows."
             raise SubmitError("this DAG is running", where=options.files[0], remedy=remedy)
@@ -205,13 +178,10 @@ class _Plan:
 
     def _needed(self) -> Iterator[tuple[str, str]]:
         options = self._options
-        if options.rescue_file:
-            yield "-RescueFile", options.rescue_file
+        if start := rescue.named_start(options):
+            yield "-load_save" if options.load_save else "-RescueFile", start
         if options.outfile_dir:
             yield "-outfile_dir", options.outfile_dir
-        if save := options.load_save:
-            folder = os.path.join(os.path.dirname(options.files[0]), "save_files")
-            yield "-load_save", save if os.path.dirname(save) else os.path.join(folder, save)
 
     def _variables(self) -> dict[str, str]:
         variables = {"KUNTUR_HOME": os.fspath(self._home), "KUNTUR_PYTHON": sys.executable}
@@ -219,21 +189,6 @@ class _Plan:
             is_file = main != "ONLY_ENV" and not main.endswith("|")
             variables["KUNTUR_CONFIG"] = os.path.abspath(main) if is_file else main
         return variables
-
-    def _knob(self, name: str) -> str | None:
-        return (self._own_knobs.get(name) or "").strip() or self._config.text(name)
-
-    def _is_on(self, name: str, *, default: bool) -> bool:
-        return values.BOOLEAN_WORDS.get((self._knob(name) or "").lower(), default)
-
-
-def _read_knobs(dag: Dag, cwd: Path, environ: Mapping[str, str]) -> MacroTable:
-    table = MacroTable(error=SubmitError, environ=environ, cwd=cwd)
-    if dag.config_file:
-        for statement in Reader(table).read_file(dag.config_file, dag.config_where):
-            remedy = "Write `NAME = VALUE`."
-            raise SubmitError("this line sets no knob", where=statement.where, remedy=remedy)
-    return table
 
 
 def _is_locked(lock: Path) -> bool:

@@ -5,7 +5,9 @@ from typing import Literal
 from msgspec import Struct
 
 ATTRIBUTE = "DAG_Account"
-MOST_NODES = 8  # in each list. The `DAG_Nodes*` attributes have the full counts.
+# The lists are cut short. The `DAG_Nodes*` attributes have the full counts.
+MOST_FAILED = 100
+MOST_NODES = 8  # in each of the others
 
 Stage = Literal["pre", "submit", "job", "post"]
 Obstacle = Literal[

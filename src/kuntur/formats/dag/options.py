@@ -50,6 +50,10 @@ class DagOptions:
         return self.lock_file or self.beside(".lock")
 
     @property
+    def journal_path(self) -> str:
+        return self.beside(".dagman.journal")
+
+    @property
     def debug_log(self) -> str:
         name = self.beside(".dagman.out")
         return os.path.join(self.outfile_dir, os.path.basename(name)) if self.outfile_dir else name

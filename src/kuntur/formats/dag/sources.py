@@ -29,7 +29,7 @@ class Source:
 
 def load(name: str, directory: str, cwd: str) -> Source:
     """Loops and runaway nesting are found here, before any node is made."""
-    top = Source(name, directory, _read(name, cwd, None))
+    top = Source(name, directory, read_statements(name, cwd, None))
     loaded: dict[tuple[str, str], Source] = {}
     open_files = {_identity(name, directory, cwd): (top, _mentions(top))}
     while open_files:
@@ -44,7 +44,7 @@ def load(name: str, directory: str, cwd: str) -> Source:
             if known := loaded.get((name, directory)):
                 source.inner[where] = known
                 continue
-            inner = Source(name, directory, _read(name, cwd, where))
+            inner = Source(name, directory, read_statements(name, cwd, where))
             source.inner[where] = loaded[name, directory] = inner
             open_files[key] = (inner, _mentions(inner))
             break
@@ -81,7 +81,7 @@ def _mentions(source: Source) -> Iterator[tuple[str, str, str]]:
             yield within(directory, file), directory, statement.where
 
 
-def _read(name: str, cwd: str, where: str | None) -> list[Statement]:
+def read_statements(name: str, cwd: str, where: str | None) -> list[Statement]:
     text = read_text(within(cwd, name), limit=MAX_DAG_BYTES, error=SubmitError, where=where)
     rows = enumerate(text.split("\n"), 1)
     statements = []

@@ -55,6 +55,10 @@ _NAMES = {
 _HEADER = {"mytype", "eventtypenumber", "eventtime", "cluster", "proc", "subproc"}
 
 
+def name_of(event: JobEvent) -> str:
+    return _NAMES[event.number][1]
+
+
 def event_attributes(event: JobEvent) -> Attributes:
     second = int(event.time)
     milliseconds = min(999, round((event.time - second) * 1000))
