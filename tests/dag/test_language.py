@@ -230,7 +230,7 @@ def test_a_node_is_read_from_its_folder_with_its_vars(read, tmp_path):
     }
     dag = read(
         'JOB A n.sub DIR d\nVARS A a="$(JOB)" unused="1"\nVARS A APPEND b="$(JOB)$(RETRY)"\n'
-        'JOB B shared\nVARS B size="2"\nJOB C shared\nVARS C size="lots of"\n'
+        'JOB B shared\nVARS B size="200"\nJOB C shared\nVARS C size="lots of"\n'
         "SUBMIT-DESCRIPTION shared @=end\n# note\nexecutable = /bin/true\n"
         "request_memory = $(size)\n@end\n"
         "JOB D {\nexecutable = run.sh\nqueue 3\n} DIR d",
@@ -247,7 +247,7 @@ def test_a_node_is_read_from_its_folder_with_its_vars(read, tmp_path):
 
     assert [(job["Cmd"], job["X"]) for job in jobs(0)] == [(f"{tmp_path}/d/run.sh", "1A2")]
     assert jobs(0, append_vars=True)[0]["X"] == "AA2"
-    assert [job["RequestMemory"] for job in jobs(1)] == [2]
+    assert [job["RequestMemory"] for job in jobs(1)] == [200]
     assert [job["Iwd"] for job in jobs(3)] == [f"{tmp_path}/d"] * 3
     with pytest.raises(SubmitError, match=r"^my\.dag:11: `request_memory"):
         jobs(2)
