@@ -82,6 +82,7 @@ def test_a_fault_is_refused_with_its_line(tmp_path, line, cause):
         ("use FEATURE : OAuth", "does not apply this template"),
         ("SLOT_TYPE_1_BACKFILL = true", "does not apply SLOT_TYPE_1_BACKFILL"),
         ("SLOT1_Colour = 1", "does not apply SLOT1_Colour"),
+        ("\n".join(f"SLOT1_{n}_USER = u" for n in range(64)), "SLOT1_2_USER and 61 more: a dyn"),
         ("SLOT_TYPE_2 = 50%", "NUM_SLOTS_TYPE_2 is not set"),
         ("NUM_SLOT_TYPE_2 = 1", "Did you mean NUM_SLOTS_TYPE_2?"),
         ("NUM_SLOTS = 4\nNUM_SLOTS_TYPE_1 = 1", "NUM_SLOTS has no effect"),

@@ -91,8 +91,10 @@ def command(
     home = locate().home.path
     reading = cache(lambda reader: load_config(home, subsystem=READERS[reader]))
     config = reading(reader)
+    redactor = Redactor(config, os.environ)
     if files:
-        for line in [json.dumps(config.files())] if as_json else config.files():
+        read = [name if show_secrets else redactor.text(name) for name in config.files()]
+        for line in [json.dumps(read)] if as_json else read:
             output.say(line)
         return 0
 
@@ -100,7 +102,6 @@ def command(
     chosen = [each for each in chosen if not changed or each.where != BUILT_IN]
     settings = list(_settings(chosen, reading, reader))
     if not show_secrets:
-        redactor = Redactor(config, os.environ)
         settings = [_redacted(setting, redactor) for setting in settings]
     if as_json:
         print(json.dumps([_as_data(setting) for setting in settings]))
@@ -170,10 +171,12 @@ def _settings(
 
 
 def _redacted(setting: _Setting, redactor: Redactor) -> _Setting:
-    if problem := setting.problem:
-        problem.cause = redactor.text(problem.cause)
-    value = setting.value and redactor.value(setting.name, setting.value)
-    return setting._replace(value=value, raw=redactor.value(setting.name, setting.raw))
+    return setting._replace(
+        value=setting.value and redactor.value(setting.name, setting.value),
+        raw=redactor.value(setting.name, setting.raw),
+        where=redactor.text(setting.where),
+        problem=setting.problem and redactor.error(setting.problem),
+    )
 
 
 def _absence(word: str) -> ConfigError:
@@ -182,7 +185,7 @@ def _absence(word: str) -> ConfigError:
     remedy = f"To find a part of a name: kuntur config '*{word}*'"
     if "=" in word:
         remedy = "To change a setting, use `kuntur reconfig KNOB=VALUE`."
-    elif os.path.exists(word):
+    elif word == "check" or os.path.exists(word):
         remedy = "To check a file, use `kuntur config check FILE`."
     elif known := foreign.by_name(word):
         fate = "does not apply" if known.is_unsupported else "does not need"

@@ -9,7 +9,7 @@ import click
 
 from kuntur.cli import options, output, words
 from kuntur.client.locating import locate
-from kuntur.errors import ConfigError, KunturError
+from kuntur.errors import ConfigError
 from kuntur.formats.config.places import Place
 from kuntur.formats.config.redaction import Redactor
 from kuntur.formats.config.survey import Finding, Survey, survey
@@ -18,6 +18,7 @@ from kuntur.formats.text import read_stream, read_text
 
 _NOT_ALL_CARRIES_OVER = 3
 _LONGEST_VALUE = 60
+_LONGEST_LIST = 50
 # What needs work comes last, where a terminal leaves it in view.
 _SECTIONS: dict[Status, tuple[str, output.Style]] = {
     "applies": ("Applied", "green"),
@@ -48,9 +49,9 @@ def command(paths: tuple[str, ...], run_commands: bool, show_secrets: bool, as_j
     \b
     Examples:
       kuntur config check /etc/condor/condor_config
-      kuntur config check copy/condor_config copy/config.d --json
+      kuntur config check copy-of-etc-condor --json
     """
-    parts = [_part(path) for path in paths]
+    parts = [_part(member) for path in paths for member in _members(path)]
     found = survey(parts, locate().home.path, os.environ, run_commands=run_commands)
     if not show_secrets:
         found = _redacted(found)
@@ -62,6 +63,15 @@ def command(paths: tuple[str, ...], run_commands: bool, show_secrets: bool, as_j
         return 1
     is_lost = any(each.status in ("unsupported", "unknown") for each in found.findings)
     return _NOT_ALL_CARRIES_OVER if is_lost or found.warnings else 0
+
+
+def _members(path: str) -> list[str]:
+    """In a folder such as /etc/condor, keys and map files lie beside the settings."""
+    main, folder = os.path.join(path, "condor_config"), os.path.join(path, "config.d")
+    if not os.path.isfile(main):
+        return [path]
+    # A copy's main file names the original's folder, which is not on this machine.
+    return [main, folder] if os.path.isdir(folder) else [main]
 
 
 def _part(path: str) -> tuple[str, str | None]:
@@ -83,10 +93,8 @@ def _redacted(found: Survey) -> Survey:
             )
             for each in found.findings
         ],
-        errors=[
-            KunturError(redactor.text(each.cause), where=each.where, remedy=each.remedy)
-            for each in found.errors
-        ],
+        errors=list(map(redactor.error, found.errors)),
+        notes=list(map(redactor.text, found.notes)),
         warnings=list(map(redactor.text, found.warnings)),
     )
 
@@ -110,8 +118,10 @@ def _show(found: Survey) -> None:
     for title, items in lists.items():
         if items:
             output.say(f"\n{title} ({len(items):,})", "red" if items is found.errors else "yellow")
-        for item in items:
+        for item in items[:_LONGEST_LIST]:
             output.say("  " + str(item).replace("\n", "\n      "))
+        if len(items) > _LONGEST_LIST:
+            output.say(f"  And {len(items) - _LONGEST_LIST:,} more, which --json lists.")
     output.say()
     output.say(
         " ".join([*totals, f"Warnings: {len(found.warnings)}. Errors: {len(found.errors)}."])
@@ -119,20 +129,23 @@ def _show(found: Survey) -> None:
 
 
 def _show_findings(findings: Sequence[Finding]) -> None:
-    """Those with one reason stand together, above it."""
+    """Those with one reason stand together, below it."""
     groups: dict[str, list[Finding]] = {"": []}
     for finding in findings:
         groups.setdefault(finding.reason, []).append(finding)
     for reason, members in groups.items():
-        for each in members:
-            if each.value is None:
-                place = Place.of(each.where)
-                output.say(f"  {place.file}:{place.line}: {each.name}")
-            else:
-                output.say(f"  {each.where}: {each.name} = {_shortened(each.value)}".rstrip())
         if reason:
             sentence = reason[0].upper() + reason[1:] + "." * (not reason.endswith("?"))
-            output.say(output.wrapped(sys.stdout, sentence, "      "), "dim")
+            output.say(output.wrapped(sys.stdout, sentence, "  "))
+        for each in members:
+            output.say(("    " if reason else "  ") + _line(each))
+
+
+def _line(finding: Finding) -> str:
+    if finding.value is None:
+        place = Place.of(finding.where)
+        return f"{place.file}:{place.line}: {finding.name}"
+    return f"{finding.where}: {finding.name} = {_shortened(finding.value)}".rstrip()
 
 
 def _shortened(value: str) -> str:

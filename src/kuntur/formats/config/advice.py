@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from kuntur.formats.config import knobs
-from kuntur.formats.config.verdicts import Judge, expanded, split_prefix
+from kuntur.formats.config.verdicts import Judge, expanded, first_few, split_prefix
 from kuntur.formats.macros import Definition, MacroTable, values
 
 ATTRIBUTE_LISTS = ("STARTD_ATTRS", "SUBMIT_ATTRS")
@@ -16,15 +16,20 @@ _POLICY_NEEDS = {"suspend": "WANT_SUSPEND", "want_hold": "PREEMPT"}
 
 
 def advise_on_names(table: MacroTable) -> Iterator[str]:
+    """Knobs with one reason share a warning, since a site may have dozens."""
     judge = Judge(table)
+    unsupported: dict[str, list[Definition]] = {}
     for definition in table.definitions():
         name, where, verdict = definition.name, definition.where, judge.verdict(definition)
         if verdict.status == "unsupported":
-            yield f"{where}: Kuntur does not apply {name}: {verdict.reason}."
+            unsupported.setdefault(verdict.reason, []).append(definition)
         elif verdict.meant:
             yield (
                 f"{where}: {name} is not a knob, and nothing uses it. Did you mean {verdict.meant}?"
             )
+    for reason, group in unsupported.items():
+        names = first_few([definition.name for definition in group])
+        yield f"{group[0].where}: Kuntur does not apply {names}: {reason}."
 
 
 def advise_on_values(table: MacroTable) -> Iterator[str]:

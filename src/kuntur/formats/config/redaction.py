@@ -22,12 +22,15 @@ _ONLY_ABOUT_ONE = re.compile(
 _WITHIN_TEXT = [
     re.compile(r"(://[^\s/:@]*:)[^\s/@]+(?=@)"),
     re.compile(
-        rf"""((?:{_WORDS})\w{{0,40}}=|--?(?:password|token|secret) +)"""
+        rf"""((?:{_WORDS})\w{{0,40}}=|--?(?:password|token|secret) +|\bbearer +)"""
         r"""(?![=?!])(?:'[^']*'|"[^"\s]+"|[^\s;&"']+)""",
         re.IGNORECASE,
     ),
+    re.compile(r"(PRIVATE KEY-----)[^-]+"),
     re.compile(r"()\b(?:kuntur_[\w-]{60,}|eyJ[\w-]{10,}\.[\w-]+\.[\w-]+)"),
 ]
+# What is not a setting may be anything, such as a line of a password file.
+_QUOTED_LINE = re.compile(r"""(?<=^cannot understand )['"].*|^['"].*(?= cannot be a name$)""")
 
 
 class Redactor:
@@ -44,6 +47,13 @@ class Redactor:
 
     def value(self, name: str, text: str) -> str:
         return HIDDEN if _names_a_secret(name) and not _is_a_switch(text) else self.text(text)
+
+    def error(self, error: KunturError) -> KunturError:
+        return KunturError(
+            self.text(_QUOTED_LINE.sub("what is on this line", error.cause)),
+            where=error.where and self.text(error.where),
+            remedy=error.remedy and self.text(error.remedy),
+        )
 
     def text(self, text: str) -> str:
         for secret in self._secrets:

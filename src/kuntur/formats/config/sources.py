@@ -65,17 +65,18 @@ class Sources:
         if main and main != "ONLY_ENV":
             self._read_source(main, "KUNTUR_CONFIG")
             self._read_local_sources()
-        self._read_folder(str(self._folder))
+        self._read_folder(str(self._folder), but=SAVED_FILE)
         self._read_local_sources()
 
     def read_site(self, parts: Sequence[tuple[str, str | None]]) -> None:
-        """Files with their text and folders with None, then the local sources that they name."""
+        """Files with their text and folders with None, and the local sources that they name."""
+        self._folders_read.clear()
         for name, text in parts:
             if text is None:
-                self._folders_read.add(os.path.realpath(name))
-                self._read_folder(name)
+                self._read_folder_once(name)
             else:
                 self.read_text(text, name)
+            self._read_local_folders()
         self._read_local_sources()
 
     def read_file(self, path: str | Path, where: str | None = None) -> None:
@@ -119,10 +120,12 @@ class Sources:
 
     def _read_local_folders(self) -> None:
         for folder in typed_value(self._table, knobs.LOCAL_CONFIG_DIR):
-            folder = self._beside_main_file(folder)
-            if os.path.realpath(folder) not in self._folders_read:
-                self._folders_read.add(os.path.realpath(folder))
-                self._read_folder(folder)
+            self._read_folder_once(self._beside_main_file(folder))
+
+    def _read_folder_once(self, folder: str) -> None:
+        if os.path.realpath(folder) not in self._folders_read:
+            self._folders_read.add(os.path.realpath(folder))
+            self._read_folder(folder)
 
     def _read_local_files(self) -> None:
         """A file may set LOCAL_CONFIG_FILE again. The new list takes over, less what was read."""
@@ -149,7 +152,7 @@ class Sources:
     def _beside_main_file(self, name: str) -> str:
         return os.path.join(self._table.get("CONFIG_ROOT") or "", name)
 
-    def _read_folder(self, folder: str) -> None:
+    def _read_folder(self, folder: str, but: str = "") -> None:
         try:
             names = sorted(os.listdir(folder), key=os.fsencode)
         except FileNotFoundError:
@@ -161,8 +164,7 @@ class Sources:
             ) from None
         for name in names:
             path = os.path.join(folder, name)
-            is_saved = name == SAVED_FILE and folder == str(self._folder)
-            if not is_saved and os.path.isfile(path) and not self._is_excluded(name):
+            if name != but and os.path.isfile(path) and not self._is_excluded(name):
                 self.read_file(path)
 
     def _is_excluded(self, name: str) -> bool:

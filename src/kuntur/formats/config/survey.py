@@ -126,12 +126,22 @@ class _Surveyor:
             if verdict.status == "applies" and config.definition(name) == definition:
                 self.attempt(partial(_read_value, config, name, verdict.knob))
                 self.warnings += _undefined_references(config, definition)
+                if verdict.knob in _WRITTEN_INTO:
+                    self.attempt(partial(self._look_at_folder, config, definition))
         for source in config.sources:
             if template := Place.of(source).template:
                 self._add(_template_finding(template, source))
         for step in _checks(config, is_worker="STARTD" in prefixes):
             self.attempt(step)
         self.attempt(lambda: self.warnings.extend(config.futile()))
+
+    def _look_at_folder(self, config: Config, definition: Definition) -> None:
+        folder = config.expand(definition.value, definition.where)
+        if re.search(r"/(ht)?condor(/|$)", folder, re.IGNORECASE):
+            self.warnings.append(
+                f"{definition.where}: {definition.name} is {folder}, where Kuntur would write "
+                "its own files. Choose a folder that HTCondor does not use."
+            )
 
     def _add(self, finding: Finding) -> None:
         """A macro may be of use to one reader alone."""
@@ -172,8 +182,6 @@ def _finding(definition: Definition, verdict: Verdict) -> Finding:
     reason = verdict.reason
     if verdict.meant:
         reason += f". Did you mean {verdict.meant}?"
-    elif verdict.knob in _WRITTEN_INTO:
-        reason = "Kuntur writes there, so choose a folder that HTCondor does not use"
     return Finding(*definition, verdict.status, reason)
 
 

@@ -1,6 +1,7 @@
 """What becomes of a setting in Kuntur. Warnings and `kuntur config` share this one answer."""
 
 import re
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from kuntur.errors import KunturError
@@ -95,8 +96,7 @@ class Judge:
                 return Verdict("not needed", "this value asks for what Kuntur does anyway")
             return Verdict("unsupported", found.reason)
         if users := self._users.get(key) or self._users.get(definition.name.lower()):
-            more = [f"{len(users) - 3} more"] if len(users) > 3 else []
-            return Verdict("macro", f"used by {series(users[:3] + more)}")
+            return Verdict("macro", f"used by {first_few(users)}")
         if self._table.was_used(key):
             return Verdict(
                 "macro", "used by an `if`, `include` or `use`, or by way of another name"
@@ -132,6 +132,10 @@ class Judge:
         return not value or plain(value) in map(plain, harmless)
 
 
+def first_few(names: list[str]) -> str:
+    return series([*names[:3], f"{len(names) - 3} more"] if len(names) > 4 else names)
+
+
 def split_prefix(name: str) -> tuple[str, str]:
     """`STARTD.X` gives both parts. The dot in `GROUP_QUOTA_a.b` is part of the name."""
     prefix, dot, rest = name.partition(".")
@@ -159,6 +163,7 @@ def expanded(table: MacroTable, definition: Definition) -> str:
         return definition.value
 
 
+@lru_cache(maxsize=4096)
 def near_miss(name: str) -> str | None:
     """The knob that is a letter or two away: Kuntur's own if there is one, else HTCondor's."""
     import difflib
@@ -167,13 +172,14 @@ def near_miss(name: str) -> str | None:
 
     key, number = name.lower(), re.search(r"\d+", name)
     own = [knob.name.replace("<N>", number[0] if number else "1") for knob in REGISTRY.values()]
+    cutoff = max(0.75, 1 - 3 / (len(key) + 1))  # spares difflib the hopeless ones
     for candidates in (own, foreign.names()):
         names = {
             each.lower(): each
             for each in candidates
             if "<" not in each and abs(len(each) - len(key)) <= 2
         }
-        for known in difflib.get_close_matches(key, names, cutoff=0.75):
+        for known in difflib.get_close_matches(key, names, cutoff=cutoff):
             blocks = difflib.SequenceMatcher(None, key, known).get_matching_blocks()
             wrong_letters = max(len(key), len(known)) - sum(block.size for block in blocks)
             if wrong_letters <= (1 if len(known) < 8 else 2):

@@ -123,6 +123,8 @@ UNSUPPORTED = {
     "there is no backfill. Submit such work with `nice_user = true`": """
         ENABLE_BACKFILL=false BACKFILL_SYSTEM {START,EVICT}_BACKFILL BOINC_*
     """,
+    "a dynamic slot has no account of its own. Set SLOT<N>_USER, or nothing, for a guest uid for "
+    "each user": "SLOT#_*_USER",
     "a slot or type has only its own policy, STARTD_ATTRS and the attributes that it lists": """
         SLOT#_*=false SLOT_TYPE_#_*=false
     """,
