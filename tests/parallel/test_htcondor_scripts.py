@@ -114,7 +114,7 @@ def test_config_val_and_jobads_need_no_running_pool(own_pool, folder):
     own_pool.environ |= {"_CONDOR_NUM_CPUS": "3", "_CONDOR_STARTD_OWN": "$(NUM_CPUS) * 2"}
     done = own_pool.run("condor_config_val", "libexec", "Absent", "startd_own", check=False)
     libexec, own = done.stdout.splitlines()
-    assert (done.returncode, done.stderr, own) == (1, "Not defined: Absent\n", "3 * 2")
+    assert (done.returncode, done.stderr, own) == (1, "Not defined: ABSENT\n", "3 * 2")
     assert (Path(libexec) / "condor_chirp").exists()
     assert own_pool.run("condor_config_val", "-eval", "STARTD_OWN").stdout == "6\n"
     dumped = own_pool.run("condor_config_val", "-dump", "_own$").stdout
