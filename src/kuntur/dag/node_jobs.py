@@ -82,7 +82,7 @@ class Describer:
         }
         if priority := node.priority + self._plan.priority:
             macros["priority"] = str(priority)
-        if self._records_retry:
+        if self._records_retry and run.retries:
             macros["My.DAGManNodeRetry"] = str(run.retries)
         lines = [
             *self._lines,

@@ -20,8 +20,7 @@ class Plan:
 
     def new_workflow(self, rescue_file: str) -> Workflow:
         if rescue_file:
-            reset = self.knobs[knobs.DAGMAN_RESET_RETRIES_UPON_RESCUE]
-            apply_rescue(self.dag, rescue_file, self.cwd, reset_retries=reset)
+            apply_rescue(self.dag, rescue_file, self.cwd)
         options, own, choose = self.options, self.knobs, self._choose
         rules = Rules(
             max_jobs=choose(options.max_jobs, knobs.DAGMAN_MAX_JOBS_SUBMITTED),

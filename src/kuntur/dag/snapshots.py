@@ -80,7 +80,7 @@ def _node_ad(run: NodeRun, is_over: bool) -> str:
     elif phase is Phase.FUTILE:
         details = "Had an ancestor node fail"
     elif run.failure:
-        details = run.failure.summary
+        details = run.failure.summary + f" (after {run.retries} node retries)" * bool(run.retries)
     elif run.node.done:
         details = "User defined as DONE"
     return _ad(

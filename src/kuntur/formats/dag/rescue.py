@@ -58,7 +58,7 @@ def named_start(options: DagOptions) -> str:
     return save or options.rescue_file or ""
 
 
-def apply_rescue(dag: Dag, name: str, cwd: Path, *, reset_retries: bool) -> None:
+def apply_rescue(dag: Dag, name: str, cwd: Path) -> None:
     for statement in read_statements(name, os.fspath(cwd), None):
         words = Words(statement)
         if words.keyword not in ("DONE", "RETRY"):
@@ -71,7 +71,7 @@ def apply_rescue(dag: Dag, name: str, cwd: Path, *, reset_retries: bool) -> None
         node = dag.nodes[dag.positions[node_name]]
         if words.keyword == "DONE":
             node.done = node.kind is not NodeKind.FINAL
-        elif not reset_retries:
+        else:
             node.retries_left = words.integer("the number of retries", 0)
 
 
@@ -82,7 +82,7 @@ def rescue_text(
     lines = [
         f"# Rescue DAG file, created after running\n#   the {dag.files[0]} DAG file",
         time.strftime("# Created %m/%d/%Y %H:%M:%S UTC", time.gmtime()),
-        "# Rescue DAG version: 2.1.0",
+        "# Rescue DAG version: 2.0.1 (partial)",
         "#",
         f"# Total number of Nodes: {sum(n.kind is not NodeKind.SERVICE for n in dag.nodes)}",
         f"# Nodes premarked DONE: {len(done)}",
