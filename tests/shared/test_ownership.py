@@ -102,6 +102,19 @@ def test_the_condor_commands_refuse_in_htcondors_words(scene, own_job):
     )
 
 
+def test_the_condor_commands_neither_read_anothers_output_nor_administer(scene):
+    machine = scene.pool.api.slots()[0]["Name"]
+    for *command, cause in (
+        ("condor_tail", scene.running, scene.owner.name),
+        ("condor_userprio", "-setfactor", f"{scene.stranger.name}@pool.test", "1", "ADMINISTRATOR"),
+        ("condor_drain", machine, "ADMINISTRATOR"),
+        ("condor_reconfig", "ADMINISTRATOR"),
+    ):
+        result = scene.run(*command)
+        assert (result.returncode, result.stdout) == (1, ""), command
+        assert cause in result.stderr
+
+
 def test_listings_show_ones_own_jobs_unless_asked_for_all(scene, own_job):
     listing = scene.run("condor_q").stdout
     assert scene.owner.name not in listing

@@ -360,6 +360,7 @@ class Machine:
         if peer.drain and peer.drain.resume and not is_busy and self._custody.has_starter:
             self._set_drain(peer, None)
         peer.slots.drain = SHUT_DOWN if self.shutting_down else drain_cause(peer)
+        peer.slots.drain_reason = peer.drain.reason if peer.drain else ""
         if changes := peer.slots.review(self._custody.date(peer), has_jobs=is_busy):
             notices = self._custody.outbox.notices
             known = set(notices)  # each server's view of a slot has mostly the same news

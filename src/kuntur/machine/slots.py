@@ -39,6 +39,7 @@ class Slots:
         self.name = ""  # the worker's, and its address, as the server has them
         self.address = ""
         self.drain: Cause | None = None
+        self.drain_reason = ""  # as the administrator gave it
         # By id, as are the states: the server may change the rest of a slot's name.
         self._slots: dict[str, SlotSpec] = {}
         self._states: dict[str, tuple[State, Activity, Cause | None]] = {}
@@ -106,6 +107,9 @@ class Slots:
             slot.ad.update(State=state.value, Activity=activity.value, StateReason=reason)
             slot.ad.update(EnteredCurrentActivity=int(now), Draining=state is State.DRAINED)
             slot.ad["IsOwner"] = state is State.OWNER
+            slot.ad.pop("DrainReason", None)
+            if self.drain_reason:
+                slot.ad["DrainReason"] = self.drain_reason
             values = cause.evidence.values if cause and cause.evidence else {}
             details = "".join(f"; {name} is {value}" for name, value in values.items())
             why = reason and f": {reason}{details}"

@@ -5,6 +5,7 @@ from kuntur.cli.condor.flags import WORD, Arguments, Flag, Syntax
 from kuntur.cli.condor.launch import complain
 
 _DAEMONS = ("master", "schedd", "startd", "collector", "negotiator")
+_ON_EACH_MACHINE = ("master", "startd")
 _MISSING = "addr constraint annex debug"
 
 _RECONFIG = Syntax(
@@ -68,19 +69,38 @@ def _addressees(arguments: Arguments, daemon: str) -> list[str]:
     check_pool(Arguments(arguments.each("pool")))
     hosts = [given.value for given in arguments.each(WORD, "name")]
     for host in hosts:
-        if daemon not in ("master", "startd") or host.lower() not in _machines():
+        if daemon not in _ON_EACH_MACHINE or host.lower() not in _machine_names():
             check_name(host, "the host")
+    if "all" in arguments and not hosts:
+        hosts = _everywhere(daemon)
     return [f"{daemon} {host}" for host in hosts] or [f"local {daemon}"]
 
 
-def _machines() -> set[str]:
-    """Those that a server passes the request on to. A lone worker reaches none but itself."""
+def _everywhere(daemon: str) -> list[str]:
+    from kuntur.cli.condor.status_ads import server_of
     from kuntur.client.pool import connect
+
+    if _is_lone_worker():
+        return []
+    machines = _machines() if daemon in _ON_EACH_MACHINE else set()
+    return sorted(machines if daemon == "startd" else machines | {server_of(connect()).host})
+
+
+def _machine_names() -> set[str]:
+    hosts = set() if _is_lone_worker() else {host.lower() for host in _machines()}
+    return hosts | {host.partition(".")[0] for host in hosts}
+
+
+def _machines() -> set[str]:
+    """Those that a server passes the request on to."""
+    from kuntur.client.pool import connect
+
+    return {slot.string("Machine", "") for slot in connect().slots()}
+
+
+def _is_lone_worker() -> bool:
+    """Such a machine reaches none but itself."""
     from kuntur.client.serving import service_home
     from kuntur.client.transport import Transport
 
-    transport = Transport.find()
-    if service_home("worker").is_joined() and not transport.home.is_shared():
-        return set()
-    hosts = {slot.string("Machine", "").lower() for slot in connect().slots()}
-    return hosts | {host.partition(".")[0] for host in hosts}
+    return service_home("worker").is_joined() and not Transport.find().home.is_shared()

@@ -8,7 +8,7 @@ from kuntur.cli.condor.selection import expression
 from kuntur.cli.condor.status_ads import worker_of
 from kuntur.client.draining import drain
 from kuntur.client.pool import connect
-from kuntur.errors import PoolError
+from kuntur.errors import KunturError, PoolError
 from kuntur.protocol.draining import Drain
 from kuntur.protocol.link import DrainPace
 
@@ -35,9 +35,10 @@ _MISUSED = 2
 
 
 def main(words: list[str]) -> int:
-    arguments = SYNTAX.parse(words)
-    if fault := _fault(arguments):
-        complain(f"ERROR: {fault}\nSee `condor_drain -help`.")
+    try:
+        arguments = _parse(words)
+    except KunturError as error:
+        complain(f"ERROR: {error}")
         return _MISUSED
     checks = {text: expression(text, "-check") for text in arguments.values("check")}
     check_pool(arguments)
@@ -47,6 +48,11 @@ def main(words: list[str]) -> int:
     pace = None if "cancel" in arguments else DrainPace(given.name if given else "graceful")
     reason = arguments.values("reason")[-1] if "reason" in arguments else "by command"
     try:
+        if pace and any(slot.boolean("Draining", False) for slot in slots):
+            raise PoolError(
+                "Draining already in progress.",
+                remedy=f"`condor_drain -cancel {machine}` ends it; `kuntur drain` can hasten it.",
+            )
         for text, check in checks.items():
             if unfit := [slot for slot in slots if not is_true(check.evaluate(slot))]:
                 raise PoolError(f"-check {text} is not true of {unfit[0]['Name']}")
@@ -64,14 +70,15 @@ def main(words: list[str]) -> int:
     return 0
 
 
-def _fault(arguments: Arguments) -> str | None:
+def _parse(words: list[str]) -> Arguments:
+    arguments = SYNTAX.parse(words)
     if len(arguments.values(WORD)) != 1:
-        return "must specify one target machine"
+        raise SYNTAX.misuse("must specify one target machine")
     if "cancel" in arguments and (
         given := arguments.last("check", "reason", "resume-on-completion")
     ):
-        return f"cannot use -{given.name} with -cancel"
-    return None
+        raise SYNTAX.misuse(f"cannot use -{given.name} with -cancel")
+    return arguments
 
 
 def _slots_of(name: str) -> list[ClassAd]:

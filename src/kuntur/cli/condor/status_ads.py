@@ -51,8 +51,9 @@ def slots(pool: Pool) -> list[ClassAd]:
     for ad in ads:
         ad["TotalSlots"] = counts[worker_of(ad)]  # with the dynamic ones
         ad["LastHeardFrom"] = ad["MyCurrentTime"] = now  # a listed worker is connected
-        if ad.get("PartitionableSlot") is False:
-            del ad["PartitionableSlot"]
+        for name in ("PartitionableSlot", "Draining"):  # HTCondor's have them only if true
+            if ad.get(name) is False:
+                del ad[name]
     return ads
 
 
