@@ -47,3 +47,22 @@ def test_an_edit_that_the_pool_refuses_sets_nothing(pool):
     assert (result.returncode, result.stdout) == (1, "")
     assert "GlobalJobId" in result.stderr
     assert all("Level" not in ad for ad in pool.api.query())
+
+
+def test_rm_held_spares_the_other_jobs_and_totals_count_each_result(pool):
+    cluster = pool.submit(WAITING)
+
+    held = pool.run("condor_hold", "-totals", f"{cluster}.1", f"{cluster}.7").stdout
+    removed = pool.run("condor_rm", "-held", cluster)
+
+    assert held.startswith("1 Succeeded, 0 Failed, 1 Not Found, 0 Bad Status, 0 Already Done")
+    assert "marked for removal" in removed.stdout
+    assert values(pool, "ProcId") == [0]
+
+
+def test_qedit_takes_its_edits_from_an_ad(pool):
+    cluster = pool.submit(WAITING)
+
+    pool.run("condor_qedit", cluster, "-edits", "-", input="Level = 3\r\nNext = Level + 1\r\n")
+
+    assert values(pool, "Next") == [4, 4]

@@ -118,6 +118,25 @@ def test_totals_cover_the_query_and_the_whole_queue(pool):
     ]
 
 
+def test_totals_can_be_had_as_an_ad(pool):
+    cluster = pool.submit(JOBS)
+
+    printed = pool.run("condor_q", f"{cluster}.1", "-totals", "-af", "Held", "AllusersHeld").stdout
+
+    assert printed == "1 2\n"
+
+
+def test_a_site_can_make_nobatch_the_default(pool):
+    environ = pool.environ | {"_CONDOR_CONDOR_Q_DASH_BATCH_IS_DEFAULT": "false"}
+
+    assert "\n ID " in pool.run("condor_q", env=environ).stdout
+    assert "BATCH_NAME" in pool.run("condor_q", "-batch", env=environ).stdout
+
+
+def test_attributes_without_whole_ads_are_not_ignored_in_silence(pool):
+    assert "only with -long" in pool.run("condor_q", "-attributes", "Cmd").stderr
+
+
 def test_ids_and_owners_are_alternatives_that_constraints_narrow(pool):
     first, second = pool.submit(JOBS), pool.submit(JOBS)
     owner = pool.ad(first)["Owner"]

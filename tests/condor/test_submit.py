@@ -89,3 +89,21 @@ def test_the_first_command_starts_the_pool(own_pool):
 
     assert submitted.stdout == "Submitting job(s).\n1 job(s) submitted to cluster 1.\n"
     assert Path("out").read_text() == "hi\n"
+
+
+def test_flags_that_stand_for_settings_take_effect(no_pool, folder):
+    def dry_run(line, *flags):
+        words = ["condor_submit", *flags, "-dry-run", "ads", "-"]
+        return no_pool.run(*words, input=f"{HELD}{line}\nqueue\n")
+
+    assert "argumnets" in dry_run("argumnets = 1").stderr
+    assert dry_run("argumnets = 1", "-unused").stderr == ""
+    assert "absent: it does not exist" in dry_run("input = absent").stderr
+    assert dry_run("input = absent", "-disable").stderr == ""
+
+
+def test_factory_makes_every_job(pool):
+    printed = pool.run("condor_submit", "-factory", "-terse", input=f"{HELD}queue 3\n").stdout
+
+    ads = list(pool.api.query(printed.partition(".")[0]))
+    assert [ad["JobMaterializeLimit"] for ad in ads] == [3] * 3

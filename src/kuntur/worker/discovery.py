@@ -182,6 +182,7 @@ def _counting_slot(common: ClassAd, kind: SlotKind, jobs: int) -> SlotSpec:
 def _totals(standard: Resources, resources: list[Resource]) -> ClassAd:
     ad = ClassAd({GPUS: 0, f"Total{GPUS}": 0})
     ad.update({f"Total{name}": amount for name, amount in standard.items()})
+    ad["TotalCpus"] = float(standard["Cpus"])  # a real in HTCondor, so policy divides it as one
     ad["MachineResources"] = " ".join([*standard, *(resource.name for resource in resources)])
     for resource in resources:
         ad[f"Detected{resource.name}"] = len(resource.devices) or resource.count

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from kuntur.classad import ClassAd
 from kuntur.cli.condor.fields import Field, Source, printf_field
 from kuntur.cli.condor.flags import Arguments, Flag, Given, whole_number
+from kuntur.cli.condor.launch import complain
 from kuntur.cli.condor.tables import Column, aligned
 from kuntur.errors import KunturError
 
@@ -53,6 +54,8 @@ def chosen_printer(
     """
     custom = _custom_printer(arguments.each("af", "format"), of_jobs)
     if (whole := arguments.last("long", "json", "jsonl", "xml")) is None:
+        if "attributes" in arguments:
+            complain("WARNING: -attributes has an effect only with -long, -json or -xml")
         return custom
     names = " ".join(arguments.values("attributes")).replace(",", " ").split() or None
     if custom and custom.attributes is not None:

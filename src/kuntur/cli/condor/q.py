@@ -69,7 +69,10 @@ def main(words: list[str]) -> int:
     arguments = SYNTAX.parse(words)
     _check_analysis(arguments)
     selection = Selection.given(arguments)
-    if statuses := [s for given in arguments.each(*_BY_STATUS) for s in _BY_STATUS[given.name][0]]:
+    if len({given.name for given in arguments.each(*_BY_STATUS)}) > 1:
+        raise SYNTAX.misuse("-run and -hold/held or -idle are incompatible")
+    if by_status := arguments.last(*_BY_STATUS):
+        statuses = _BY_STATUS[by_status.name][0]
         selection.constraints.append(any_of(*(parse(f"JobStatus == {s:d}") for s in statuses)))
     if "io" in arguments:
         selection.constraints.append(parse(_IS_TRANSFERRING))

@@ -63,7 +63,7 @@ def _state_code(ad: ClassAd) -> str:
     for name, case in (("State", str.upper), ("Activity", str.lower)):
         children = ad.get(f"Child{name}")
         words = {str(word) for word in children} if isinstance(children, list) else set()
-        if not words or (ad.integer("Cpus", 0) and ad.integer("Memory", 0)):
+        if not words or (ad.integer("Cpus", 0) > 0 and ad.integer("Memory", 0) > 0):
             words.add(ad.string(name, "?"))
         letters += case(min(words)[:1]) if len(words) == 1 else "*"
     return letters
