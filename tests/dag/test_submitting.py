@@ -78,9 +78,10 @@ def test_an_earlier_run_is_resumed_updated_or_forced_but_never_overwritten(capsy
         prepare("-autorescue", "0", "my.dag")
     with pytest.raises(KunturError, match=r"my\.dag\.rescue003 does not exist"):
         prepare("-dorescuefrom", "3", "my.dag")
-    with open("my.dag.lock", "w") as lock, pytest.raises(KunturError, match="is running"):
+    with open("my.dag.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        prepare("-force", "my.dag")
+        with pytest.raises(KunturError, match="is running"):
+            prepare("-force", "my.dag")
     assert Path("my.dag.rescue002").exists()
 
     prepare("-f", "my.dag")

@@ -38,6 +38,8 @@ def run_dag(options: DagOptions, job: JobId) -> int:
     inbox.catch_signals()
     log = DebugLog(options.debug_log, job)
     log.begin()
+    with contextlib.suppress(OSError):  # it is met again, where it can be reported
+        log.flush()
     link = Link(JobTransport(Home()), job, inbox)
     try:
         status = _Lifetime(options, link, inbox, log).live()

@@ -1,0 +1,106 @@
+"""Real runners, in what the scenarios cannot show: throttles, halts, refusals and explanations."""
+
+from pathlib import Path
+
+from support.pools import KNOBS, program, until
+
+
+def why(dags, dag):
+    return dags.pool.run("kuntur", "why", dag).stdout
+
+
+def test_a_throttle_is_named_by_why_and_can_be_raised_while_the_dag_runs(dags):
+    dag = dags.submit("PRIORITY C 9", nodes="ABC", waiting="ABC", flags=("-maxjobs", "1"))
+    dags.await_start("C")
+    until(lambda: "`-maxjobs` allows 1" in why(dags, dag))
+    assert dags.ran() == ["C"]
+
+    dags.pool.run("condor_qedit", dag, "DAGMan_MaxJobs", "3")
+    dags.await_start(*"ABC")
+    dags.pool.run("condor_rm", dag)
+    assert dags.pool.finish(dag)["DAG_Status"] == 4
+    assert dags.pool.ad(dag)["DAG_NodesFailed"] == 0
+
+
+def test_maxidle_counts_the_jobs_that_wait(dags):
+    Path("held.sub").write_text("executable = /bin/true\nhold = true\nqueue 2\n")
+    dag = dags.submit("JOB A held.sub", "JOB B step.sub", flags=("-maxidle", "2"))
+    until(lambda: "`-maxidle` allows 2" in why(dags, dag))
+    assert dags.ran() == []
+    dags.pool.api.act("release", dags.node(dag, "A"))
+    assert dags.exit_code(dag) == 0
+    assert dags.ran() == ["B"]
+
+
+def test_a_halted_dag_lets_its_jobs_end_and_leaves_a_rescue_file(dags):
+    dag = dags.submit("PARENT A CHILD B", nodes="AB", waiting="A")
+    dags.await_start("A")
+    Path("my.dag.halt").touch()
+    dags.let_end("A")
+    assert (dags.exit_code(dag), dags.pool.ad(dag)["DAG_Status"]) == (1, 6)
+    assert dags.exit_code(dags.submit()) == 0
+    assert dags.ran() == ["A", "B"]
+
+
+def test_a_faulty_node_fails_with_its_file_and_line_and_the_others_run(dags):
+    Path("bad.sub").write_text("executable = /bin/true\nrequest_memory = lots of\nqueue\n")
+    lines = "JOB B bad.sub", "RETRY B 5", "JOB C step.sub", "SCRIPT PRE C absent.sh"
+    dag = dags.submit(*lines, nodes="A")
+    assert dags.exit_code(dag) == 1
+    assert dags.ran() == ["A"]
+    answer = why(dags, dag)
+    assert "bad.sub:2" in answer
+    assert "my.dag:5" in answer
+    assert "absent.sh" in answer
+
+
+def test_a_dag_that_is_broken_by_the_time_it_starts_says_where(dags):
+    dag = dags.submit(nodes="A", flags=("-append", "hold = true"))
+    Path("my.dag").write_text("JOB A step.sub\nPARENT A CHILD A\n")
+    dags.pool.api.act("release", dag)
+    assert dags.exit_code(dag) == 1
+    assert "my.dag:2" in why(dags, dag)
+    assert not Path("my.dag.dagman.journal").exists()
+
+
+def test_an_abort_with_any_status_ends_the_runner_for_good(dags):
+    Path("A.fail").touch()
+    dag = dags.submit("ABORT-DAG-ON A 1 RETURN 42", nodes="A")
+    assert dags.exit_code(dag) == 42
+    assert dags.ran() == ["A"]
+
+
+def test_a_script_is_deferred_and_may_write_the_nodes_file_and_a_save_point_is_loaded(dags):
+    program("pre.sh", "echo try $1; mkdir once 2>/dev/null && exit 4; cp step.sub made.sub")
+    script = "SCRIPT DEFER 4 0 DEBUG pre.log STDOUT PRE B pre.sh $JOB"
+    lines = "JOB B made.sub", script, "PARENT A CHILD B", "SAVE_POINT_FILE B b.save"
+    assert dags.exit_code(dags.submit(*lines, nodes="A")) == 0
+    assert Path("pre.log").read_text().count("try B") == 2
+
+    assert dags.exit_code(dags.submit(flags=("-load_save", "b.save"))) == 0
+    assert dags.ran() == list("ABB")
+
+
+def test_nodes_may_be_lazy_or_parallel_or_of_several_clusters_and_have_any_name(dags):
+    step = Path("step.sub").read_text().removesuffix("queue\n")
+    Path("lazy.sub").write_text(f"{step}max_materialize = 2\nqueue 5\n")
+    Path("gang.sub").write_text(f"{step}universe = parallel\nmachine_count = 2\nqueue\n")
+    Path("two.sub").write_text(f"{step}queue\nexecutable = ./step.sh\nqueue\n")
+    lines = "JOB año lazy.sub", "JOB $x gang.sub", "JOB a.b two.sub", "PARENT año $x a.b CHILD Z"
+    dag = dags.submit(*lines, nodes="Z")
+    assert dags.exit_code(dag) == 0
+    *earlier, last = dags.ran()
+    assert (earlier.count("año"), earlier.count("a.b"), last) == (5, 2, "Z")
+    assert dags.pool.ad(dags.node(dag, "Z"))["DAGParentNodeNames"] == "año,$x,a.b"
+
+
+def test_a_pool_that_is_full_delays_a_node_and_one_that_can_never_fit_fails(own_dags):
+    dags = own_dags
+    dags.pool.up(*KNOBS, "MAX_JOBS_PER_OWNER=2", "DAGMAN_MAX_SUBMIT_ATTEMPTS=3")
+    Path("big.sub").write_text("executable = /bin/true\nqueue 5\n")
+    dag = dags.submit("JOB big big.sub", "PARENT A B CHILD big", nodes="AB", waiting="A")
+    until(lambda: "does not take node B yet" in why(dags, dag))
+    dags.let_end("A")
+    assert dags.exit_code(dag) == 1
+    assert dags.ran() == ["A", "B"]
+    assert "MAX_JOBS_PER_OWNER" in why(dags, dag)
