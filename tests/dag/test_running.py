@@ -44,12 +44,14 @@ def test_a_halted_dag_lets_its_jobs_end_and_leaves_a_rescue_file(dags):
 
 def test_a_faulty_node_fails_with_its_file_and_line_and_the_others_run(dags):
     Path("bad.sub").write_text("executable = /bin/true\nrequest_memory = lots of\nqueue\n")
+    Path("late.sub").write_text("executable = /bin/true\nrank = $(item)\nqueue in (1, 2+)\n")
     lines = "JOB B bad.sub", "RETRY B 5", "JOB C step.sub", "SCRIPT PRE C absent.sh"
-    dag = dags.submit(*lines, nodes="A")
+    dag = dags.submit(*lines, "JOB D late.sub", "JOB E step.sub", nodes="A")
     assert dags.exit_code(dag) == 1
-    assert dags.ran() == ["A"]
+    assert sorted(dags.ran()) == ["A", "E"]
     answer = why(dags, dag)
     assert "bad.sub:2" in answer
+    assert "late.sub:2" in answer
     assert "my.dag:5" in answer
     assert "absent.sh" in answer
 

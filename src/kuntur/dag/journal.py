@@ -26,7 +26,7 @@ class Began(Struct, frozen=True, tag="began"):
 
 
 class Arrived(Struct, frozen=True, tag="arrived"):
-    """The pool has answered the last `Submitting`."""
+    """The pool has answered for each `Submitting` above."""
 
 
 Entry = Fact | Began | Arrived

@@ -205,8 +205,7 @@ class _Lifetime:
         self, workflow: Workflow, past: recovery.Past, runner: Runner, submitter: Submitter
     ) -> None:
         self._log.say("Running in RECOVERY mode... " + ">" * 30)
-        if past.in_doubt:
-            submitter.settle(past.in_doubt)
+        submitter.settle(list(past.in_doubt.values()))
         for news in recovery.missed(self._link, workflow, past):
             if isinstance(news, ClusterEnded):
                 runner.record(news)

@@ -68,6 +68,11 @@ class Link:
 
         return [ad for chosen in _in_parts(clusters) for ad in self._ask(partial(ask, chosen))]
 
+    def reserve(self, count: int) -> range:
+        route, decode = f"/clusters?count={count}", Decoder[api.Reservation](api.Reservation)
+        first = self._transport.call("POST", route, None, decode).cluster
+        return range(first, first + count)
+
     def submit(self, jobs: JobSource, submission: str, before_sending: Callable[[], None]) -> Sent:
         """Raises Unreachable, since only the caller knows whether the jobs may have been sent."""
         with self._inbox.interruptible():

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from kuntur.dag.facts import Milestone
+from kuntur.dag.facts import Milestone, Submitting
 from kuntur.dag.nodes import NodeRun, Phase
 from kuntur.dag.workflow import Workflow
 from kuntur.formats.eventlog.attributes import name_of
@@ -66,6 +66,12 @@ class DebugLog(_Appender):
     def end(self, status: int) -> None:
         self.say(f"**** {self._name} {_PROGRAM} pid {os.getpid()} EXITING WITH STATUS {status}")
         self.flush()
+
+    def submitted(self, fact: Submitting) -> None:
+        self.say(f"Submitting HTCondor Node {fact.node} job(s)...")
+        for cluster in fact.clusters:
+            self.say(f"\t{cluster.size} job(s) submitted to cluster {cluster.id}.")
+            self.say(f"\tassigned HTCondor ID ({cluster.id}.0.0)")
 
     def event(self, run: NodeRun, event: JobEvent) -> None:
         when = time.strftime(_STAMP, time.localtime(event.time))

@@ -1,7 +1,6 @@
 """A node's jobs: its submit description, with all that the DAG adds to it."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,24 +22,9 @@ _LAZY = ("JobMaterializeLimit", "JobMaterializeMaxIdle")
 _PARALLEL_UNIVERSE = 11
 
 
-class NodeJobs:
-    """A `JobSource` that notes its clusters. Those of a repeat keep their `earlier` ids."""
-
-    def __init__(self, description: Description, earlier: Sequence[Cluster] = ()) -> None:
-        self.made: list[Cluster] = []
-        self._description = description
-        self._earlier = [cluster.id for cluster in earlier]
-
-    @property
-    def warnings(self) -> list[str]:
-        return self._description.warnings
-
-    def clusters(self, new_cluster: Callable[[], int]) -> Iterator[ClusterPlan]:
-        earlier = iter(self._earlier)
-        for plan in self._description.clusters(lambda: next(earlier, 0) or new_cluster()):
-            size = 1 if plan.ad.get("JobUniverse") == _PARALLEL_UNIVERSE else plan.size
-            self.made.append(Cluster(plan.id, size, any(name in plan.ad for name in _LAZY)))
-            yield plan
+def cluster_of(plan: ClusterPlan) -> Cluster:
+    size = 1 if plan.ad.get("JobUniverse") == _PARALLEL_UNIVERSE else plan.size
+    return Cluster(plan.id, size, any(name in plan.ad for name in _LAZY))
 
 
 class Describer:

@@ -7,7 +7,6 @@ from kuntur.dag.facts import ClusterEnded, Submitting, Withdrawn
 from kuntur.dag.job_events import fact_of
 from kuntur.dag.journal import Arrived, Began, Journal
 from kuntur.dag.link import Link
-from kuntur.dag.nodes import NodeRun
 from kuntur.dag.workflow import Workflow
 from kuntur.model.events import JobEvent
 from kuntur.model.ids import JobId
@@ -18,24 +17,24 @@ _FORGOTTEN = "the pool has no record of the job any more, so it is not known how
 @dataclass(slots=True)
 class Past:
     runners: set[int] = field(default_factory=set)  # the clusters of those that kept the journal
-    in_doubt: NodeRun | None = None  # its request may not have reached the pool
+    in_doubt: dict[str, Submitting] = field(default_factory=dict)  # may not have reached the pool
 
 
 def replay(journal: Journal, workflow: Workflow) -> Past:
-    past, unanswered = Past(), None
+    past = Past()
     for entry in journal.entries():
         if isinstance(entry, Began):
             past.runners.add(entry.cluster)
         elif isinstance(entry, Arrived):
-            unanswered = None
+            past.in_doubt.clear()
         else:
-            if isinstance(entry, Submitting | Withdrawn):
-                unanswered = entry if isinstance(entry, Submitting) else None
+            if isinstance(entry, Submitting) and entry.clusters:
+                past.in_doubt[entry.node] = entry
+            elif isinstance(entry, Withdrawn):
+                past.in_doubt.pop(entry.node, None)
             workflow.apply(entry)
             workflow.effects.clear()
     workflow.resume()
-    if unanswered and unanswered.clusters:
-        past.in_doubt = workflow.by_cluster.get(unanswered.clusters[0].id)
     return past
 
 

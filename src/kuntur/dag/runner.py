@@ -117,7 +117,7 @@ class Runner:
         if ready := workflow.next_node():
             wake = min(wake, submitter.not_before)
             if time.monotonic() >= submitter.not_before:
-                submitter.submit(ready)  # only one, so that news never waits for long
+                submitter.submit(ready)
         self._perform()
         self._reports.trouble = submitter.refusal
         wake = min(wake, self._reports.update())

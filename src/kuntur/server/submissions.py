@@ -27,6 +27,7 @@ from kuntur.server.web import answer
 
 _ID = "{id:[0-9A-Za-z_-]{8,64}}"
 _SHARED_JOBS_PER_OWNER = 100_000
+_MOST_RESERVED = 100  # by one request
 _STORED_BYTES_PER_JOB = 1000  # its row and its first event
 
 _decode_line = Decoder[api.SubmissionLine](api.SubmissionLine)
@@ -76,11 +77,14 @@ class Submissions(Part):
     async def _reserve(self, request: web.Request) -> web.Response:
         coordinator, caller = self._coordinator, caller_of(request)
         coordinator.check_room()
-        cluster = coordinator.scheduler.admission.reserve()
+        if (count := _count(request, "count") or 1) > _MOST_RESERVED:
+            raise MalformedMessage(f"`count` is more than {_MOST_RESERVED}")
+        clusters = [coordinator.scheduler.admission.reserve() for _ in range(count)]
         if self._reservations:
-            self._reservations.add(cluster, caller.user)
+            for cluster in clusters:
+                self._reservations.add(cluster, caller.user)
         await coordinator.committed()
-        return answer(api.Reservation(cluster, self._must_spool(caller)))
+        return answer(api.Reservation(clusters[0], self._must_spool(caller)))
 
     @needs(Right.WRITE)
     async def _check_room(self, request: web.Request) -> web.Response:
