@@ -132,3 +132,20 @@ def test_a_runner_that_is_killed_after_its_work_does_not_start_over(dags):
     assert dags.exit_code(dag) == 0
     assert dags.log().count("STARTING UP") == 2
     assert dags.ran() == ["A"]
+
+
+def test_the_journal_of_a_held_runner_cannot_be_forced_away_and_recovery_needs_one(dags):
+    def refusal(*flags):
+        return dags.pool.run("condor_submit_dag", *flags, "my.dag", check=False).stderr
+
+    dag = dags.submit(*CHAIN, nodes="ABC", waiting="B")
+    dags.await_start("B")
+    dags.pool.api.act("hold", dag)
+    until(lambda: dags.runner_pid() is None, "the runner to leave")
+    assert "in the queue already" in refusal("-no_submit", "-force")
+
+    dags.let_end("B")
+    dags.pool.api.act("release", dag)
+    assert dags.exit_code(dag) == 0
+    assert dags.ran() == list("ABC")
+    assert "no run was cut off" in refusal("-DoRecovery", "-update_submit")

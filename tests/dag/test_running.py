@@ -106,3 +106,60 @@ def test_a_pool_that_is_full_delays_a_node_and_one_that_can_never_fit_fails(own_
     assert dags.exit_code(dag) == 1
     assert dags.ran() == ["A", "B"]
     assert "MAX_JOBS_PER_OWNER" in why(dags, dag)
+
+
+def test_a_node_waits_for_room_that_jobs_outside_its_dag_take(own_dags):
+    dags = own_dags
+    dags.pool.up(*KNOBS, "MAX_JOBS_PER_OWNER=2", "DAGMAN_MAX_SUBMIT_ATTEMPTS=1")
+    other = dags.pool.submit("executable = /bin/true\nhold = true\nqueue")
+    dag = dags.submit(nodes="A")
+    until(lambda: "does not take node A yet" in why(dags, dag))
+    dags.pool.api.act("remove", other)
+    assert dags.exit_code(dag) == 0
+
+
+def test_force_reaches_a_sub_dag_even_in_a_later_run_and_only_once(dags):
+    Path("inner.dag").write_text("JOB X step.sub\nJOB Y step.sub\nPARENT X CHILD Y\n")
+    Path("Y.fail").touch()
+    first = dags.submit("SUBDAG EXTERNAL I inner.dag", "PARENT A CHILD I", nodes="A")
+    assert dags.exit_code(first) == 1
+    Path("A.fail").touch()
+    assert dags.exit_code(dags.submit(flags=("-force",))) == 1
+    Path("A.fail").unlink()
+
+    def submit_the_same_description():
+        (dag,) = dags.pool.api.submit("my.dag.condor.sub").clusters
+        return dags.exit_code(dag)
+
+    assert submit_the_same_description() == 1
+    Path("Y.fail").unlink()
+    assert submit_the_same_description() == 0
+    assert "".join(dags.ran()) == "AXY" + "A" + "AXY" + "Y"
+
+
+def test_a_sub_dag_inherits_the_config_and_the_environment(dags):
+    program("post.sh", "echo $GREETING >> ran")
+    Path("my.config").write_text("DAGMAN_ALWAYS_RUN_POST = true\n")
+    Path("inner.dag").write_text("JOB X step.sub\nSCRIPT PRE X /bin/false\nSCRIPT POST X post.sh\n")
+    dag = dags.submit("CONFIG my.config", "ENV SET GREETING=hello", "SUBDAG EXTERNAL I inner.dag")
+    assert dags.exit_code(dag) == 0
+    assert dags.ran() == ["hello"]
+
+
+def test_the_advice_to_resume_keeps_the_options_of_the_run(dags):
+    Path("A.fail").touch()
+    Path("logs").mkdir()
+    dag = dags.submit(nodes="A", flags=("-batch-name", "peaks", "-outfile_dir", "logs"))
+    assert dags.exit_code(dag) == 1
+    assert "/logs/my.dag.dagman.out" in why(dags, dag)
+    Path("A.fail").unlink()
+    dags.pool.run("sh", "-c", dags.pool.api.why(dag)[0].advice[-1].commands[0])
+    until(lambda: dags.ran() == ["A", "A"], "the second run")
+    (again,) = until(lambda: list(dags.pool.api.history(constraint=f"DAGManJobId > {dag}")))
+    assert again["JobBatchName"] == "peaks"
+
+
+def test_a_runner_whose_python_is_gone_fails_once_and_says_so(dags):
+    dag = dags.submit(nodes="A", flags=("-append", "environment = KUNTUR_PYTHON=/gone/python"))
+    assert (dags.exit_code(dag), dags.pool.ad(dag)["NumJobStarts"]) == (1, 1)
+    assert "/gone/python, which runs this DAG, is gone" in why(dags, dag)

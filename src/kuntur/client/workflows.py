@@ -80,7 +80,7 @@ def submit_dag(
     plan = _Plan(options, config, folder, environ, home)
     text = SubmitText(plan.text, options.beside(".condor.sub"))
     description = read_submit(text, config, cwd=folder, environ=environ)
-    _refuse_if_queued(pool, options, folder)
+    refuse_if_queued(pool, options, folder)
     is_new = not plan.prepared.submit_file.exists()
     plan.write()
     try:
@@ -103,6 +103,12 @@ class _Plan:
         own = DagKnobs(dag, config, cwd, environ)
         rescue_number = rescue.rescue_number(options, cwd, automatic=own[knobs.DAGMAN_AUTO_RESCUE])
         was_cut_off = (cwd / options.journal_path).exists()
+        if options.recover and not was_cut_off:
+            raise SubmitError(
+                f"no run was cut off: there is no {options.journal_path}",
+                where="-DoRecovery",
+                remedy="Without the flag, the DAG goes on from its last rescue file.",
+            )
         self._check_files(resumes=bool(rescue_number or rescue.named_start(options) or was_cut_off))
         submit_file = cwd / options.beside(".condor.sub")
         if options.update_submit and not options.force and submit_file.exists():
@@ -200,7 +206,7 @@ def _is_locked(lock: Path) -> bool:
     return False
 
 
-def _refuse_if_queued(pool: "Pool", options: DagOptions, cwd: Path) -> None:
+def refuse_if_queued(pool: "Pool", options: DagOptions, cwd: Path) -> None:
     """A runner that is idle or held has no lock."""
     if not (cwd / options.beside(".condor.sub")).exists():
         return

@@ -152,9 +152,8 @@ class _Lifetime:
         self, plan: Plan, journal: Journal, first: Began | None
     ) -> tuple[Workflow, recovery.Past | None, str]:
         """The workflow, its past if it has one, and the rescue file that it started from."""
-        options, start = self._options, rescue.named_start(self._options)
-        is_told = options.force or options.rescue_from or start
-        if first and (self._has_begun or not is_told):
+        options, start = plan.options, rescue.named_start(plan.options)
+        if first and (self._has_begun or not (options.rescue_from or start)):
             workflow = plan.new_workflow(first.rescue_file)
             past = recovery.replay(journal, workflow)
             if self._has_begun or self._adopt(workflow, past):

@@ -68,6 +68,12 @@ class Link:
 
         return [ad for chosen in _in_parts(clusters) for ad in self._ask(partial(ask, chosen))]
 
+    def sees_passing_jobs(self, *, mine: bool) -> bool:
+        """Any that will make room by ending. Runners and services might wait for this very DAG."""
+        passing = "JobUniverse != 7 && DAGNodeIsService =!= true"
+        search = partial(self._pool.query, constraint=passing, attributes=["ProcId"], limit=1)
+        return self._ask(lambda: bool(list(search(mine=mine))))
+
     def reserve(self, count: int) -> range:
         route, decode = f"/clusters?count={count}", Decoder[api.Reservation](api.Reservation)
         first = self._transport.call("POST", route, None, decode).cluster

@@ -32,9 +32,12 @@ class Describer:
         """`runner` is the ad of the DAG's own job, whose batch and group the nodes share."""
         self._plan, self._home = plan, home
         own, dag_id = plan.knobs, runner.integer("ClusterId", 0)
+        self._environ = dict(os.environ)
+        if own.file:  # for the sub-DAGs that name none
+            self._environ[f"_CONDOR_{knobs.DAGMAN_CONFIG_FILE.name}"] = own.file
         append_vars = own[knobs.DAGMAN_DEFAULT_APPEND_VARS]
         self._reader = NodeReader(
-            plan.config, cwd=plan.cwd, environ=os.environ, append_vars=append_vars
+            plan.config, cwd=plan.cwd, environ=self._environ, append_vars=append_vars
         )
         self._records_retry = "retry" in own[knobs.DAGMAN_NODE_RECORD_INFO].lower()
         self._macros = {
@@ -81,12 +84,17 @@ class Describer:
         return description
 
     def _prepare_subdag(self, run: NodeRun, priority: int) -> str:
-        outer = self._plan.options
+        outer, dag = self._plan.options, self._plan.dag
         # A retry goes on from the rescue file that the first try left, even under -force.
-        force = outer.force and not run.retries
-        inner = replace(outer.for_subdag(run.node.file), priority=priority or None, force=force)
+        is_first = run.submits == (run.phase is Phase.SUBMITTED)
+        inner = replace(
+            outer.for_subdag(run.node.file),
+            priority=priority or None,
+            force=run.node.afresh and is_first,
+            include_env=(*outer.include_env, *dag.env_get, *dag.env_set),
+        )
         folder = self._reader.folder(run.node)
-        prepare_dag(inner, self._plan.config, cwd=folder, environ=os.environ, home=self._home)
+        prepare_dag(inner, self._plan.config, cwd=folder, environ=self._environ, home=self._home)
         return inner.beside(".condor.sub")
 
     def _check_count(self, jobs: int, run: NodeRun) -> None:

@@ -82,6 +82,7 @@ class NodeRun:
     as_parent: list[int] = field(default_factory=list)  # positions in `Dag.dependencies`
     as_child: list[int] = field(default_factory=list)
     retries: int = 0
+    submits: int = 0
     ticket: int = 0  # changes with each phase, so a queue can tell its stale entries
     attempt: Attempt | None = None
     failure: Failure | None = None  # once it has failed for good

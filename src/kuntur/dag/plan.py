@@ -1,20 +1,26 @@
 """What a run is made from: the DAG, and its flags and knobs."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from kuntur.dag.rules import Rules
 from kuntur.dag.workflow import Workflow
 from kuntur.formats.config import Config, Knob, knobs
-from kuntur.formats.dag import DagOptions, read_dag
+from kuntur.formats.dag import DagOptions, NodeKind, read_dag
 from kuntur.formats.dag.own_knobs import DagKnobs
-from kuntur.formats.dag.rescue import apply_rescue
+from kuntur.formats.dag.rescue import apply_rescue, rescue_files
 
 
 class Plan:
     def __init__(self, options: DagOptions, config: Config) -> None:
-        self.options, self.config, self.cwd = options, config, Path.cwd()
+        self.config, self.cwd = config, Path.cwd()
+        # -force retired all rescue files, so these are of a run since, from the same .condor.sub.
+        is_forced = options.force and not rescue_files(options, self.cwd)
+        self.options = replace(options, force=is_forced)
         self.dag = read_dag(options, cwd=self.cwd)
+        for node in self.dag.nodes:
+            node.afresh = is_forced and node.kind is NodeKind.SUBDAG
         self.knobs = DagKnobs(self.dag, config, self.cwd, os.environ)
         self.priority = self._choose(options.priority, knobs.DAGMAN_DEFAULT_PRIORITY)
 

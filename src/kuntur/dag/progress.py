@@ -33,4 +33,6 @@ def _text(plan: Plan, workflow: Workflow) -> str:
     retries_left = []
     if not plan.knobs[knobs.DAGMAN_RESET_RETRIES_UPON_RESCUE]:
         retries_left = [(r.name, r.max_retries - r.retries) for r in runs if r.node.retries]
-    return rescue_text(plan.dag, done, [run.name for run in workflow.failed], retries_left)
+    failed = [run.name for run in workflow.failed]
+    afresh = [run.name for run in runs if run.node.afresh and not run.submits]
+    return rescue_text(plan.dag, done, failed, afresh, retries_left)

@@ -23,7 +23,8 @@ from kuntur.errors import KunturError, PoolError, SubmitError
 from kuntur.formats.config import knobs
 from kuntur.formats.submit import ClusterPlan
 
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 10.0
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 10.0
+_FULL = {"MAX_JOBS_PER_OWNER": True, "MAX_JOBS_SUBMITTED": False}  # are only the user's counted?
 _MOST_NODES = 32  # in one request
 _GATHERING_SECONDS = 0.1  # so that news never waits for long
 
@@ -61,6 +62,7 @@ class Submitter:
         self._most_nodes = 1 if self._delay else _MOST_NODES
         self._reserved: deque[int] = deque()
         self._refusals = 0
+        self._awaits_room = False
         self._pause = _FIRST_PAUSE_SECONDS
 
     def submit(self, first: NodeRun) -> None:
@@ -104,7 +106,7 @@ class Submitter:
 
     def hurry(self) -> None:
         """A job has ended, so a pool that was full may have room."""
-        if self.refusal:
+        if self._awaits_room:
             self.not_before = 0.0
 
     def _gather(self, request: _Request) -> Iterator[ClusterPlan]:
@@ -152,14 +154,15 @@ class Submitter:
         return any(self._link.ads_of(first, ["ProcId"], ended=ended) for ended in (False, True))
 
     def _refused(self, request: _Request, error: PoolError) -> None:
-        """A limit such as MAX_JOBS_PER_OWNER lifts as the DAG's other jobs end."""
         self._reserved.clear()  # they may have expired
         self._most_nodes = 1
         suspects = [self._workflow.run_of(fact.node) for fact in request.nodes]
         suspects += filter(None, [request.unfinished])
         if len(suspects) != 1:
             return
-        self._refusals += not self._workflow.counts[Phase.SUBMITTED]
+        mine = _FULL.get(error.cause.rpartition(" ")[2])
+        self._awaits_room = mine is not None and self._link.sees_passing_jobs(mine=mine)
+        self._refusals += not self._awaits_room
         if self._refusals >= self._most_refusals:
             self._fail(suspects[0], error)
         else:
@@ -179,7 +182,8 @@ class Submitter:
     def _move_on(self) -> None:
         if not (self._delay or self.refusal):
             self._most_nodes = min(2 * self._most_nodes, _MOST_NODES)
-        self.refusal, self._refusals, self._pause = "", 0, _FIRST_PAUSE_SECONDS
+        self.refusal, self._refusals, self._awaits_room = "", 0, False
+        self._pause = _FIRST_PAUSE_SECONDS
         self.not_before = time.monotonic() + self._delay
 
     def _record(self, fact: Fact) -> None:

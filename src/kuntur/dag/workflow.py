@@ -211,6 +211,7 @@ class Workflow:
         elif isinstance(fact, facts.Submitting):
             self._submitting(run, fact)
         elif isinstance(fact, facts.Withdrawn):
+            run.submits -= 1
             self.jobs["submitted"] -= run.current().size
             self._make_ready(run, first=True)
             run.attempt = Attempt(run.current().pre_status)
@@ -224,6 +225,7 @@ class Workflow:
 
     def _submitting(self, run: NodeRun, fact: facts.Submitting) -> None:
         self._move(run, Phase.SUBMITTED)
+        run.submits += 1
         self.ready.occupy(run)
         self.active[run] = None
         attempt = run.current()

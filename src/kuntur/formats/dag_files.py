@@ -1,4 +1,4 @@
-"""The DAG file that a runner's job names."""
+"""The DAG file, and the other flags, that a runner's job names."""
 
 from itertools import pairwise
 
@@ -6,11 +6,17 @@ from kuntur.classad import ClassAd
 from kuntur.errors import KunturError
 from kuntur.formats.arguments import job_arguments
 
+HAS_OPTIONS = "DAG_HasOptions"  # some that submitting the DAG file again would lose
+
 
 def dag_files(ad: ClassAd) -> list[str]:
     """As they were given, so relative to its `Iwd`. It reads `Args` and `Arguments`."""
+    return values_of(ad, "-dag")
+
+
+def values_of(ad: ClassAd, *flags: str) -> list[str]:
     try:
         words = job_arguments(ad)
     except KunturError:
         return []
-    return [file for flag, file in pairwise(words) if flag.lower() == "-dag"]
+    return [value for flag, value in pairwise(words) if flag.lower() in flags]

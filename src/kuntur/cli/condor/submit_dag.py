@@ -7,7 +7,7 @@ from kuntur.cli.condor.dag_flags import FLAGS, answer_version, options_from, par
 from kuntur.cli.condor.flags import Flag, Syntax
 from kuntur.cli.condor.launch import Failure, complain
 from kuntur.client.locating import locate
-from kuntur.client.workflows import FilesExist, Prepared, prepare_dag, submit_dag
+from kuntur.client.workflows import FilesExist, Prepared, prepare_dag, refuse_if_queued, submit_dag
 from kuntur.errors import SubmitError
 from kuntur.formats.config import load_config
 from kuntur.formats.dag import DagOptions
@@ -44,6 +44,10 @@ def main(words: list[str]) -> int:
     print()
     try:
         if "no_submit" in arguments:
+            if os.path.exists(options.journal_path):  # which -force would take from its runner
+                from kuntur.client.pool import connect
+
+                refuse_if_queued(connect(), options, Path.cwd())
             config = load_config(locate().home.path)
             prepared = prepare_dag(options, config, cwd=Path.cwd(), environ=os.environ)
             warnings = prepared.warnings

@@ -38,7 +38,13 @@ class NodeReader:
         if node.inline:
             return SubmitText(node.inline.text, node.inline.file, node.inline.first_line)
         name = within(node.directory, file or node.file)
-        text = read_text(within(self._cwd, name), error=SubmitError, where=node.where)
+        try:
+            text = read_text(within(self._cwd, name), error=SubmitError, where=node.where)
+        except SubmitError as error:
+            folder = os.path.dirname(node.where.rpartition(":")[0])
+            if folder and os.path.isfile(os.path.join(self._cwd, folder, name)):
+                error.remedy = f"It is in {folder}: submit the DAG from there, or with -usedagdir."
+            raise
         return SubmitText(text, name)
 
     def read(
@@ -54,8 +60,9 @@ class NodeReader:
         `macros` come first, and the lines of `append` last. `file` stands for the node's own, as
         a sub-DAG's submit file does.
         """
-        given = {"JOB": node.name, "NODE_NAME": node.name, **(macros or {})}
-        before = [Definition(name, str(value), node.where) for name, value in given.items()]
+        given = {"JOB": node.name, "NODE_NAME": node.name, "DAG_NODE_NAME": node.name}
+        given |= {name: str(value) for name, value in (macros or {}).items()}
+        before = [Definition(name, value, node.where) for name, value in given.items()]
         after: list[Definition] = []
         for name, value, appended in node.variables:
             is_late = self._append_vars if appended is None else appended

@@ -58,6 +58,7 @@ class Node:
     directory: str = ""
     noop: bool = False
     done: bool = False
+    afresh: bool = False  # a sub-DAG that -force has yet to reach, whose rescue files are stale
     variables: tuple[Variable, ...] = ()
     pre: Script | None = None
     post: Script | None = None

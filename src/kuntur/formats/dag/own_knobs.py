@@ -19,8 +19,11 @@ class DagKnobs:
         """Raises a KunturError for a value that cannot be used."""
         self._config = config
         self._own = MacroTable(error=SubmitError, environ=environ, cwd=cwd)
-        if dag.config_file:
-            for statement in Reader(self._own).read_file(dag.config_file, dag.config_where):
+        self.file, where = dag.config_file, dag.config_where
+        if not self.file and (default := config[knobs.DAGMAN_CONFIG_FILE]):
+            self.file, where = str(cwd / default), config.origin(knobs.DAGMAN_CONFIG_FILE.name)
+        if self.file:
+            for statement in Reader(self._own).read_file(self.file, where):
                 remedy = "Write `NAME = VALUE`."
                 raise SubmitError("this line sets no knob", where=statement.where, remedy=remedy)
         for knob in knobs.declared():

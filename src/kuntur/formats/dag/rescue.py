@@ -10,8 +10,11 @@ from pathlib import Path
 from kuntur.errors import SubmitError
 from kuntur.formats.dag.model import Dag, NodeKind
 from kuntur.formats.dag.options import DagOptions
-from kuntur.formats.dag.sources import read_statements
+from kuntur.formats.dag.sources import MAX_DAG_BYTES, read_statements
 from kuntur.formats.dag.words import Words, shown
+from kuntur.formats.text import read_text
+
+_AFRESH = "# Sub-DAG to start afresh: "
 
 
 def rescue_name(options: DagOptions, number: int) -> str:
@@ -59,7 +62,12 @@ def named_start(options: DagOptions) -> str:
 
 
 def apply_rescue(dag: Dag, name: str, cwd: Path) -> None:
-    for statement in read_statements(name, os.fspath(cwd), None):
+    statements = read_statements(name, os.fspath(cwd), None)
+    lines = read_text(cwd / name, limit=MAX_DAG_BYTES, error=SubmitError).splitlines()
+    afresh = {line.removeprefix(_AFRESH) for line in lines if line.startswith(_AFRESH)}
+    for node in dag.nodes:
+        node.afresh = node.name in afresh
+    for statement in statements:
         words = Words(statement)
         if words.keyword not in ("DONE", "RETRY"):
             cause = f"a rescue file cannot hold {words.keyword}"
@@ -76,7 +84,11 @@ def apply_rescue(dag: Dag, name: str, cwd: Path) -> None:
 
 
 def rescue_text(
-    dag: Dag, done: Sequence[str], failed: Sequence[str], retries_left: Iterable[tuple[str, int]]
+    dag: Dag,
+    done: Sequence[str],
+    failed: Sequence[str],
+    afresh: Iterable[str],
+    retries_left: Iterable[tuple[str, int]],
 ) -> str:
     """Tools read the counts in its comments."""
     lines = [
@@ -88,6 +100,7 @@ def rescue_text(
         f"# Nodes premarked DONE: {len(done)}",
         f"# Nodes that failed: {len(failed)}",
         f"#   {''.join(f'{name},' for name in failed)}<ENDLIST>",
+        *(_AFRESH + name for name in afresh),
         "",
         *(f"DONE {name}" for name in done),
         *(f"RETRY {name} {left}" for name, left in retries_left),

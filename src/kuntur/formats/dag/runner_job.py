@@ -13,6 +13,7 @@ from kuntur.formats.dag.model import Dag
 from kuntur.formats.dag.options import DagOptions
 from kuntur.formats.dag.own_knobs import DagKnobs
 from kuntur.formats.dag.words import shown
+from kuntur.formats.dag_files import HAS_OPTIONS
 from kuntur.formats.environment import format_new
 
 _GETENV = (
@@ -21,7 +22,7 @@ _GETENV = (
 )
 _ENDED = "(ExitSignal =?= 11 || (ExitCode =!= UNDEFINED && ExitCode >=0 && ExitCode <= 2))"
 _QUEUE = re.compile(r"^[ \t]*queue\b(?![ \t]*=)", re.IGNORECASE | re.MULTILINE)
-_KEPT = {"MaxJobs": "max_jobs", "MaxIdle": "max_idle", "MaxPre": "max_pre", "MaxPost": "max_post"}
+_KEPT = {f"Max{what}": f"max_{what.lower()}" for what in ("Jobs", "Idle", "Pre", "Post", "Hold")}
 
 
 def runner_description(
@@ -62,6 +63,8 @@ def runner_description(
         f"arguments = {_quoted(join_new(options.arguments()))}",
         f"environment = {_quoted(format_new(environment))}",
     ]
+    if _has_options_of_its_own(options):
+        lines.append(f"My.{HAS_OPTIONS} = true")
     if options.notification:
         lines.append(f"notification = {literal(options.notification)}")
     lines += inserted.splitlines()
@@ -77,6 +80,11 @@ def with_earlier_limits(options: DagOptions, earlier: str) -> DagOptions:
         if found and getattr(options, name) is None:
             options = replace(options, **{name: int(found[1])})  # type: ignore[arg-type]
     return options
+
+
+def _has_options_of_its_own(options: DagOptions) -> bool:
+    kept = {name: getattr(options, name) for name in (*_KEPT.values(), "force", "update_submit")}
+    return options != DagOptions(options.files, **kept)
 
 
 def _getenv(dag: Dag, options: DagOptions, site: str) -> str:

@@ -38,6 +38,7 @@ from kuntur.scheduler.scheduler import Scheduler
 
 _SLOTS_NAMED = 5
 _SILENT_ON_NODES = ("no_worker", "over_limit", "limit", "quota", "ceiling", "deferred")
+_COUNTED = {7: "MAX_RUNNING_SCHEDULER_JOBS", 12: "MAX_RUNNING_LOCAL_JOBS"}  # by universe
 _SEE_MACHINES = Remedy("To see the machines:", ["kuntur status"])
 
 
@@ -166,6 +167,9 @@ def _in_line(scheduler: Scheduler, job: Job, ad: ClassAd, standing: Standing) ->
     if standing.waits_for == "next" or not (full or standing.kept):
         return Diagnosis(f"A machine has room for it, and {line.in_words()}.", evidence)
     remedies = [Remedy("It starts by itself when there is room. To see what runs:", ["kuntur q"])]
+    if knob := _COUNTED.get(job.integer("JobUniverse", 0, now)):
+        text = f"{knob} limits how many such jobs run at once. Raise it if they wait for this one."
+        remedies.append(Remedy(text))
     if line.jobs_ahead:
         priority = job.integer("JobPrio", 0, now) + 1
         among = " among its owner's jobs" * bool(shares)

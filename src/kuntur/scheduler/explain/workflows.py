@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from kuntur.errors import KunturError
 from kuntur.formats import words
-from kuntur.formats.dag_files import dag_files
+from kuntur.formats.dag_files import HAS_OPTIONS, dag_files, values_of
 from kuntur.model.ids import Target, parse_target
 from kuntur.model.tickets import Exit
 from kuntur.model.workflows import is_runner
@@ -329,7 +329,10 @@ class DagStory:
             findings.append(Finding("No other node can run until someone acts."))
         if resumed := self._account.resumed_from:
             findings.append(Finding(f"It resumed from the rescue file {resumed}."))
-        if state != "succeeded" and (log := self._path(report.file)):
+        log = report.file
+        for folder in values_of(self._runner.ad, "-outfile_dir"):
+            log = posixpath.join(folder, posixpath.basename(log))
+        if state != "succeeded" and (log := self._path(log)):
             findings.append(Finding(f"The runner's log is {log}.dagman.out."))
         return findings
 
@@ -348,6 +351,10 @@ class DagStory:
         command = f"{program or 'condor_submit_dag -update_submit'} {shlex.join(files)}"
         if self._runner.integer("DAGManJobId", 0, self._queue.now) or not files:
             return Remedy(f"{text}.")  # a sub-DAG is submitted by the DAG above it
+        if set(values_of(self._runner.ad, "-dorescuefrom", "-load_save", "-rescuefile")) - {"0"}:
+            return Remedy(f"{text}. Leave out the flag that chose where this run started.")
+        if self._runner.ad.get(HAS_OPTIONS) is True:
+            command = f"kuntur submit {shlex.quote(files[0] + '.condor.sub')}"
         return Remedy(f"{text}. In {folder}:", [command])
 
     def _path(self, file: str) -> str:

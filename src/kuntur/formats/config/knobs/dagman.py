@@ -2,6 +2,9 @@
 
 from kuntur.formats.config.knob import boolean, integer, text
 
+DAGMAN_CONFIG_FILE = text(
+    "DAGMAN_CONFIG_FILE", "", "The CONFIG file of a DAG that names none. Sub-DAGs get their DAG's."
+)
 DAGMAN_MAX_JOBS_SUBMITTED = integer(
     "DAGMAN_MAX_JOBS_SUBMITTED",
     0,
@@ -33,7 +36,7 @@ DAGMAN_MAX_JOB_HOLDS = integer(
 DAGMAN_MAX_SUBMIT_ATTEMPTS = integer(
     "DAGMAN_MAX_SUBMIT_ATTEMPTS",
     6,
-    "How often a node is offered to a pool that refuses it, while no other is in the queue.",
+    "How often a node is offered to a pool that refuses it, unless other jobs must end first.",
     minimum=1,
     maximum=16,
 )
