@@ -1,6 +1,9 @@
 """What all tests share: real pools, seeded property tests, and skips that CI counts as failures."""
 
 import os
+import socket
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -22,7 +25,9 @@ settings.load_profile("seeded")
 
 
 def _fail_if_skipped(report):
-    if report.skipped and os.environ.get("KUNTUR_TEST_NO_SKIPS"):
+    # Other people's files are not in the repository, so nothing can install them.
+    is_excused = report.skipped and "there is no corpus" in str(report.longrepr)
+    if report.skipped and not is_excused and os.environ.get("KUNTUR_TEST_NO_SKIPS"):
         report.outcome = "failed"
         report.longrepr = f"skipped, though everything should be installed: {report.longrepr[2]}"
     return report
@@ -62,6 +67,19 @@ def pool(_common_pool, folder):
     yield _common_pool
     _common_pool.api.act("remove", constraint="true", force=True)
     _common_pool.api.wait(timeout=60)
+
+
+@pytest.fixture
+def default_pool(folder):
+    """The pool of a user who names no home, at a path as long as a long host name makes it."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as user:
+        state = Path(user, "a-long-way-down-to-the-state-folder")
+        pool = PersonalPool(Path(user), state / "kuntur" / socket.gethostname().partition(".")[0])
+        del pool.environ["KUNTUR_HOME"]
+        pool.environ |= {"HOME": user, "XDG_STATE_HOME": str(state)}
+        pool.up(*KNOBS)
+        yield pool
+        pool.down()
 
 
 @pytest.fixture

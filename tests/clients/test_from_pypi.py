@@ -69,7 +69,8 @@ def test_dask_computes_a_result_and_scales_down(pool):
 
 
 @needs("parsl")
-def test_parsl_runs_apps_and_cancels_its_blocks(pool):
+def test_parsl_runs_apps_and_cancels_its_blocks(default_pool):
+    pool = default_pool  # its workers make sockets in the sandbox
     with running(pool, "with_parsl.py") as parsl:
         report = json.loads(parsl.stdout.readline())
 

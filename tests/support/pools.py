@@ -35,8 +35,8 @@ def program(path, script):
 class PersonalPool:
     """A pool with a home of its own under `folder`. Nothing runs until something needs it."""
 
-    def __init__(self, folder):
-        self.home = Home(folder / "home")
+    def __init__(self, folder, home=None):
+        self.home = Home(home or folder / "home")
         self.shims = folder / "bin"
         inherited = {
             name: value

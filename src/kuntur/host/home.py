@@ -28,7 +28,7 @@ class Home:
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        chosen = path or os.environ.get("KUNTUR_HOME") or _default_home()
+        chosen = path or os.environ.get("KUNTUR_HOME") or default_home()
         self.path = Path(os.path.abspath(os.path.expanduser(chosen)))
         self.run = self.path / "run"
         self.start_lock = self.run / "start.lock"
@@ -153,7 +153,7 @@ def replace_file(path: Path, text: str, mode: int) -> None:
     fresh.replace(path)
 
 
-def _default_home() -> Path:
+def default_home() -> Path:
     import platformdirs
 
     # One for each host, since login nodes share their users' home folders.

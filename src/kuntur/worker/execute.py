@@ -10,6 +10,7 @@ from pathlib import Path
 
 from kuntur.errors import ConfigError
 from kuntur.formats.config import knobs
+from kuntur.host.home import default_home
 from kuntur.host.reloading import LiveConfig
 from kuntur.worker.posts import Duty, Post
 
@@ -17,17 +18,21 @@ OPEN_PLACE = Path("/var/lib/kuntur-jobs")  # shared by all of root's workers on 
 
 _PASSAGE = 0o711  # nobody but root lists it or writes to it
 _HOME_LINK = "home"
+# A socket's path has 107 bytes. The sandbox's name takes 30, and Python's multiprocessing 32.
+_LONGEST_FOR_SOCKETS = 45
 
 
 def sandbox_folder(config: LiveConfig, post: Post) -> Path:
     """Raises a ConfigError if jobs could not use it."""
     execute = config.at_start[knobs.EXECUTE]
+    is_default = config.at_start.origin(knobs.EXECUTE.name) == "built-in default"
+    if post.duty is Duty.PERSONAL and is_default and len(bytes(execute)) > _LONGEST_FOR_SOCKETS:
+        return _shorter(post.pool_home.path) or execute
     if post.duty is Duty.PERSONAL or os.geteuid() != 0:
         return execute
     try:
         if post.duty is Duty.COMPANION:  # whose EXECUTE is Kuntur's choice, never the site's
             return _reachable(execute, post.pool_home.companion().path, may_move=True)
-        is_default = config.at_start.origin(knobs.EXECUTE.name) == "built-in default"
         return _reachable(execute, post.pool_home.path, may_move=is_default)
     except OSError as error:
         raise ConfigError(
@@ -38,6 +43,19 @@ def sandbox_folder(config: LiveConfig, post: Post) -> Path:
 
 def make_open_place() -> None:
     _make_passage(OPEN_PLACE)
+
+
+def _shorter(home: Path) -> Path | None:
+    """Only for a home that Kuntur chose, and on the same disk: in the user's own folder."""
+    if home != default_home() or not home.is_relative_to(Path.home()):
+        return None
+    place = Path.home() / ".kuntur" / hashlib.sha256(bytes(home)).hexdigest()[:6]
+    try:
+        place.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError:
+        return None
+    logging.info("sandboxes are in %s, so that jobs can make sockets in $TMPDIR", place)
+    return place
 
 
 def _reachable(execute: Path, home: Path, *, may_move: bool) -> Path:
