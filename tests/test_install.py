@@ -78,9 +78,12 @@ def run_a_job(kuntur, home, **identity):
     run("mkdir", folder, **options)
     text = "executable = /usr/bin/id\narguments = -u\noutput = out\nrequest_disk = 1MB\nqueue\n"
     (folder / "job.sub").write_text(text)
-    (folder / "job.sub").chmod(0o644)
+    (folder / "my.dag").write_text("JOB A job.sub\n")
+    for name in ("job.sub", "my.dag"):
+        (folder / name).chmod(0o644)
     try:
         assert "1 job succeeded" in run(kuntur, "run", "job.sub", cwd=folder, **options)
+        assert "my.dag succeeded" in run(kuntur, "run", "my.dag", cwd=folder, **options)
     finally:
         stopped = run(kuntur, "down", cwd=folder, **options)
     assert f"Stopped the pool in {home}/.local/state/kuntur/" in stopped

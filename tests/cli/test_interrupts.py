@@ -44,7 +44,9 @@ def test_jobs_keep_running_after_an_interrupted_wait(pool, number):
     cluster = re.search(r"cluster (\d+)", process.stdout.readline())[1]
     until(lambda: pool.api.wait(cluster, timeout=0).running == 2)
     said = interrupt(process, number)
-    assert "The jobs stay in the queue and keep running.\n2 jobs: 2 running." in said
+    assert "The jobs stay in the queue and keep running.\n" in said
+    # The latter if the signal came before the command had begun to wait.
+    assert "2 jobs: 2 running." in said or "Submitted 2 jobs" in said
     assert f"kuntur wait {cluster}\n" in said
     assert f"kuntur rm {cluster}\n" in said
     assert pool.api.wait(cluster, timeout=0).running == 2
