@@ -108,4 +108,9 @@ def sandboxes(pool):
 
 def assert_tidy(pool):
     until(lambda: not sandboxes(pool), "the sandboxes to be deleted")
-    until(lambda: not list(Path().rglob(".kuntur-*")), "staged outputs to be deleted", timeout=10)
+
+    def staged():  # not by rglob, which fails on a folder that is being deleted
+        names = (name for _, folders, files in os.walk(".") for name in folders + files)
+        return [name for name in names if name.startswith(".kuntur-")]
+
+    until(lambda: not staged(), "staged outputs to be deleted", timeout=10)

@@ -96,7 +96,8 @@ def test_deleting_the_home_ends_the_pool_and_its_jobs(own_pool):
     assert still_runs_jobs(own_pool)
 
 
-def test_a_pool_opens_no_network_port(pool):
+def test_a_pool_opens_no_network_port(own_pool):
+    pool = own_pool  # one that has run a Chirp job listens on loopback
     assert run_transferring(pool, "echo hello")["ExitCode"] == 0
 
     connections = [psutil.Process(pid).net_connections("inet") for pid in pids(pool)]

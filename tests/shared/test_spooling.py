@@ -157,7 +157,8 @@ def test_paths_stay_in_the_spool(shared, owner, open_folder):
     cluster = submit(owner, f"shell = echo hello\noutput = {up}{target}\nerror = /dev/null\nqueue")
     assert finish(owner, cluster).succeeded == 1
     assert not target.exists()
-    assert list((spool_of(shared) / str(cluster)).rglob("dropped"))
+    # Not rglob, which fails if the inputs are deleted meanwhile.
+    assert any("dropped" in files for _, _, files in os.walk(spool_of(shared) / str(cluster)))
     owner.fetch(cluster)
     assert target.read_text() == "hello\n"
 
