@@ -64,14 +64,17 @@ def test_a_pool_exits_when_idle_and_a_command_that_meets_its_exit_starts_it_agai
 
 def test_a_pool_stays_for_a_running_job_and_after_up(own_pool):
     exit_soon_when_idle(own_pool)
-    job = submit_script(own_pool, "sleep 3; touch done")
-    first = pids(own_pool)
-    until(Path("done").exists)
-    own_pool.up()
-    assert own_pool.finish(job)["NumJobStarts"] == 1
-
+    gate = Gate()
+    job = submit_script(own_pool, gate.script)
+    first, server = pids(own_pool), psutil.Process(own_pool.home.pid("server"))
     with pytest.raises(psutil.TimeoutExpired):
-        psutil.Process(own_pool.home.pid("server")).wait(3)
+        server.wait(3)
+
+    own_pool.up()
+    gate.open()
+    assert own_pool.finish(job)["NumJobStarts"] == 1
+    with pytest.raises(psutil.TimeoutExpired):
+        server.wait(3)
     assert pids(own_pool) == first
 
 

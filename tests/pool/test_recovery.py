@@ -75,6 +75,7 @@ def test_a_running_job_does_not_notice_a_restart(pool, role):
     gate.wait_for()
 
     pool.kill(role)
+    pool.up()
     wait_until_running(pool, job)
     gate.open()
 
