@@ -27,9 +27,11 @@ def until(condition, what="the condition", timeout=60):
 def program(path, script):
     """Write an executable bash program."""
     path = Path(path)
-    path.write_text(f"#!/bin/bash\n{script}\n")
-    path.chmod(0o755)
-    return path
+    # An earlier job may be starting the file, which fails while it is open for writing.
+    draft = path.with_name(f".{path.name}.new") if path.exists() else path
+    draft.write_text(f"#!/bin/bash\n{script}\n")
+    draft.chmod(0o755)
+    return draft.replace(path)
 
 
 class PersonalPool:
