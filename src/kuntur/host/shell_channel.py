@@ -60,7 +60,8 @@ class Channel:
         for descriptor, events in others.items():
             poll.register(descriptor, events)
         has_come = isinstance(self._socket, ssl.SSLSocket) and self._socket.pending()
-        ready = {each for each, _ in poll.poll(0 if has_come else None)}
+        # Not for ever: Python handles a signal that comes just before the call only after it.
+        ready = {each for each, _ in poll.poll(0 if has_come else 1000)}
         # What the other end said before it went is still to be read, and then that raises.
         with contextlib.suppress(OSError):
             while self._unsent:
