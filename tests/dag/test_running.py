@@ -96,6 +96,14 @@ def test_nodes_may_be_lazy_or_parallel_or_of_several_clusters_and_have_any_name(
     assert dags.pool.ad(dags.node(dag, "Z"))["DAGParentNodeNames"] == "año,$x,a.b"
 
 
+def test_a_vanilla_node_that_asks_for_parallel_scheduling_ends_as_one_job(dags):
+    step = Path("step.sub").read_text().removesuffix("queue\n")
+    Path("gang.sub").write_text(f"{step}+WantParallelScheduling = true\nqueue 2\n")
+    dag = dags.submit("JOB G gang.sub", "PARENT G CHILD Z", nodes="Z")
+    assert dags.exit_code(dag) == 0
+    assert dags.ran() == list("GGZ")
+
+
 def test_a_pool_that_is_full_delays_a_node_and_one_that_can_never_fit_fails(own_dags):
     dags = own_dags
     dags.pool.up(*KNOBS, "MAX_JOBS_PER_OWNER=2", "DAGMAN_MAX_SUBMIT_ATTEMPTS=3")

@@ -17,14 +17,12 @@ from kuntur.formats.dag import NodeKind
 from kuntur.formats.dag.jobs import NodeReader
 from kuntur.formats.dag.runner_job import literal
 from kuntur.formats.submit import ClusterPlan, Description
-
-_LAZY = ("JobMaterializeLimit", "JobMaterializeMaxIdle")
-_PARALLEL_UNIVERSE = 11
+from kuntur.scheduler.gangs.gang import is_parallel
+from kuntur.scheduler.jobs import is_factory
 
 
 def cluster_of(plan: ClusterPlan) -> Cluster:
-    size = 1 if plan.ad.get("JobUniverse") == _PARALLEL_UNIVERSE else plan.size
-    return Cluster(plan.id, size, any(name in plan.ad for name in _LAZY))
+    return Cluster(plan.id, 1 if is_parallel(plan.ad) else plan.size, is_factory(plan.ad))
 
 
 class Describer:
