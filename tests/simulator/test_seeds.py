@@ -6,7 +6,7 @@ import pytest
 
 from simulator.scenario import run_seed
 
-SEEDS, AT_A_TIME = 120, 30
+SEEDS, AT_A_TIME = 240, 30
 
 
 @pytest.mark.parametrize("first", range(0, SEEDS, AT_A_TIME))
