@@ -185,6 +185,18 @@ class ClassAd(MutableMapping[str, "Value | Expr"]):
             for name, value in (self._own if own else self._merged()).items()
         }
 
+    def own_among(self, names: set[str]) -> WireAd:
+        """Those of its own attributes that have these lower-case names, as `to_wire` gives them."""
+        if names.isdisjoint(self._own):
+            return {}
+        return {
+            name.spelling: value
+            if type(value) is int or (type(value) is str and value.isascii())
+            else _to_wire(value)
+            for name, value in self._own.items()
+            if name in names
+        }
+
     @classmethod
     def from_wire(cls, wire: Mapping[str, Any], *, base: ClassAd | None = None) -> ClassAd:
         """The reverse of `to_wire`. Raises ParseError for data that it cannot have made."""

@@ -1,4 +1,4 @@
-"""Bring submitted jobs into the queue, one at a time.
+"""Bring submitted jobs into the queue, a few at a time.
 
 A submit is committed whole, as a cluster with a backlog. Admitting its jobs afterwards keeps a
 million of them from stalling the server, survives a restart, and is all that `max_materialize`
@@ -13,15 +13,21 @@ from kuntur.classad import ClassAd
 from kuntur.errors import PoolError
 from kuntur.model import events
 from kuntur.model.jobs import MAX_NODES, Status
+from kuntur.protocol.api import WireAd
 from kuntur.scheduler import accounting
 from kuntur.scheduler.changes import Batch
 from kuntur.scheduler.gangs.gang import is_parallel
 from kuntur.scheduler.jobs import Cluster, Job, JobState, Phase
 from kuntur.scheduler.jobs import is_factory as is_factory
+from kuntur.scheduler.likeness import alike
 from kuntur.scheduler.protection import OWNED_ATTRIBUTES
-from kuntur.scheduler.queue import Queue
+from kuntur.scheduler.queue import LOG_ATTRIBUTES, Queue
 
 _OWNED = frozenset(name.lower() for name in OWNED_ATTRIBUTES)
+_JOBS_PER_STEP = 250
+_OF_HOLDS = {"jobstatus", "holdreasoncode"}
+_NOTES = ("SubmitEventNotes", "SubmitEventUserNotes")
+_OF_EVENT = (*LOG_ATTRIBUTES, *_NOTES, "JobAdInformationAttrs")
 _NOT_RUNNING = (Phase.IDLE, Phase.HELD, Phase.HELD_BRIEFLY)
 
 
@@ -169,9 +175,10 @@ class Admission:
             self._starved[cluster] = None
             return False
         mixed = cluster.has_mixed_priorities()
-        self._admit(cluster)
-        while cluster.gang is not None and cluster.admitted < cluster.size:
-            self._admit(cluster)
+        count = cluster.size - cluster.admitted
+        if cluster.gang is None:
+            count = 1 if cluster.is_factory() else min(count, _JOBS_PER_STEP)
+        self._admit(cluster, count)
         return mixed and self.can_admit(cluster)
 
     def cancel(self, cluster: Cluster) -> None:
@@ -219,6 +226,8 @@ class Admission:
         )
         if is_parallel(ad):  # machines' policies tell such jobs by this
             ad["Scheduler"] = f"DedicatedScheduler@{self._identity.host}"
+        if ad.get("JobStatus") == Status.HELD:  # once, for all the jobs that do not differ in that
+            _count_hold(ad)
         if is_spooled:
             ad.update(IsSpooled=True, StageInFinish=int(now))
         cluster = self._queue.clusters[new.id] = Cluster(new.id, submission, ad, new.size)
@@ -233,32 +242,56 @@ class Admission:
             )
         return cluster
 
-    def _admit(self, cluster: Cluster) -> None:
-        proc, now = cluster.admitted, self._queue.now
-        cluster.admitted += 1
+    def _admit(self, cluster: Cluster, count: int) -> None:
+        queue, first = self._queue, cluster.admitted
+        cluster.admitted += count
         if cluster.admitted == cluster.size:
             self.track(cluster)
-        own = {
-            name: value for name, value in cluster.next_ad().items() if name.lower() not in _OWNED
-        }
-        ad = ClassAd.from_wire(own, base=cluster.ad)
-        ad.update(cluster.edits.own_items())
-        ad["ProcId"] = proc
-        ad["GlobalJobId"] = f"{self._identity.host}#{cluster.id}.{proc}#{cluster.ad['QDate']}"
-        status = Status.HELD if ad.get("JobStatus") == Status.HELD else Status.IDLE
-        if ad.get("JobStatus") != status:
-            ad["JobStatus"] = status.value
+        jobs = self._make_jobs(cluster, first, [cluster.next_ad() for _ in range(count)])
+        queue.add(jobs)
+        queue.changes.jobs.update({job.id: job for job in jobs})
+        queue.changes.clusters[cluster.id] = cluster
+        self._announce(jobs)
+
+    def _make_jobs(self, cluster: Cluster, first: int, wires: list[WireAd]) -> list[Job]:
+        base, edits = cluster.ad, cluster.edits.copy()
+        edits.base = None
         if cluster.is_factory():
-            ad["JobMaterializeDate"] = ad["EnteredCurrentStatus"] = int(now)
-        job = Job(cluster, proc, ad, JobState(status))
-        if status is Status.HELD:
-            accounting.count_hold(ad, job.integer("HoldReasonCode", 0, now))
-        self._queue.add(job)
-        self._queue.changes.jobs[job.id] = job
-        self._queue.changes.clusters[cluster.id] = cluster
-        self._queue.record(
-            job, events.Submitted(job.id, now, self._identity.address, *self._notes(job))
+            edits["JobMaterializeDate"] = edits["EnteredCurrentStatus"] = int(self._queue.now)
+        names = {name.lower() for name in set(edits).union(*wires)}
+        if not names.isdisjoint(_OWNED):
+            wires = [{n: v for n, v in wire.items() if n.lower() not in _OWNED} for wire in wires]
+        states = {status: JobState(status) for status in (Status.IDLE, Status.HELD)}
+        usual = next((each for each in states if each == base.get("JobStatus")), None)
+        common = usual if names.isdisjoint(_OF_HOLDS) else None
+        has_edits, prefix, suffix = (
+            bool(edits),
+            f"{self._identity.host}#{cluster.id}.",
+            base["QDate"],
         )
+        jobs = []
+        for proc, wire in enumerate(wires, first):
+            ad = ClassAd.from_wire(wire, base=base)
+            if has_edits:
+                ad.update(edits)
+            ad["ProcId"] = proc
+            ad["GlobalJobId"] = f"{prefix}{proc}#{suffix}"
+            jobs.append(Job(cluster, proc, ad, states[common or _settle_status(ad, usual)]))
+        return jobs
+
+    def _announce(self, jobs: list[Job]) -> None:
+        queue, address = self._queue, self._identity.address
+        now, plain = queue.now, {}
+        for group in alike(jobs, _OF_EVENT):
+            model = group[0]
+            if model.cluster.gang is None and "JobAdInformationAttrs" not in model.ad:
+                plain.update(dict.fromkeys(group, (self._notes(model), queue.logs(model))))
+        for job in jobs:
+            if known := plain.get(job):
+                event = events.Submitted(job.id, now, address, *known[0])
+                queue.changes.events.append((event, known[1]))
+            else:
+                queue.record(job, events.Submitted(job.id, now, address, *self._notes(job)))
 
     def _close(self, cluster: Cluster) -> None:
         del self._queue.clusters[cluster.id]
@@ -277,8 +310,28 @@ class Admission:
             self._queue.record(stand_in, removed)
 
     def _notes(self, job: Job) -> tuple[str, str]:
-        now = self._queue.now
-        return job.text("SubmitEventNotes", now), job.text("SubmitEventUserNotes", now)
+        notes, user_notes = (job.text(name, self._queue.now) for name in _NOTES)
+        return notes, user_notes
+
+
+def _settle_status(ad: ClassAd, of_cluster: Status | None) -> Status:
+    """A new job is idle or held. The cluster's ad counts only a hold that is the cluster's."""
+    status = Status.HELD if ad.get("JobStatus") == Status.HELD else Status.IDLE
+    if ad.get("JobStatus") != status:
+        ad["JobStatus"] = status.value
+    if of_cluster is Status.HELD:
+        if not ad.own_among(_OF_HOLDS):
+            return status
+        accounting.unset(ad, "NumHolds")
+        accounting.unset(ad, "NumHoldsByReason")
+    if status is Status.HELD:
+        _count_hold(ad)
+    return status
+
+
+def _count_hold(ad: ClassAd) -> None:
+    code = ad.get("HoldReasonCode")
+    accounting.count_hold(ad, code if isinstance(code, int) else 0)
 
 
 def _too_many(knob: str, limit: int, remedy: str) -> PoolError:

@@ -6,7 +6,7 @@ jobs wait. Heaps delete lazily: an entry counts only while its owner still point
 
 import heapq
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -142,6 +142,20 @@ class IdleJobs:
             self.arrivals += 1
             job_class.found_no_room_at = None
             self.put_in_line(job_class)
+
+    def add_behind(self, model: Job, jobs: Sequence[Job]) -> None:
+        """Later jobs of the model's cluster, with its priority and its `names_read`."""
+        job_class = model.job_class
+        assert job_class is not None and model.entry is not None
+        rank, cluster = model.entry[:2]
+        for job in jobs:
+            job.job_class, job.entry = job_class, (rank, cluster, job.id.proc, job)
+            job_class.add(job.entry)
+        model.cluster.classes[job_class] += len(jobs)
+
+    def names_read(self) -> list[str]:
+        """The attributes from which a job's class follows."""
+        return [*self._significant, *_OF_SUBMITTER]
 
     def remove(self, job: Job) -> None:
         if (job_class := job.job_class) is None:

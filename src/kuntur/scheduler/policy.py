@@ -18,6 +18,7 @@ from kuntur.scheduler.site_policy import SitePolicy
 _ACTIVE = (Status.IDLE, Status.RUNNING, Status.SUSPENDED)
 _TIMERS = ("AllowedJobDuration", "AllowedExecuteDuration", "TimerRemove", "DeferralTime")
 _EXPRESSIONS = ("PeriodicHold", "PeriodicRelease", "PeriodicRemove", "PeriodicVacate")
+ATTRIBUTES = (*_EXPRESSIONS, *_TIMERS)
 _RUN_TIME = "RemoteWallClockTime"
 _CODES = {Step.HOLD: HoldCode.JobPolicy, Step.VACATE: VacateCode.JobPolicyVacate}
 
@@ -31,7 +32,7 @@ _OF_OTHERS = (_TIMER, _REMOVE)
 def is_set(job: Job) -> bool:
     """Is there anything to evaluate periodically?"""
     get = job.ad.get
-    for name in (*_EXPRESSIONS, *_TIMERS):
+    for name in ATTRIBUTES:
         if get(name, False) is not False:
             return True
     return job.status in (Status.COMPLETED, Status.REMOVED)  # kept by LeaveJobInQueue

@@ -79,6 +79,10 @@ class Protection:
                 remedy="No jobs were submitted. Take it out, or give it another name.",
             )
 
+    def has_limited_values(self, name: str) -> bool:
+        """Does it depend on the value whether a submit may set this?"""
+        return _BOOKKEEPING.fullmatch(name) is not None
+
     def check_edited(self, names: Iterable[str], *, is_administrator: bool) -> None:
         """In HTCondor's words."""
         for name in names:

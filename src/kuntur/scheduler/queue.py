@@ -16,6 +16,7 @@ from kuntur.scheduler.classes import IdleJobs
 from kuntur.scheduler.gangs.gang import Gang
 from kuntur.scheduler.gangs.nodes import Node
 from kuntur.scheduler.jobs import Cluster, Job, Phase
+from kuntur.scheduler.likeness import alike
 from kuntur.scheduler.notification import letter_for
 from kuntur.scheduler.records import Records, StoredRecords
 from kuntur.scheduler.site_policy import SitePolicy
@@ -25,6 +26,9 @@ T = TypeVar("T")
 
 # Past this, a job that its policy keeps releasing counts as held, so that no wait is endless.
 _BRIEF_HOLDS = 5
+# All that `index` reads of a waiting job, but for its class.
+_INDEXED = ("JobStatus", "JobPrio", DAG_ID, *policy.ATTRIBUTES)
+LOG_ATTRIBUTES = ("UserLog", "DAGManNodesLog", "Iwd", "UserLogUseXML")  # what `logs` reads
 
 
 class Queue:
@@ -88,11 +92,35 @@ class Queue:
         chosen = {job.id: job for target in targets for job in self._members(target)}
         return [chosen[job_id] for job_id in sorted(chosen)]
 
-    def add(self, job: Job) -> None:
-        job.cluster.jobs[job.id.proc] = job
-        self.size += 1
-        self.owned[job.cluster.user] += 1
-        self.index(job)
+    def add(self, jobs: Sequence[Job]) -> None:
+        """Jobs of one cluster, in order."""
+        cluster = jobs[0].cluster
+        cluster.jobs.update({job.id.proc: job for job in jobs})
+        self.size += len(jobs)
+        self.owned[cluster.user] += len(jobs)
+        names = (*_INDEXED, *self.idle.names_read())
+        for model, *rest in alike(jobs, names):
+            self.index(model)
+            if rest:
+                self._index_like(model, rest)
+
+    def _index_like(self, model: Job, jobs: list[Job]) -> None:
+        is_watched = model in self.watched
+        is_plain = model.phase is Phase.IDLE or (model.phase is Phase.HELD and not is_watched)
+        is_plain = is_plain and model.cluster.gang is None and DAG_ID not in model.ad
+        followers = []
+        for job in jobs:
+            if is_plain and job.attempt is None and job.status is model.status:
+                job.phase = model.phase
+                followers.append(job)
+            else:
+                self.index(job)
+        assert model.phase is not None
+        model.cluster.phases[model.phase] += len(followers)
+        if followers and model.job_class is not None:
+            self.idle.add_behind(model, followers)
+        if is_watched:
+            self.watched.update(dict.fromkeys(followers))
 
     def changed(self, job: Job) -> None:
         if isinstance(job, Node):

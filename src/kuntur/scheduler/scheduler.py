@@ -6,6 +6,8 @@ it has been busy for long enough.
 """
 
 from collections.abc import Iterable
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from kuntur.classad import ClassAd
@@ -82,12 +84,13 @@ class Scheduler:
             self.queue.clusters[cluster.id] = cluster
             self.queue.stirred[cluster] = None
         removed = []
-        for job in stored.jobs:
-            self.queue.add(job)
-            if job.status is Status.REMOVED:
-                removed.append(job)
-            if job.attempt is not None and job.cluster.gang is None:
-                self.attempts.resume(job, job.attempt)
+        for _, group in groupby(stored.jobs, key=attrgetter("cluster")):
+            self.queue.add(jobs := list(group))
+            for job in jobs:
+                if job.status is Status.REMOVED:
+                    removed.append(job)
+                if job.attempt is not None and job.cluster.gang is None:
+                    self.attempts.resume(job, job.attempt)
         self.gangs.resume()
         self._removals.resume(removed)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
 import signal
 import time
@@ -32,6 +31,7 @@ from kuntur.scheduler.admission import Identity
 from kuntur.scheduler.scheduler import Scheduler
 from kuntur.server.callers import needs
 from kuntur.server.chirp import Chirp
+from kuntur.server.collector import Collector
 from kuntur.server.companion import Companion, Minder
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.gate import Gate
@@ -117,8 +117,7 @@ class _Server:
             listeners.sinful,
             settings[knobs.UID_DOMAIN],
         )
-        # The collector would walk a deep queue again and again, for seconds at a time.
-        gc.set_threshold(50_000, 20, 100)
+        self._collector = Collector()
         interval = settings[knobs.PERIODIC_EXPR_INTERVAL]
         scheduler = revive(store, lambda stored: Scheduler(identity, stored, time.time(), interval))
         checkpoints = Checkpoints(
@@ -235,6 +234,7 @@ class _Server:
             await next_second()
             scheduler = self._coordinator.scheduler
             scheduler.tick()
+            self._collector.tick(scheduler.queue.size)
             for part in self._parts:
                 part.tick()
             self._coordinator.wake()

@@ -278,12 +278,27 @@ class Submissions(Part):
     async def _check_each(self, ads: list[api.WireAd], line_bytes: int, caller: Caller) -> None:
         """A job that cannot be admitted must fail now."""
         deadline = time.perf_counter() + SLICE_SECONDS
-        for ad in ads:
+        for ad in ads if line_bytes > self._ad_bytes else self._worth_checking(ads):
             self._checked(ad, line_bytes, caller)
             if time.perf_counter() > deadline:
                 await asyncio.sleep(0)
                 deadline = time.perf_counter() + SLICE_SECONDS
         await asyncio.sleep(0)
+
+    def _worth_checking(self, ads: list[api.WireAd]) -> list[api.WireAd]:
+        """Jobs mostly differ in strings and small numbers, so only their names can be wrong."""
+        names: api.WireAd = dict.fromkeys(set().union(*ads), "")
+        if any(map(self._protection.has_limited_values, names)):
+            return ads
+        return [
+            names,
+            *(
+                {name: value}
+                for ad in ads
+                for name, value in ad.items()
+                if type(value) is not str and (type(value) is not int or abs(value) >= 2**62)
+            ),
+        ]
 
     def _checked(self, wire: api.WireAd, line_bytes: int, caller: Caller) -> ClassAd:
         if line_bytes > self._ad_bytes and (size := len(encode(wire))) > self._ad_bytes:
