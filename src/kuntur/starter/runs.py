@@ -24,6 +24,7 @@ class Run:
     family: Family | None = None  # while the program lives
     keeper: Keeper | None = None  # while its container is prepared, and while that lives
     meter: Meter = field(default_factory=Meter)
+    stamp: int | None = None  # of its sandbox, if that may become a spare
     paused: bool = False
     pause_note: str = ""
     met_full_disk: bool = False

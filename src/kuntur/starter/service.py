@@ -13,13 +13,14 @@ from kuntur.host import logs
 from kuntur.host.daemon import Daemon, boot_clock
 from kuntur.host.home import Home
 from kuntur.protocol import starter as messages
-from kuntur.protocol.codec import Decoder, encode
+from kuntur.protocol.codec import Decoder
 from kuntur.starter import causes, processes
 from kuntur.starter.cgroups.base import Groups
 from kuntur.starter.cgroups.setup import pool_groups
 from kuntur.starter.chirp_port import ChirpPort
 from kuntur.starter.journal import Journal
 from kuntur.starter.loop import Loop
+from kuntur.starter.post import Post
 from kuntur.starter.supervisor import Supervisor
 
 _BUSY_TICK_SECONDS = 0.25
@@ -49,6 +50,9 @@ class _Service:
         self._worker: socket.socket | None = None
         self._received = b""
         self._unsent = bytearray()
+        self._is_writing = False
+        self._post = Post()
+        self._tick_at = -math.inf
         self._quitting = False
         journal = Journal(daemon.home.run / "starter.journal")
         self._supervisor = Supervisor(self._loop, journal, groups, self._tell)
@@ -61,15 +65,21 @@ class _Service:
         self._loop.watch(self._listener, self._accept)
 
     def run(self) -> None:
-        tick_at = -math.inf
-        while not self._quitting or self._supervisor.is_busy():
-            busy = self._supervisor.is_busy()
-            self._loop.run_once(_BUSY_TICK_SECONDS if busy else _IDLE_TICK_SECONDS)
-            if boot_clock() >= tick_at:
-                tick_at = boot_clock() + _BUSY_TICK_SECONDS
-                self._supervisor.tick()
+        self._loop.run(self._drive)
+        self._supervisor.delete_spares(math.inf)
+
+    def _drive(self) -> None:
+        supervisor, post = self._supervisor, self._post
+        while not self._quitting or supervisor.is_busy():
+            rest = _BUSY_TICK_SECONDS if supervisor.needs_ticks() else _IDLE_TICK_SECONDS
+            self._loop.run_once(max(min(rest, post.due_at - boot_clock()), 0))
+            if (now := boot_clock()) >= self._tick_at:
+                self._tick_at = now + _BUSY_TICK_SECONDS
+                supervisor.tick()
                 if self._daemon.is_abandoned():
                     self._quit()
+            if now >= post.due_at or self._quitting:
+                self._unsent += post.take(now)
             if self._unsent:
                 self._send()
 
@@ -90,11 +100,13 @@ class _Service:
             self._loop.forget(self._worker)
             self._worker.close()
         self._worker, self._received, self._unsent = None, b"", bytearray()
+        self._is_writing = False
+        self._post.clear()
 
     def _tell(self, message: messages.FromStarter) -> None:
         if self._worker is not None:
             logs.trace("to the worker", (message,))
-            self._unsent += encode(message) + b"\n"
+            self._post.add(message)
 
     def _send(self) -> None:
         assert self._worker is not None
@@ -105,7 +117,9 @@ class _Service:
         except OSError:
             self._hang_up()
             return
-        self._loop.watch(self._worker, self._receive, writing=bool(self._unsent))
+        if self._is_writing != bool(self._unsent):
+            self._is_writing = bool(self._unsent)
+            self._loop.watch(self._worker, self._receive, writing=self._is_writing)
 
     def _receive(self) -> None:
         try:

@@ -1,4 +1,4 @@
-"""Start one program. This touches users' paths, which may hang, so it runs on a thread.
+"""Start one program. This touches users' paths, which may hang, so it runs beside the loop.
 
 For a job with an account, the thread takes on that account's rights to touch them.
 """
@@ -9,13 +9,13 @@ import functools
 import os
 import stat
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from kuntur.host.sandboxes import make_sandbox
 from kuntur.model.jobs import HoldCode
 from kuntur.model.tickets import Blame, Cause, Evidence, Who
 from kuntur.protocol.starter import Launch
-from kuntur.starter import causes, naming, processes, rights
+from kuntur.starter import causes, naming, processes, rights, spares
 from kuntur.starter.cgroups.base import BeforeExec, Group, Groups
 from kuntur.starter.containers.handle import Keeper
 from kuntur.starter.family import Family
@@ -30,15 +30,21 @@ class SpawnFailed(Exception):
         self.cause = cause
 
 
+def furnish(launch: Launch, *, again: bool, is_spare: bool) -> None:
+    """Before `spawn`."""
+    if launch.account is not None:
+        _check_account(launch)
+    if is_spare and spares.refill(launch.sandbox, launch.files):
+        return
+    if not again or launch.secrets:
+        _furnish_sandbox(launch, launch.secrets if again else launch.files | launch.secrets)
+
+
 def spawn(launch: Launch, groups: Groups, *, again: bool) -> Family | Keeper:
     """Return once `exec` has succeeded. The program leads a new session, in the job's group.
 
     A program in a container is left to a keeper, which says later how that went.
     """
-    if launch.account is not None:
-        _check_account(launch)
-    if not again or launch.secrets:
-        _furnish_sandbox(launch, launch.secrets if again else launch.files | launch.secrets)
     limit = launch.limits.memory_mib
     if limit is not None:
         limit = max(limit, 1)  # with none at all the spawn would fail, as if by the machine's fault
@@ -55,40 +61,52 @@ def spawn(launch: Launch, groups: Groups, *, again: bool) -> Family | Keeper:
 
 
 def _start(launch: Launch, groups: Groups, group: Group | None, *, again: bool) -> Family | Keeper:
-    program = launch.program
-    with contextlib.ExitStack() as stack:
-        writing = os.O_WRONLY | os.O_CREAT | os.O_APPEND
-        if not (again or program.append):
-            writing |= os.O_TRUNC
+    opened: list[int] = []
+    try:
         with rights.acting_as(launch.account):
-            stdin = stack.enter_context(_stream(launch, program.stdin, "input", os.O_RDONLY))
-            stdout = stack.enter_context(_stream(launch, program.stdout, "output", writing))
-            stderr = stdout
-            if program.stderr != program.stdout:
-                stderr = stack.enter_context(_stream(launch, program.stderr, "error", writing))
-            folder = stack.enter_context(_working_folder(launch))
-        streams = stdin, stdout, stderr
+            streams = _open_streams(launch, opened, again=again)
+            opened.append(folder := _open_folder(launch))
         mark = processes.mark_of(launch.sandbox, launch.account.uid if launch.account else None)
         if launch.container is not None:
             return _keep(launch, streams, mark, groups, group)
-        try:
-            names: Mapping[str, str] = {}
-            if launch.account is not None:
-                names = stack.enter_context(naming.lists_with(launch.account, launch.sandbox))
-            before_exec = stack.enter_context(group.entered()) if group else None
-            if launch.account is not None:
-                before_exec = functools.partial(
-                    _turn_into_job, launch, folder, mark, names, before_exec
-                )
-            return Family(_execute(launch, mark, streams, before_exec), mark, group)
-        except OSError as error:
-            raise _group_failure(error) from None
-        except subprocess.SubprocessError:  # `before_exec` failed, and its errno is lost
-            if launch.account is not None:
-                raise _account_failure(
-                    launch, "or to join its cgroup or folder", Blame.UNCLEAR
-                ) from None
-            raise _group_failure(OSError(errno.EPERM, "the job could not join it")) from None
+        return Family(_execute_in(group, launch, mark, streams, folder), mark, group)
+    finally:
+        for descriptor in opened:
+            os.close(descriptor)
+
+
+def _open_streams(launch: Launch, opened: list[int], *, again: bool) -> tuple[int, int, int]:
+    program = launch.program
+    writing = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+    if not (again or program.append):
+        writing |= os.O_TRUNC
+    opened.append(_open_stream(launch, program.stdin, "input", os.O_RDONLY))
+    opened.append(_open_stream(launch, program.stdout, "output", writing))
+    if program.stderr != program.stdout:
+        opened.append(_open_stream(launch, program.stderr, "error", writing))
+    return opened[0], opened[1], opened[-1]
+
+
+def _execute_in(
+    group: Group | None, launch: Launch, mark: int, streams: tuple[int, int, int], folder: int
+) -> int:
+    try:
+        if launch.account is None:
+            with group.entered() if group else contextlib.nullcontext() as join_group:
+                return _execute(launch, mark, streams, join_group)
+        with (
+            naming.lists_with(launch.account, launch.sandbox) as names,
+            group.entered() if group else contextlib.nullcontext() as join_group,
+        ):
+            become = functools.partial(_turn_into_job, launch, folder, mark, names, join_group)
+            return _execute(launch, mark, streams, become)
+    except OSError as error:
+        raise _group_failure(error) from None
+    except subprocess.SubprocessError:  # `before_exec` failed, and its errno is lost
+        if launch.account is not None:
+            how = "or to join its cgroup or folder"
+            raise _account_failure(launch, how, Blame.UNCLEAR) from None
+        raise _group_failure(OSError(errno.EPERM, "the job could not join it")) from None
 
 
 def _check_account(launch: Launch) -> None:
@@ -165,7 +183,7 @@ def spawn_beside(
 
     with contextlib.ExitStack() as stack:
         with rights.acting_as(launch.account):
-            folder = stack.enter_context(_working_folder(launch))
+            stack.callback(os.close, folder := _open_folder(launch))
         names: Mapping[str, str] = {}
         if launch.account is not None:
             names = stack.enter_context(naming.lists_with(launch.account, launch.sandbox))
@@ -254,8 +272,7 @@ def _create(path: str, mode: int) -> int:
         return os.open(path, flags, mode)
 
 
-@contextlib.contextmanager
-def _stream(launch: Launch, path: str, role: str, flags: int) -> Iterator[int]:
+def _open_stream(launch: Launch, path: str, role: str, flags: int) -> int:
     try:
         descriptor = _open(launch, path, flags)
     except OSError as error:
@@ -269,29 +286,21 @@ def _stream(launch: Launch, path: str, role: str, flags: int) -> Iterator[int]:
                 remedy = "The machine's owner should make room in EXECUTE."
                 raise _machine_failure(reason, remedy, path, error) from None
         raise _failure(launch, reason, remedy, code, "open", path, error) from None
-    try:
-        os.set_blocking(descriptor, True)
-        yield descriptor
-    finally:
-        os.close(descriptor)
+    os.set_blocking(descriptor, True)
+    return descriptor
 
 
-@contextlib.contextmanager
-def _working_folder(launch: Launch) -> Iterator[int]:
+def _open_folder(launch: Launch) -> int:
     program = launch.program
     # Spawns take turns, so a hung mount should be met here and not in `exec`.
     os.access(program.executable, os.X_OK, effective_ids=launch.account is not None)
     try:
-        descriptor = _open(launch, f"{program.folder}/.", os.O_PATH | os.O_DIRECTORY)
+        return _open(launch, f"{program.folder}/.", os.O_PATH | os.O_DIRECTORY)
     except OSError as error:
         reason = f"Cannot access initial working directory {program.folder}: {_describe(error)}"
         remedy = f"Check that {program.folder} exists and may be entered, or change `initialdir`."
         code = HoldCode.IwdError
         raise _failure(launch, reason, remedy, code, "chdir", program.folder, error) from None
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
 
 
 def _execute(

@@ -4,10 +4,11 @@ Each launch ends in one `Ended`, once all its processes are gone. That is journa
 told, and kept until the worker releases the attempt.
 """
 
+import functools
 import logging
 import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
@@ -28,12 +29,12 @@ from kuntur.starter.loop import Loop
 from kuntur.starter.monitor import Monitor, full_disk_cause, settle
 from kuntur.starter.runs import Run, records, recover
 from kuntur.starter.shells import Shells, see_off
-from kuntur.starter.spawn import SpawnFailed, remove_secrets, spawn, stderr_tail
+from kuntur.starter.spares import Spares, stamp_of
+from kuntur.starter.spawn import SpawnFailed, furnish, remove_secrets, spawn, stderr_tail
 
 _KEEPER_SECONDS = 15.0  # for a keeper to remove its container, once the job is to be killed
 _SPAWN_SECONDS = 2.0  # for a spawn to return, once the job is to stop
 _CASUALTY_SECONDS = 1.0  # between looks at paused jobs
-_THREADS = 1024  # made on demand; there are many only while users' mounts hang
 # How much of a sandbox is measured at exit, on the loop and on a thread.
 _FEW_ENTRIES, _MANY_ENTRIES = 16, 5000
 
@@ -52,7 +53,8 @@ class Supervisor:
         self._spawning = 0
         # A program can be reaped before the thread that spawned it has told us its pid.
         self._early_exits: dict[int, Reaped] = {}
-        self._spawners = ThreadPoolExecutor(_THREADS)
+        self._spares = Spares()
+        self._spawners = loop.threads
         self._cleaners = ThreadPoolExecutor(4)
         self._monitor = Monitor(loop, tell, self._kill)
         self.shells = Shells(loop, self._spawners, self._runs.get)
@@ -72,6 +74,9 @@ class Supervisor:
 
     def is_busy(self) -> bool:
         return any(run.ended is None for run in self._runs.values())
+
+    def needs_ticks(self) -> bool:
+        return bool(self._spares) or self.is_busy()
 
     def launch(self, launch: Launch) -> None:
         if launch.key not in self._runs:
@@ -131,22 +136,22 @@ class Supervisor:
         self._leases_since[lessor] = since
 
     def release(self, key: str, sandbox: str) -> None:
-        furnished: dict[str, str] = {}
+        furnished: Collection[str] = ()
         if run := self._runs.pop(key, None):
             self._journal.append(Released(key))
-            furnished = run.launch.files if run.launch else {}
-        holder = cleanup.holder_of(sandbox) if self.needs_accounts else None
-        if cleanup.remove_if_untouched(sandbox, furnished, holder):
+            furnished = run.launch.files.keys() if run.launch else ()
+        else:
+            self._spares.forget(sandbox)  # which a new worker takes for litter
+        if run and self._spares.keep(sandbox, furnished, run.stamp):
             self._tell(messages.Cleaned(key))
         else:
-            self._loop.in_background(
-                # A user can stop the `rm` that runs as him, so that one must keep nobody waiting.
-                self._cleaners if holder is None else self._spawners,
-                lambda: cleanup.remove_tree(key, sandbox, holder),
-                lambda _: self._tell(messages.Cleaned(key)),
-            )
+            self._delete(key, sandbox, furnished, lambda: self._tell(messages.Cleaned(key)))
         if self._journal.is_long():
             self._journal.rewrite(records(self._runs.values()))
+
+    def delete_spares(self, due: float) -> None:
+        for path, names, _ in self._spares.expire(due):
+            self._delete(os.path.basename(path), path, names, lambda: None)
 
     def reap(self) -> None:
         for child in children.reap(self._running):
@@ -178,7 +183,22 @@ class Supervisor:
                 self._look_for_casualty(run)
         self.shells.tick()
         self._monitor.tick(self._running.values(), now)
+        self.delete_spares(now)
         self._mend_journal()
+
+    def _delete(
+        self, key: str, sandbox: str, furnished: Collection[str], then: Callable[[], None]
+    ) -> None:
+        holder = cleanup.holder_of(sandbox) if self.needs_accounts else None
+        if cleanup.remove_if_untouched(sandbox, furnished, holder):
+            then()
+        else:
+            self._loop.in_background(
+                # A user can stop the `rm` that runs as him, so that one must keep nobody waiting.
+                self._cleaners if holder is None else self._spawners,
+                lambda: cleanup.remove_tree(key, sandbox, holder),
+                lambda _: then(),
+            )
 
     def _look_for_casualty(self, run: Run) -> None:
         if run.stop is None and run.family is not None and (found := run.family.casualty()):
@@ -205,8 +225,15 @@ class Supervisor:
         self.stop(messages.Stop(run.key, cause, signal.SIGKILL, 0))
 
     def _spawn(self, run: Run, launch: Launch, *, again: bool) -> None:
+        # Another account's user can stop the child before its `exec`, and so hold up the spawn.
+        is_plain = launch.account is None and launch.container is None
+        may_share = is_plain and not again and not launch.secrets
+        is_spare = may_share and self._spares.take(launch.sandbox, launch.files.keys())
+
         def attempt() -> Family | Keeper | Cause:
             try:
+                furnish(launch, again=again, is_spare=is_spare)
+                run.stamp = stamp_of(launch.sandbox) if may_share else None
                 return spawn(launch, self._groups, again=again)
             except SpawnFailed as failure:
                 return failure.cause
@@ -216,7 +243,11 @@ class Supervisor:
 
         self._spawning += 1
         run.is_spawning = True
-        self._loop.in_background(self._spawners, attempt, lambda result: self._spawned(run, result))
+        then = functools.partial(self._spawned, run)
+        if is_plain:
+            self._loop.soon(attempt, then)
+        else:
+            self._loop.in_background(self._spawners, attempt, then)
 
     def _spawned(self, run: Run, result: Family | Keeper | Cause) -> None:
         is_wanted, run.is_spawning = run.is_spawning, False
@@ -304,10 +335,15 @@ class Supervisor:
         disk.reopen(sandbox)
         shells = self.shells.part_from(family)
         has_survivors = bool(shells) or family.has_survivors()
-        if not has_survivors and launch.program.stderr == os.devnull and not launch.secrets:
+        has_tail = launch.program.stderr != os.devnull
+        if not (has_survivors or launch.secrets or (has_tail and launch.account)):
             size = disk.measure(sandbox, _FEW_ENTRIES)
             if size.is_whole:
-                self._gone(run, family, ended, size.kib, "")
+                gone = functools.partial(self._gone, run, family, ended, size.kib)
+                if has_tail:
+                    self._loop.soon(lambda: stderr_tail(launch), gone)
+                else:
+                    gone("")
                 return
 
         def wind_up() -> tuple[int, str]:
