@@ -164,3 +164,14 @@ def test_several_ads_in_any_syntax(text):
 def test_a_faulty_ad_is_refused_with_its_line(text):
     with pytest.raises(ParseError, match=r"^line 2"):
         list(parse_ads(text))
+
+
+def test_printing_again_shows_what_has_changed():
+    ad = ClassAd({"A": 1, "B": [1], "C": {"x": 1, "why": 'a "b"'}})
+    assert ad.to_old() == 'A = 1\nB = { 1 }\nC = [ x = 1; why = "a \\"b\\"" ]\n'
+
+    ad["A"] = True
+    ad["B"].append(2)
+    ad["C"].clear()
+
+    assert ad.to_old() == "A = true\nB = { 1,2 }\nC = [  ]\n"

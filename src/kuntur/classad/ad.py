@@ -7,15 +7,15 @@ keys, literals are stored as plain Python values, and the common methods avoid f
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
-from typing import Any, TypeAlias, TypeVar, overload
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, MutableMapping, ValuesView
+from typing import Any, TypeAlias, TypeVar, cast, overload
 
 from kuntur.classad.expr import Expr, parse_printed
 from kuntur.classad.limits import MAX_NESTING, ParseError, nested_too_deeply, within
-from kuntur.classad.literals import format_real, quote_old
+from kuntur.classad.literals import format_real, quote, quote_old
 from kuntur.classad.names import NAMES, Name
 from kuntur.classad.nodes import ListOf, Literal, Node, Record
-from kuntur.classad.printer import Style, print_tree
+from kuntur.classad.printer import Style, print_flat_record, print_tree
 from kuntur.classad.values import (
     INT_MAX,
     INT_MIN,
@@ -33,6 +33,7 @@ WireAd: TypeAlias = dict[str, bool | int | float | str | dict[str, str]]
 T = TypeVar("T")
 
 _STORED_AS_GIVEN = frozenset({bool, float, str, Special, AbsTime})
+_LONGEST_LINE_KEPT = 1000
 _DATA_NODES = (Literal, ListOf, Record)
 _NO_DEFAULT: Any = object()
 
@@ -51,14 +52,17 @@ class ClassAd(MutableMapping[str, "Value | Expr"]):
     ) -> None:
         self._own: dict[Any, Stored] = {}  # The keys are Names; a lower-case str finds one.
         self.base = base
-        if mapping is not None:
+        if type(mapping) is dict:
+            self._store(mapping.items())
+        elif mapping is not None:
             self.update(mapping)
 
     def _find(self, key: str) -> Stored | None:
         """What is stored under a lower-case name."""
         value = self._own.get(key)
-        if value is None and self.base is not None:
-            return self.base._find(key)
+        while value is None and self.base is not None:
+            self = self.base
+            value = self._own.get(key)
         return value
 
     def _merged(self) -> dict[Name, Stored]:
@@ -76,7 +80,10 @@ class ClassAd(MutableMapping[str, "Value | Expr"]):
     @overload
     def get(self, name: str, /, default: T) -> Value | Expr | T: ...
     def get(self, name: str, /, default: object = None) -> object:
-        value = self._find(name.lower())
+        key = name.lower()
+        value = self._own.get(key)
+        if value is None and self.base is not None:
+            value = self.base._find(key)
         return default if value is None else value
 
     def __contains__(self, name: object) -> bool:
@@ -107,11 +114,26 @@ class ClassAd(MutableMapping[str, "Value | Expr"]):
     def update(self, other: Any = (), /, **more: Value | Expr) -> None:
         if type(other) is ClassAd:
             self._own.update(other._merged())
-        else:
-            for name, value in other.items() if hasattr(other, "items") else other:
-                self[name] = value
+        elif other != ():
+            self._store(other.items() if hasattr(other, "items") else other)
         if more:
-            self.update(more)
+            self._store(more.items())
+
+    def _store(self, items: Iterable[tuple[str, Value | Expr]]) -> None:
+        own = self._own
+        for name, value in items:
+            if (type(value) is int and INT_MIN <= value <= INT_MAX) or (
+                type(value) in _STORED_AS_GIVEN
+            ):
+                own[NAMES[name]] = value
+            else:
+                own[NAMES[name]] = to_stored(value)
+
+    def items(self) -> ItemsView[str, Value | Expr]:
+        return _Items(self)
+
+    def values(self) -> ValuesView[Value | Expr]:
+        return _Values(self)
 
     def __iter__(self) -> Iterator[str]:
         return iter([name.spelling for name in self._merged()])
@@ -180,7 +202,7 @@ class ClassAd(MutableMapping[str, "Value | Expr"]):
         """Plain JSON data, in which whatever JSON cannot hold is `{"expr": "<new syntax>"}`."""
         return {
             name.spelling: value
-            if type(value) is int or (type(value) is str and value.isascii())
+            if type(value) is int or (type(value) is str and value.isascii()) or type(value) is bool
             else _to_wire(value)
             for name, value in (self._own if own else self._merged()).items()
         }
@@ -211,8 +233,12 @@ class ClassAd(MutableMapping[str, "Value | Expr"]):
 
     def to_old(self, *, own: bool = False) -> str:
         """Old syntax: exactly one `Name = value` line for each attribute."""
-        attributes = self._own if own else self._merged()
-        return "".join([f"{name.label} = {_old(value)}\n" for name, value in attributes.items()])
+        return "".join(
+            [
+                printed[1] if (printed := name.printed)[0] is value else _old_line(name, value)
+                for name, value in (self._own if own else self._merged()).items()
+            ]
+        )
 
     def to_json(self) -> str:
         """One JSON object, laid out as by HTCondor's `-json`, with no final newline."""
@@ -234,11 +260,37 @@ Value: TypeAlias = Scalar | list["Value"] | ClassAd
 Stored: TypeAlias = Value | Expr
 
 
+class _Items(ItemsView[str, Stored]):
+    """Unlike the inherited views, these two do not look each name up again."""
+
+    _mapping: ClassAd
+
+    def __iter__(self) -> Iterator[tuple[str, Stored]]:
+        return iter([(name.spelling, value) for name, value in self._mapping._merged().items()])
+
+
+class _Values(ValuesView[Stored]):
+    _mapping: ClassAd
+
+    def __iter__(self) -> Iterator[Stored]:
+        return iter(list(self._mapping._merged().values()))
+
+
 def unparse(value: Value | Expr, *, old: bool = False) -> str:
     """A value or an expression as HTCondor prints it, always on one line."""
     if old:
         return _old(value)
-    return str(value) if isinstance(value, Expr) else print_tree(to_tree(value), Style.NEW)
+    if type(value) is int or type(value) is Expr:
+        return str(value)
+    return quote(value) if type(value) is str else print_tree(to_tree(value), Style.NEW)
+
+
+def _old_line(name: Name, value: Stored) -> str:
+    """Ads that are printed one after another share most values, as a cluster's jobs do."""
+    line = f"{name.label} = {_old(value)}\n"
+    if type(value) not in (list, ClassAd) and len(line) <= _LONGEST_LINE_KEPT:
+        name.printed = value, line
+    return line
 
 
 def _old(value: Stored) -> str:
@@ -252,12 +304,10 @@ def _old(value: Stored) -> str:
         return "true" if value else "false"
     if type(value) is float:
         return format_real(value, old=True)
-    return print_tree(to_tree(value), Style.OLD)
+    return _print(value, Style.OLD)
 
 
-def _to_wire(value: Stored) -> bool | float | str | dict[str, str]:
-    if type(value) is bool:
-        return value
+def _to_wire(value: Stored) -> float | str | dict[str, str]:
     if type(value) is Expr:
         return {"expr": value._exact_text}
     if type(value) is float and math.isfinite(value):
@@ -265,7 +315,16 @@ def _to_wire(value: Stored) -> bool | float | str | dict[str, str]:
     # Bytes that are not UTF-8 have no place in JSON, so they travel as octal escapes.
     if type(value) is str and value.encode("utf-8", "ignore").decode() == value:
         return value
-    return {"expr": print_tree(to_tree(value), Style.EXACT)}
+    return {"expr": _print(value, Style.EXACT)}
+
+
+def _print(value: Stored, style: Style) -> str:
+    """An ad of scalars needs no tree, and every job that has ended holds one."""
+    if type(value) is ClassAd:
+        fields = [(name.spelling, member) for name, member in value._merged().items()]
+        if _STORED_AS_GIVEN.issuperset([type(v) for _, v in fields if type(v) is not int]):
+            return print_flat_record(cast("list[tuple[str, Scalar]]", fields), style)
+    return print_tree(to_tree(value), style)
 
 
 def _from_wire(name: str, value: object) -> Stored:
@@ -285,6 +344,8 @@ def _from_wire(name: str, value: object) -> Stored:
 
 def to_stored(value: object, depth: int = 0) -> Stored:
     """What an ad keeps when it is given `value`."""
+    if type(value) is int:
+        return wrap(value)
     if isinstance(value, Expr):
         return from_tree(value._tree) if isinstance(value._tree, _DATA_NODES) else value
     if isinstance(value, (bool, Special, AbsTime)):
@@ -300,10 +361,11 @@ def to_stored(value: object, depth: int = 0) -> Stored:
         return str.__str__(value)
     if depth >= MAX_NESTING:
         raise nested_too_deeply()
-    if isinstance(value, Mapping):
+    if type(value) is not list and isinstance(value, Mapping):
         ad = ClassAd()
         for name, member in value.items():
-            ad._own[NAMES[name]] = to_stored(member, depth + 1)
+            is_plain = type(member) in _STORED_AS_GIVEN
+            ad._own[NAMES[name]] = member if is_plain else to_stored(member, depth + 1)
         return ad
     if isinstance(value, (list, tuple)):
         return _list_of([to_stored(member, depth + 1) for member in value])

@@ -9,6 +9,7 @@ from kuntur.classad import functions
 from kuntur.classad.ad import ClassAd, Value, from_fields
 from kuntur.classad.expr import Expr
 from kuntur.classad.limits import CHARACTERS_PER_STEP, ParseError, evaluated_too_deeply
+from kuntur.classad.names import key_of
 from kuntur.classad.nodes import (
     Attribute,
     Call,
@@ -24,16 +25,36 @@ from kuntur.classad.nodes import (
     Unary,
     children,
 )
-from kuntur.classad.operators import BINARY, UNARY, Binary, subscript, truth
-from kuntur.classad.scope import Budget, Closure, Result, Scope, WrittenList, export, select
-from kuntur.classad.values import ERROR, UNDEFINED, RelTime
+from kuntur.classad.operators import (
+    ARITHMETIC,
+    BINARY,
+    COMPARISONS,
+    UNARY,
+    Binary,
+    subscript,
+    truth,
+)
+from kuntur.classad.scope import (
+    BUILT_IN_NAMES,
+    CALLS_PER_REFERENCE,
+    STEPS_PER_REFERENCE,
+    TARGET_NAMES,
+    Budget,
+    Closure,
+    Result,
+    Scope,
+    WrittenList,
+    export,
+    select,
+)
+from kuntur.classad.values import ERROR, INT_MAX, INT_MIN, NUMBERS, UNDEFINED, RelTime
 
 _NO_AD = ClassAd()
 _STEPS_PER_CALL = 8
 
 
 class Program:
-    """A compiled expression, with the most steps and Python calls that it takes by itself."""
+    """A compiled expression, with the most steps and Python calls that one run takes by itself."""
 
     __slots__ = ("_constant", "depth", "run", "steps")
 
@@ -41,7 +62,7 @@ class Program:
         self._constant: Value | None = None
         if isinstance(tree, Literal) and not isinstance(tree.value, RelTime):
             self._constant = tree.value
-        self.steps = 0
+        self.steps = STEPS_PER_REFERENCE
         finished: list[tuple[Closure, int]] = []
         for node, count in _bottom_up(tree):
             first = len(finished) - count
@@ -50,7 +71,9 @@ class Program:
             finished[first:] = [(_closure(node, operands), depth)]
             self.steps += _cost(node)
         self.run, self.depth = finished[0]
-        self.depth -= 1  # A leaf's call is counted with the reference that it follows.
+        self.depth += (
+            CALLS_PER_REFERENCE - 1
+        )  # A leaf's call is counted with the reference that it follows.
 
     def evaluate(self, my: ClassAd | None, target: ClassAd | None, now: float | None) -> Value:
         if self._constant is not None:
@@ -59,7 +82,7 @@ class Program:
         budget.enter(self)
         try:
             result = self.run(Scope(_NO_AD if my is None else my, None, target, budget))
-            return result if type(result) is bool else export(result)
+            return result if type(result) is bool or type(result) is int else export(result)
         except (RecursionError, ParseError):  # Deep data, or a caller that was deep already.
             raise evaluated_too_deeply() from None
 
@@ -96,15 +119,15 @@ def _closure(node: Node, operands: Sequence[Closure]) -> Closure:
         case Literal(value):
             return lambda scope: value
         case Attribute(name, False):
-            return _bare(name.lower())
+            return _bare(key_of(name))
         case Attribute(name):
             return _selection(Scope.root, name.lower())
         case Select(Attribute(side, False), name) if side.lower() == "target":
-            return _in_target(operands[0], name.lower())
+            return _in_target(operands[0], key_of(name))
         case Select(Attribute(side, False), name) if side.lower() == "my":
-            return _in_my(operands[0], name.lower())
+            return _in_my(operands[0], key_of(name))
         case Select(_, name):
-            return _selection(operands[0], name.lower())
+            return _selection(operands[0], key_of(name))
         case Index():
             return _binary(operands, [subscript])
         case Group():
@@ -127,13 +150,29 @@ def _closure(node: Node, operands: Sequence[Closure]) -> Closure:
 
 
 def _bare(key: str) -> Closure:
+    may_be_the_targets = key not in BUILT_IN_NAMES
+
     def run(scope: Scope) -> Result:
-        stored = scope.ad._find(key)
+        ad = scope.ad
+        stored = ad._own.get(key)
+        while stored is None and ad.base is not None:  # `_find`, without the cost of a call
+            ad = ad.base
+            stored = ad._own.get(key)
+        if type(stored) is int or type(stored) is bool:
+            return stored
         if stored is None:
+            if may_be_the_targets and scope.parent is None and scope.target is not None:
+                stored = scope.target._find(key)
+                if type(stored) is int:
+                    return stored
+                if (attribute := (id(scope.target), key)) in scope.budget.known:
+                    return scope.budget.known[attribute]
+                if stored is not None:
+                    return Scope(scope.target, None, scope.ad, scope.budget).resolve(key, stored)
             if (found := scope.locate_bare(key)) is None:
                 return scope.built_in(key)
             scope, stored = found
-        return stored if isinstance(stored, (int, float)) else scope.resolve(key, stored)
+        return scope.resolve(key, stored)
 
     return run
 
@@ -147,7 +186,7 @@ def _in_my(my: Closure, key: str) -> Closure:
         if scope.parent is not None:
             return select(my(scope), key, scope.budget)
         stored = scope.ad._find(key)
-        if isinstance(stored, (int, float)):
+        if type(stored) is int or (type(stored) is str and len(stored) <= CHARACTERS_PER_STEP):
             return stored
         return scope.built_in(key) if stored is None else scope.resolve(key, stored)
 
@@ -155,12 +194,18 @@ def _in_my(my: Closure, key: str) -> Closure:
 
 
 def _in_target(target: Closure, key: str) -> Closure:
+    has_a_meaning = key in BUILT_IN_NAMES or key in TARGET_NAMES
+
     def run(scope: Scope) -> Result:
         if scope.target is None or scope.parent is not None:
             return select(target(scope), key, scope.budget)
-        stored = scope.target._find(key)
-        if isinstance(stored, (int, float)) or (
-            type(stored) is str and len(stored) <= CHARACTERS_PER_STEP
+        ad = scope.target
+        while (stored := ad._own.get(key)) is None and ad.base is not None:
+            ad = ad.base
+        if stored is None and not has_a_meaning:
+            return UNDEFINED
+        if (type(stored) is str and len(stored) <= CHARACTERS_PER_STEP) or (
+            type(stored) is int or type(stored) is bool
         ):
             return stored
         opposite = Scope(scope.target, None, scope.ad, scope.budget)
@@ -174,7 +219,39 @@ def _chain(operands: Sequence[Closure], operators: Sequence[str]) -> Closure:
         return _logical(operands, decisive=operators[0] == "||")
     if operators[0] == "?:":
         return _first_defined(operands)
+    if len(operators) == 1 and operators[0] in COMPARISONS:
+        return _comparison(operators[0], *operands)
+    if len(operators) == 1 and operators[0] in ARITHMETIC:
+        return _arithmetic(operators[0], *operands)
     return _binary(operands, [BINARY[operator] for operator in operators])
+
+
+def _comparison(operator: str, first: Closure, second: Closure) -> Closure:
+    """Nearly all compare two integers, or a string with its like. Those need no further call."""
+    compare, in_general = COMPARISONS[operator], BINARY[operator]
+    of_the_same = compare(0, 0)
+
+    def run(scope: Scope) -> Result:
+        left, right = first(scope), second(scope)
+        if type(left) is int and type(right) is int:
+            return compare(left, right)
+        return of_the_same if type(left) is str and left == right else in_general(left, right)
+
+    return run
+
+
+def _arithmetic(operator: str, first: Closure, second: Closure) -> Closure:
+    combine, in_general = ARITHMETIC[operator], BINARY[operator]
+
+    def run(scope: Scope) -> Result:
+        left, right = first(scope), second(scope)
+        if type(left) in NUMBERS and type(right) in NUMBERS:
+            number = combine(left, right)
+            if INT_MIN <= number <= INT_MAX:
+                return number
+        return in_general(left, right)
+
+    return run
 
 
 def _binary(operands: Sequence[Closure], operations: Sequence[Binary]) -> Closure:
@@ -203,7 +280,8 @@ def _logical(operands: Sequence[Closure], *, decisive: bool) -> Closure:
             value = operand(scope)
             if value is neutral:
                 continue
-            value = truth(value)
+            if value is not decisive:
+                value = truth(value)
             if value is decisive or value is ERROR:
                 return value
             if value is UNDEFINED:
@@ -239,6 +317,11 @@ def _conditional(parts: Sequence[Closure]) -> Closure:
 
 def _list(tree: ListOf, members: Sequence[Closure]) -> Closure:
     source = Expr(tree)
+    literals = [each.value for each in tree.members if isinstance(each, Literal)]
+    if len(literals) == len(members) and RelTime not in map(type, literals):
+        constant = WrittenList(literals)  # No evaluation changes a list, and callers get a copy.
+        constant.source = source
+        return lambda scope: constant
 
     def run(scope: Scope) -> Result:
         values = WrittenList()

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, final
 
 from kuntur.classad.limits import MAX_TEXT, ParseError
-from kuntur.classad.nodes import Node
+from kuntur.classad.nodes import Chain, Node, ungrouped
 from kuntur.classad.parser import parse_tree
 from kuntur.classad.printer import Style, print_tree
 from kuntur.classad.references import References, find_references
@@ -32,6 +32,18 @@ class Expr:
     @cached_property
     def references(self) -> References:
         return find_references(self._tree)
+
+    @cached_property
+    def _clauses(self) -> tuple[Expr, ...]:
+        found = []
+        pending = [self._tree]
+        while pending:
+            node = ungrouped(pending.pop())
+            if isinstance(node, Chain) and node.operators[0] == "&&":
+                pending.extend(reversed(node.operands))
+            else:
+                found.append(Expr(node))
+        return tuple(found)
 
     @cached_property
     def _program(self) -> Program:

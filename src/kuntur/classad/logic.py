@@ -1,23 +1,15 @@
 """Take conditions apart and put them together."""
 
 from kuntur.classad.expr import Expr
-from kuntur.classad.nodes import PRECEDENCE, Chain, Conditional, Group, Literal, Node, ungrouped
+from kuntur.classad.nodes import PRECEDENCE, Chain, Conditional, Group, Literal, Node
 
 
 def clauses(expr: Expr) -> list[Expr]:
     """The conditions that `&&` joins, in order and without their parentheses.
 
-    The whole is true exactly when all of them are. Each compiles anew, so keep the list.
+    The whole is true exactly when all of them are.
     """
-    found = []
-    pending = [expr._tree]
-    while pending:
-        node = ungrouped(pending.pop())
-        if isinstance(node, Chain) and node.operators[0] == "&&":
-            pending.extend(reversed(node.operands))
-        else:
-            found.append(Expr(node))
-    return found
+    return list(expr._clauses)
 
 
 def all_of(*conditions: Expr) -> Expr:

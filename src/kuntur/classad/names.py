@@ -24,9 +24,10 @@ class Name(str):
     As a dict key it is found by the plain lower-case string, so an ad needs one dict, not two.
     """
 
-    __slots__ = ("label", "spelling")
+    __slots__ = ("label", "printed", "spelling")
     spelling: str
     label: str  # As it stands before the `=` of an old-syntax line.
+    printed: tuple[object, str]  # The last value that was printed under it, and its line.
 
 
 class _Names(dict[str, Name]):
@@ -39,6 +40,7 @@ class _Names(dict[str, Name]):
         name = Name(spelling.lower())
         name.spelling = spelling
         name.label = spelling if is_identifier(spelling) else quote_old(spelling)
+        name.printed = None, ""
         if len(spelling) <= _LONGEST_SHARED:
             if len(self) >= _MOST_SHARED:
                 self.clear()
@@ -51,3 +53,8 @@ def quote_old(name: str) -> str:
 
 
 NAMES = _Names()
+
+
+def key_of(spelling: str) -> str:
+    """What to look a name up by: the very object that ads hold, which is found soonest."""
+    return NAMES[spelling] if is_allowed(spelling) else spelling.lower()

@@ -53,6 +53,8 @@ def _comparison(compare: Callable[[Any, Any], bool]) -> Binary:
 
 
 def identical(left: Result, right: Result) -> Result:
+    if right is UNDEFINED:
+        return left is UNDEFINED
     if isinstance(left, list) and isinstance(right, list):
         return ERROR
     if type(left) is not type(right):
@@ -154,13 +156,23 @@ def _shift_in_zeros(bits: int, count: int) -> int:
     return bits >> count % 64 if bits >= 0 else (bits >> 1 & INT_MAX) >> (count - 1) % 64
 
 
+COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+ARITHMETIC: dict[str, Callable[[Any, Any], float]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+}
+"""What these do to numbers, unless the result is past 64 bits."""
+
 BINARY: dict[str, Binary] = {
-    "==": _comparison(operator.eq),
-    "!=": _comparison(operator.ne),
-    "<": _comparison(operator.lt),
-    "<=": _comparison(operator.le),
-    ">": _comparison(operator.gt),
-    ">=": _comparison(operator.ge),
+    **{symbol: _comparison(compare) for symbol, compare in COMPARISONS.items()},
     "is": identical,
     "isnt": _not_identical,
     "+": _arithmetic(operator.add, operator.add, _add_times),

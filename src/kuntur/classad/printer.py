@@ -3,7 +3,7 @@
 import enum
 import math
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from kuntur.classad import literals, names, times
 from kuntur.classad.nodes import (
@@ -21,6 +21,8 @@ from kuntur.classad.nodes import (
     Unary,
 )
 from kuntur.classad.values import AbsTime, RelTime, Scalar
+
+T = TypeVar("T")
 
 
 class Style(enum.Enum):
@@ -57,6 +59,8 @@ def print_tree(root: Node, style: Style) -> str:
 
 
 def print_scalar(value: Scalar, style: Style, *, ends_line: bool = True) -> str:
+    if type(value) is int:
+        return str(value)
     if isinstance(value, str):
         if style is Style.OLD:
             return literals.quote_old(value, ends_line=ends_line)
@@ -83,7 +87,16 @@ def print_scalar(value: Scalar, style: Style, *, ends_line: bool = True) -> str:
     return str(value)
 
 
-def in_print_order(fields: Sequence[tuple[str, Node]]) -> list[tuple[str, Node]]:
+def print_flat_record(fields: Sequence[tuple[str, Scalar]], style: Style) -> str:
+    """As `print_tree` would, in any style but the indented one."""
+    entries = [
+        f"{_reference(name, style)} = {print_scalar(value, style, ends_line=False)}"
+        for name, value in in_print_order(fields)
+    ]
+    return f"[ {'; '.join(entries)} ]"
+
+
+def in_print_order(fields: Sequence[tuple[str, T]]) -> list[tuple[str, T]]:
     """HTCondor keeps an ad's attributes by the length of their names, then by alphabet."""
     return sorted(fields, key=lambda field: (len(field[0]), field[0].lower()))
 

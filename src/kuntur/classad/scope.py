@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
 from kuntur.classad.ad import ClassAd, Stored, Value, to_stored, to_tree
 from kuntur.classad.expr import Expr
@@ -29,25 +29,26 @@ if TYPE_CHECKING:
 Result: TypeAlias = "Scalar | list[Result] | Scope"
 Closure: TypeAlias = "Callable[[Scope], Result]"
 
-_STEPS_PER_REFERENCE = 6
-_CALLS_PER_REFERENCE = 2
+STEPS_PER_REFERENCE = 6
+CALLS_PER_REFERENCE = 2
 _OWN_NAMES = frozenset({"my", "self"})
 _ROOT_NAMES = frozenset({"root", "toplevel"})
-_TARGET_NAMES = frozenset({"target", "other"})
-_BUILT_IN_NAMES = _OWN_NAMES | _ROOT_NAMES | {"parent", "currenttime"}
+TARGET_NAMES = frozenset({"target", "other"})
+BUILT_IN_NAMES = _OWN_NAMES | _ROOT_NAMES | {"parent", "currenttime"}
 
 
 class Budget:
     """What one evaluation has used so far, and the time that it sees."""
 
-    __slots__ = ("_now", "active", "depth", "regexp_seconds", "steps")
+    __slots__ = ("_now", "depth", "known", "regexp_seconds", "steps")
 
     def __init__(self, now: float | None) -> None:
         self._now = now
         self.steps = MAX_STEPS
         self.depth = 0
         self.regexp_seconds = MAX_REGEXP_SECONDS
-        self.active: set[tuple[int, str]] = set()  # The attributes being evaluated.
+        # An attribute that is being evaluated is undefined to itself.
+        self.known: dict[tuple[int, str], Result] = {}
 
     def now(self) -> int:
         if self._now is None:
@@ -65,10 +66,15 @@ class Budget:
 
     def enter(self, program: Program) -> None:
         """Pay for one run of a program. The caller gives its depth back afterwards."""
-        self.spend(program.steps + _STEPS_PER_REFERENCE)
-        self.depth += program.depth + _CALLS_PER_REFERENCE
-        if self.depth > MAX_DEPTH:
-            raise evaluated_too_deeply()
+        self.steps -= program.steps
+        self.depth += program.depth
+        if self.steps < 0 or self.depth > MAX_DEPTH:
+            self.give_up()
+
+    def give_up(self) -> NoReturn:
+        """It is out of steps, or else too deep."""
+        self.spend(0)
+        raise evaluated_too_deeply()
 
 
 class WrittenList(list[Result]):
@@ -113,13 +119,13 @@ class Scope:
             return self.adopt(stored)
         budget = self.budget
         attribute = (id(self.ad), key)
-        if attribute in budget.active:
-            return UNDEFINED
+        if attribute in budget.known:
+            return budget.known[attribute]
         program, depth = stored._program, budget.depth
         budget.enter(program)
-        budget.active.add(attribute)
+        budget.known[attribute] = UNDEFINED
         value = program.run(self)
-        budget.active.remove(attribute)
+        del budget.known[attribute]
         budget.depth = depth
         return value
 
@@ -139,7 +145,7 @@ class Scope:
         if isinstance(value, (int, float)):
             return value
         if isinstance(value, list):
-            self.budget.spend(2 * len(value) + _STEPS_PER_REFERENCE)
+            self.budget.spend(2 * len(value) + STEPS_PER_REFERENCE)
             return [self.adopt(member) for member in value]
         return self.nested(value) if isinstance(value, ClassAd) else value
 
@@ -149,7 +155,7 @@ class Scope:
         while scope is not None:
             if (stored := scope.ad._find(key)) is not None:
                 return scope, stored
-            if key in _BUILT_IN_NAMES:
+            if key in BUILT_IN_NAMES:
                 break
             self.budget.spend(2)
             scope = scope.parent
@@ -158,7 +164,7 @@ class Scope:
     def locate_bare(self, key: str) -> tuple[Scope, Stored] | None:
         """Where a bare name leads: as `locate`, and failing that into the target."""
         found = self.locate(key)
-        if found is None and key not in _BUILT_IN_NAMES and (opposite := self.opposite()):
+        if found is None and key not in BUILT_IN_NAMES and (opposite := self.opposite()):
             return opposite.locate(key)
         return found
 
@@ -166,7 +172,7 @@ class Scope:
         """What a name means when no attribute has it."""
         if key in _OWN_NAMES:
             return self
-        if key in _TARGET_NAMES:
+        if key in TARGET_NAMES:
             return self.root().opposite() or UNDEFINED
         if key in _ROOT_NAMES:
             return self.root()

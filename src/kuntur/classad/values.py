@@ -9,6 +9,7 @@ from typing import Final, NamedTuple, TypeAlias
 
 INT_MIN = -(1 << 63)
 INT_MAX = (1 << 63) - 1
+NUMBERS = frozenset({bool, int, float})
 
 
 class Special(enum.Enum):

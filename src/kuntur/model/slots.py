@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from functools import cached_property
 
 Resources = dict[str, int]
 """Amounts by the name that ads use: Cpus, Memory (MiB), Disk (KiB), GPUs, a site's own; or Jobs.
@@ -33,7 +34,7 @@ class SlotKind(StrEnum):
     LOCAL = "Local"
     SCHEDULER = "Scheduler"
 
-    @property
+    @cached_property
     def is_vanilla(self) -> bool:
         return self in (SlotKind.PARTITIONABLE, SlotKind.STATIC)
 
@@ -64,8 +65,14 @@ def device_attribute(resource: str, device: str) -> str:
     return re.sub(r"\W", "_", f"{resource}_{device}", flags=re.ASCII)
 
 
+def has_devices(resources: Resources) -> bool:
+    return ":" in "".join(resources)
+
+
 def amounts(resources: Resources) -> Resources:
     """Without the devices."""
+    if not has_devices(resources):
+        return resources.copy()
     return {name: amount for name, amount in resources.items() if ":" not in name}
 
 

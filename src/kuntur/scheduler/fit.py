@@ -5,6 +5,7 @@ A slot's ad holds the amounts that are free, as a partitionable slot's does in H
 """
 
 import math
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from kuntur.classad import (
@@ -17,6 +18,10 @@ from kuntur.classad import (
     parse,
     unparse,
 )
+from kuntur.classad.names import key_of
+from kuntur.classad.pairing import number, sides
+from kuntur.classad.scope import Scope
+from kuntur.classad.values import INT_MAX
 from kuntur.model.slots import VITALS, Resources, SlotKind, amounts, device_key, devices
 from kuntur.model.tickets import Evidence
 from kuntur.scheduler.references import Reads, reads
@@ -26,9 +31,18 @@ MATCH_ATTRIBUTES = ("requirements", "rank", "requestcpus", "requestmemory", "req
 
 Side = Literal["job", "machine"]
 
+_REQUIREMENTS = key_of("Requirements")
 _ONE_JOB = {"Jobs": 1}
 _LEAST = {"Cpus": 1, "Memory": 1, "Disk": 0}  # every job has these three
 _VITALS = frozenset(name.lower() for name in VITALS)
+
+
+class _Resource(NamedTuple):
+    name: str
+    request: str  # the job's attribute, as a key
+    consumption: str  # and the slot's
+    least: int | None
+    is_devices: bool
 
 
 class Demand(NamedTuple):
@@ -58,9 +72,11 @@ def fit(
 ) -> Demand | Misfit:
     """May raise EvaluationLimit; see `too_costly`."""
     view = with_room(slot, free)
-    job_agrees = is_true(job.evaluate("Requirements", view, now=now))
-    if job_agrees and is_true(view.evaluate("Requirements", job, now=now)):
-        return _demand(job, view, kind, free, now)
+    ours, theirs = sides(job, view, now)
+    requests = _requests(ours, free) if kind.is_vanilla else []
+    job_agrees = number(ours, _REQUIREMENTS)
+    if job_agrees and number(theirs, _REQUIREMENTS):
+        return _demand(requests, job, theirs, kind, free, now)
     failing = _failing_requirements(job, view, now)
     if not failing:  # with random(), no clause need fail a second time
         side: Side = "machine" if job_agrees else "job"
@@ -76,7 +92,8 @@ def misfits(
     """All that `fit` could answer with, where it gives only one."""
     view = with_room(slot, free)
     failing = _failing_requirements(job, view, now)
-    demand = _demand(job, view, kind, free, now)
+    ours, theirs = sides(job, view, now)
+    demand = _demand(_requests(ours, free) if kind.is_vanilla else [], job, theirs, kind, free, now)
     known = {str(misfit.clause).lower() for misfit in failing}
     if isinstance(demand, Misfit) and str(demand.clause).lower() not in known:
         failing.append(demand)
@@ -114,28 +131,60 @@ def _may_change(found: Reads) -> bool:
     return found.volatile or not _VITALS.isdisjoint(found.my | found.target)
 
 
+@lru_cache(maxsize=256)
+def _resources(keys: tuple[str, ...]) -> list[_Resource]:
+    return [
+        _Resource(
+            name,
+            key_of(f"Request{name}"),
+            key_of(f"Consumption{name}"),
+            _LEAST.get(name),
+            any(key.startswith(device_key(name, "")) for key in keys),
+        )
+        for name in amounts(dict.fromkeys(keys, 0))
+    ]
+
+
+def _requests(job: Scope, free: Resources) -> list[tuple[_Resource, float | None]]:
+    """What the job wants of each resource, if any. None is for a request that is no number."""
+    requests = []
+    for resource in _resources(tuple(free)):
+        amount = number(job, resource.request, keep=True)
+        if amount is None and job.ad.get(resource.request, UNDEFINED) is UNDEFINED:
+            amount = resource.least or 0
+        if amount != 0 or resource.least is not None:
+            requests.append((resource, amount))
+    return requests
+
+
 def _demand(
-    job: ClassAd, slot: ClassAd, kind: SlotKind, free: Resources, now: float
+    requests: list[tuple[_Resource, float | None]],
+    job: ClassAd,
+    machine: Scope,
+    kind: SlotKind,
+    free: Resources,
+    now: float,
 ) -> Demand | Misfit:
     if not kind.is_vanilla:
         if free["Jobs"] > 0:
             return Demand(_ONE_JOB, _ONE_JOB)
         reason = f"the machine takes no more {kind.lower()} universe jobs"
         return Misfit(reason, Evidence(), side="machine")
-    requested, rounded = {}, {}
-    for name, available in amounts(free).items():
-        attribute, least = f"Request{name}", _LEAST.get(name, 0)
-        is_absent = job.get(attribute, UNDEFINED) is UNDEFINED
-        amount = least if is_absent else job.real(attribute, None, slot, now=now)
-        if amount == 0 and name not in _LEAST:
-            continue
-        if amount is None or not 0 <= amount <= available:
-            return _misfit("job", parse(f"TARGET.{name} >= {attribute}"), job, slot, now)
-        requested[name] = max(math.ceil(amount), least)
-        if requested[name] > available:
-            return _misfit("job", parse(f"TARGET.{name} >= {least}"), job, slot, now)
-        rounded[name] = max(slot.integer(f"Consumption{name}", 0, job, now=now), requested[name])
-    for name, ids in devices(free).items():
+    slot, requested, rounded, wants_devices = machine.ad, {}, {}, False
+    for (name, _, consumption, least, is_devices), amount in requests:
+        if amount is None or not 0 <= amount <= free[name]:
+            return _misfit("job", parse(f"TARGET.{name} >= Request{name}"), job, slot, now)
+        whole = amount if type(amount) is int else math.ceil(amount)
+        if least and whole < least:
+            if least > free[name]:
+                return _misfit("job", parse(f"TARGET.{name} >= {least}"), job, slot, now)
+            whole = least
+        requested[name] = rounded[name] = whole
+        consumed = number(machine, consumption)
+        if consumed and whole < consumed <= INT_MAX:
+            rounded[name] = int(consumed)
+        wants_devices |= is_devices
+    for name, ids in devices(free).items() if wants_devices else ():
         if name in requested:
             suitable = [device for device in ids if _suits(job, slot, name, device, now)]
             if len(suitable) < requested[name]:

@@ -9,6 +9,7 @@ from kuntur.model.slots import (
     amounts,
     device_attribute,
     devices,
+    has_devices,
 )
 
 _FROM_JOB = {
@@ -42,6 +43,8 @@ def shift_dates(ad: ClassAd, seconds: int) -> None:
 
 def with_room(slot: ClassAd, resources: Resources) -> ClassAd:
     """The slot with just these resources. `AvailableGPUs` lists its devices' ads, and so on."""
+    if not has_devices(resources):
+        return ClassAd(resources, base=slot)
     ad = ClassAd(amounts(resources), base=slot)
     for name, ids in devices(resources).items():
         ad[f"Available{name}"] = [device_ad(slot, name, device) for device in ids]

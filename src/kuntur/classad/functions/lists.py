@@ -1,6 +1,8 @@
 """Functions of lists."""
 
+from collections.abc import Callable
 from functools import reduce
+from operator import gt, lt
 
 from kuntur.classad.functions.registry import builtin, undefined_or_error
 from kuntur.classad.limits import CHARACTERS_PER_STEP
@@ -64,24 +66,28 @@ def average(scope: Scope, members: Result) -> Result:
     return BINARY["/"](total(scope, numbers), float(len(numbers))) if numbers else 0
 
 
-def _declare_extreme(name: str, operator: str) -> None:
-    beats = BINARY[operator]
-
-    def better(best: Result, new: Result) -> Result:
-        winner = new if beats(new, best) else best
-        assert isinstance(winner, (int, float))
-        return float(winner) if float in (type(best), type(new)) else int(winner)
-
+def _declare_extreme(name: str, beats: Callable[[float, float], bool]) -> None:
     @builtin(name)
     def extreme(scope: Scope, members: Result) -> Result:
-        numbers = _numbers(members)
-        if not isinstance(numbers, list):
-            return numbers
-        return reduce(better, numbers or [UNDEFINED])
+        """It is a real if any member is."""
+        if not isinstance(members, list):
+            return undefined_or_error(members)
+        best: float | None = None
+        for number in members:
+            if type(number) is not int and type(number) is not float and type(number) is not bool:
+                if number is not UNDEFINED:
+                    return ERROR
+            elif best is None:
+                best = number
+            elif type(best) is float or type(number) is float:
+                best = float(number if beats(float(number), float(best)) else best)
+            else:
+                best = int(number if beats(number, best) else best)
+        return UNDEFINED if best is None else best
 
 
-_declare_extreme("min", "<")
-_declare_extreme("max", ">")
+_declare_extreme("min", lt)
+_declare_extreme("max", gt)
 
 
 def _declare_comparison(name: str, *, decisive: bool) -> None:

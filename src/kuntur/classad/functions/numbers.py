@@ -10,6 +10,7 @@ from kuntur.classad.scope import Result, Scope
 from kuntur.classad.values import ERROR, INT_MIN, truncate, wrap
 
 _NEGLIGIBLE = 1e-8
+_EXACT = 2**53
 
 
 def _declare_rounding(rounding: Callable[[float], int], *names: str) -> None:
@@ -53,6 +54,12 @@ def _real_power(base: float, exponent: float) -> float:
 @builtin("quantize")
 def quantize(scope: Scope, value: Result, steps: Result) -> Result:
     """Round up to the first step in a list that is big enough, else to a multiple of the last."""
+    only = steps[0] if isinstance(steps, list) and len(steps) == 1 else None
+    if type(only) is int and 0 < only < _EXACT:  # as slots round every job's memory and disk
+        if type(value) is int and 0 < value < _EXACT:
+            return -(-value // only) * only
+        if type(value) is float and only < value < _EXACT:
+            return float(math.ceil(value / only)) * only
     real = to_real(scope, value)
     if not isinstance(real, float):
         return ERROR

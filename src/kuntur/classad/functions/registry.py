@@ -50,18 +50,38 @@ def special_form(name: str) -> Callable[[CallCompiler], CallCompiler]:
 
 
 def _call(function: Callable[..., Result], arguments: Sequence[Closure]) -> Closure:
-    def run(scope: Scope) -> Result:
-        values = []
-        for argument in arguments:  # A comprehension would cost a level of the stack.
-            values.append(argument(scope))
-        result = function(scope, *values)
-        if type(result) is str and len(result) > CHARACTERS_PER_STEP:
-            if len(result) > MAX_STRING:
-                raise string_too_long()
-            scope.budget.spend(len(result) // CHARACTERS_PER_STEP)
-        return result
+    if len(arguments) == 1:
+        (only,) = arguments
+
+        def run(scope: Scope) -> Result:
+            result = function(scope, only(scope))
+            return _paid_for(result, scope) if type(result) is str else result
+
+    elif len(arguments) == 2:
+        first, second = arguments
+
+        def run(scope: Scope) -> Result:
+            result = function(scope, first(scope), second(scope))
+            return _paid_for(result, scope) if type(result) is str else result
+
+    else:
+
+        def run(scope: Scope) -> Result:
+            values = []
+            for argument in arguments:  # A comprehension would cost a level of the stack.
+                values.append(argument(scope))
+            result = function(scope, *values)
+            return _paid_for(result, scope) if type(result) is str else result
 
     return run
+
+
+def _paid_for(text: str, scope: Scope) -> str:
+    if len(text) > CHARACTERS_PER_STEP:
+        if len(text) > MAX_STRING:
+            raise string_too_long()
+        scope.budget.spend(len(text) // CHARACTERS_PER_STEP)
+    return text
 
 
 def undefined_or_error(*values: Result) -> Special:
