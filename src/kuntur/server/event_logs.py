@@ -23,7 +23,8 @@ from kuntur.server.asker import ASKER
 from kuntur.server.log_backlog import Backlog, format_entries
 from kuntur.server.log_writer import BRIEF_SECONDS, PATIENCE_SECONDS, LogWriter
 from kuntur.server.store.outbox import Entry, LogKey
-from kuntur.server.store.store import Logged, Store
+from kuntur.server.store.store import Store
+from kuntur.server.store.writing import Logged
 
 _SYNC_SECONDS = 1.0
 _SYNCS_OF_GRACE = 10  # for which a log may hold the mark back

@@ -18,6 +18,7 @@ from kuntur.server.store.outbox import Outbox
 BRIEF_SECONDS = 0.25
 PATIENCE_SECONDS = 5.0
 
+_REST_SECONDS = 0.02  # between rounds that nobody waits for, so that each has many events
 _GIVE_UP_SECONDS = 7 * 24 * 3600
 _RETRY_REST = 10  # times as long as the last round took, so that retries leave the server time
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
@@ -42,6 +43,8 @@ class LogWriter:
         self._began = self._retry_at = 0.0
         self._last_round_seconds = 0.0
         self._progress = asyncio.Event()
+        self._resting: asyncio.Future[None] | None = None
+        self._wanted = 0  # the last event that anyone has waited for
 
     def is_idle(self) -> bool:
         return not (self.logs or self._is_writing or self._is_syncing)
@@ -60,6 +63,8 @@ class LogWriter:
 
     async def reach(self, seq: int, patience: float) -> None:
         """Wait until the events up to here were tried, or one round has taken that long."""
+        self._wanted = max(self._wanted, seq)
+        self._end_rest()
         with contextlib.suppress(TimeoutError):
             while self.tried < seq and (left := self._began + patience - time.monotonic()) > 0:
                 async with asyncio.timeout(left):
@@ -94,7 +99,20 @@ class LogWriter:
             self.tried = seen
             self._progress.set()
             self._progress = asyncio.Event()
+            if self._wanted <= self.tried and not any(log.later is not None for log in self._due):
+                await self._rest()
         self._is_writing = False
+
+    async def _rest(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._resting = loop.create_future()
+        alarm = loop.call_later(_REST_SECONDS, self._end_rest)
+        await self._resting
+        alarm.cancel()
+
+    def _end_rest(self) -> None:
+        if self._resting is not None and not self._resting.done():
+            self._resting.set_result(None)
 
     async def _write_round(self, logs: list[Backlog]) -> None:
         with contextlib.suppress(PoolError):  # commits fail too, and say so

@@ -37,6 +37,8 @@ _NETWORK_FILE_SYSTEMS = (
 
 T = TypeVar("T")
 
+Step = tuple[str, Sequence[tuple[Any, ...]]]  # a compiled statement, and the rows to run it on
+
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
@@ -68,6 +70,10 @@ class Database:
 
         return self._with_reserve(transaction)
 
+    def run(self, steps: Sequence[Step]) -> None:
+        """As `write`, straight on the driver."""
+        self._with_reserve(partial(self._run, steps))
+
     def change(self, statement: Executable) -> None:
         self.write(lambda connection: connection.execute(statement))
 
@@ -96,6 +102,20 @@ class Database:
         if _code(error) in _NO_ROOM:
             return f"Free some space on the disk of {self.path.parent}."
         return "See that the file can be written to, and that no other program has it open."
+
+    def _run(self, steps: Sequence[Step]) -> None:
+        try:
+            driver = _begin(self.connection)
+            try:
+                for statement, rows in steps:
+                    if rows:
+                        driver.executemany(statement, rows)
+                driver.commit()
+            except BaseException:
+                driver.rollback()
+                raise
+        except sqlite3.Error as error:
+            raise DBAPIError(None, None, error) from None
 
     def _with_reserve(self, work: Callable[[], T]) -> T:
         while True:
@@ -149,12 +169,13 @@ def _connect(path: Path) -> sqlite3.Connection:
     return connection
 
 
-def _begin(connection: Connection) -> None:
+def _begin(connection: Connection) -> Any:
     """Left to itself, sqlite3 begins no transaction for DDL, so a migration could be half done."""
     driver: Any = connection.connection.driver_connection
     if driver.in_transaction:  # as a commit that failed can leave it
         driver.rollback()
     driver.execute("BEGIN")
+    return driver
 
 
 def _code(error: DBAPIError) -> int:

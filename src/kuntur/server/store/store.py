@@ -4,37 +4,28 @@ import logging
 import os
 import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from sqlalchemy import Connection, Table, delete, func, insert, select, update
-from sqlalchemy.dialects import sqlite
+from sqlalchemy import Connection, delete, func, insert, select
 
-from kuntur.model.events import JobEvent
 from kuntur.model.ids import AttemptId, JobId, Target
 from kuntur.model.tickets import Ticket
 from kuntur.protocol.codec import Decoder, encode
-from kuntur.scheduler.changes import Batch, Changes, EventLog
-from kuntur.scheduler.jobs import Cluster, Job
+from kuntur.scheduler.changes import Changes
 from kuntur.scheduler.records import StoredRecords
 from kuntur.scheduler.scheduler import Stored
-from kuntur.server.store import salvage, schema
+from kuntur.server.store import schema
 from kuntur.server.store.archive import Archive, read_ticket
 from kuntur.server.store.database import Database
 from kuntur.server.store.letters import Letters
 from kuntur.server.store.loading import Suspicion, load_queue
 from kuntur.server.store.outbox import Outbox
 from kuntur.server.store.salvage import LARGEST, Damage, Unreadable, as_bytes, decoded, is_count
+from kuntur.server.store.writing import Logged, Statements
 
 SUSPECTS = "suspect"  # the kind of record that holds a Suspicion
 
 _decode_suspicion = Decoder[Suspicion](Suspicion)
-_CHANGING = ("phase", "departure", "state", "ad", "worker", "departed_at")
-
-
-class Logged(NamedTuple):
-    seq: int
-    event: JobEvent
-    logs: tuple[EventLog, ...]
 
 
 class Store:
@@ -54,11 +45,7 @@ class Store:
         self.departures: int = pool["departures"]
         self.outbox = Outbox(database, pool["logged_through"])
         self._next_cluster: int = pool["next_cluster"]
-        # Compiled once and run on plain tuples, which halves the cost of a commit.
-        self._put_job = self._compile(_upsert(schema.jobs, _CHANGING))
-        self._put_ticket = self._compile(_upsert(schema.tickets, ("ticket",)))
-        self._put_record = self._compile(_upsert(schema.records, ("data",)))
-        self._add_event = self._compile(insert(schema.events))
+        self._statements = Statements(self._connection.dialect)
 
     def close(self) -> None:
         self.database.close()
@@ -69,7 +56,14 @@ class Store:
             Logged(seq, *entry) for seq, entry in enumerate(changes.events, self.last_seq + 1)
         ]
         self.archive.unstored = changes
-        self.database.write(lambda _: self._write(changes, logged))
+        steps = self._statements.of(changes, logged, time.time())
+        if changes.late_reports:
+            late = changes.late_reports.items()
+            news = {key: report for key, report in late if self._is_news(key, report, changes)}
+            steps.append(self._statements.of_tickets(news, late=True))
+        if self.damage:
+            steps.append(self._statements.of_damage(self.damage))
+        self.database.run(steps)
         self.archive.unstored, self.damage = None, []
         self.last_seq += len(logged)
         self._next_cluster = changes.next_cluster or self._next_cluster
@@ -113,88 +107,27 @@ class Store:
             job = JobId(job.cluster, -1)  # it failed to admit the job
         earlier = self.suspects().get(str(job))
         suspicion = Suspicion(earlier.faults + 1 if earlier else 1, fault)
-        row = (SUSPECTS, str(job), encode(suspicion))
-        self.database.write(lambda _: self._many(self._put_record, [row]))
+        self.database.run(self._statements.of_records({(SUSPECTS, str(job)): encode(suspicion)}))
         return suspicion.faults
 
-    def _write(self, changes: Changes, logged: list[Logged]) -> None:
-        now = time.time()
-        self._write_clusters(changes, now)
-        self._write_records(changes)
-        self._many(self._put_job, [_job_row(job, now) for job in changes.jobs.values()])
-        self._many(
-            self._put_ticket, [(*key[:3], False, encode(t)) for key, t in changes.tickets.items()]
-        )
-        late = [
-            (*key[:3], True, encode(t))
-            for key, t in changes.late_reports.items()
-            if self._is_news(key, t)
-        ]
-        self._many(self._put_ticket, late)
-        self._many(self._add_event, [_event_row(entry) for entry in logged])
-        if changes.letters:
-            rows = [
-                {"cluster": letter.job.cluster, "tries": 0, "due": 0, "letter": encode(letter)}
-                for letter in changes.letters
-            ]
-            self._connection.execute(insert(schema.letters), rows)
-        if self.damage:
-            keep = _upsert(schema.damaged, ("problem", "data"))
-            self._connection.execute(keep, [each._asdict() for each in self.damage])
-
-    def _compile(self, statement: Any) -> str:
-        return str(statement.compile(dialect=self._connection.dialect))
-
-    def _many(self, statement: str, rows: list[tuple[Any, ...]]) -> None:
-        if rows:
-            self._connection.exec_driver_sql(statement, rows)
-
-    def _is_news(self, attempt: AttemptId, report: Ticket) -> bool:
+    def _is_news(self, attempt: AttemptId, report: Ticket, changes: Changes) -> bool:
         """A report also comes twice when its acknowledgement is lost, or from the wrong worker."""
-        table = schema.tickets
-        key = (
-            table.c.cluster == attempt.cluster,
-            table.c.proc == attempt.proc,
-            table.c.attempt == attempt.number,
-        )
-        stored = self._connection.scalar(
-            select(table.c.ticket).where(*key, table.c.late.is_(False))
-        )
-        if stored is None:
-            return False
-        ticket = read_ticket(attempt.job, stored)
+        ticket = changes.tickets.get(attempt._replace(node=None)) or self._stored_ticket(attempt)
         if ticket is not None and attempt.node is not None:
             ticket = next((each for each in ticket.nodes if each.node == attempt.node), None)
         return ticket is not None and ticket.worker == report.worker and ticket.exit != report.exit
 
-    def _write_clusters(self, changes: Changes, now: float) -> None:
-        execute, table = self._connection.execute, schema.clusters
-        if changes.next_cluster:
-            execute(update(schema.pool), {"next_cluster": changes.next_cluster})
-        for cluster in changes.new_clusters:
-            fixed = {
-                "id": cluster.id,
-                "submission": cluster.submission,
-                "ad": encode(cluster.ad.to_wire()),
-                "essentials": salvage.essentials(cluster.ad),
-            }
-            execute(insert(table), fixed | _cluster_values(cluster, now))
-        if changes.batches:
-            execute(insert(schema.batches), _batch_rows(changes.batches, changes.new_clusters))
-        for cluster in changes.clusters.values():
-            execute(update(table).where(table.c.id == cluster.id), _cluster_values(cluster, now))
-            if cluster.admitted >= cluster.size:
-                execute(delete(schema.batches).where(schema.batches.c.cluster == cluster.id))
-
-    def _write_records(self, changes: Changes) -> None:
-        table = schema.records
-        for (kind, key), data in changes.records.items():
-            if data is None:
-                self._connection.execute(
-                    delete(table).where(table.c.kind == kind, table.c.key == key)
-                )
-            else:
-                self._many(self._put_record, [(kind, key, data)])
+    def _stored_ticket(self, attempt: AttemptId) -> Ticket | None:
+        table = schema.tickets
+        query = select(table.c.ticket).where(
+            table.c.cluster == attempt.cluster,
+            table.c.proc == attempt.proc,
+            table.c.attempt == attempt.number,
+            table.c.late.is_(False),
+        )
+        with self._connection.begin():
+            stored = self._connection.scalar(query)
+        return None if stored is None else read_ticket(attempt.job, stored)
 
 
 def _begin_epoch(connection: Connection) -> dict[str, Any]:
@@ -228,46 +161,3 @@ def _begin_epoch(connection: Connection) -> dict[str, Any]:
     connection.execute(delete(schema.pool))
     connection.execute(insert(schema.pool), pool)
     return pool
-
-
-def _upsert(table: Table, changing: tuple[str, ...]) -> Any:
-    statement = sqlite.insert(table)
-    new_values = {name: statement.excluded[name] for name in changing}
-    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=new_values)
-
-
-def _job_row(job: Job, now: float) -> tuple[Any, ...]:
-    return (
-        *job.id,
-        str(job.phase),
-        job.departure,
-        encode(job.state()),
-        encode(job.ad.to_wire(own=True)),
-        None if job.attempt is None else job.attempt.worker,
-        None if job.departure is None else now,
-    )
-
-
-def _event_row(entry: Logged) -> tuple[Any, ...]:
-    logs = encode(entry.logs) if entry.logs else None
-    return entry.seq, entry.event.job.cluster, schema.EVENT_VERSION, encode(entry.event), logs
-
-
-def _batch_rows(batches: list[Batch], clusters: list[Cluster]) -> list[dict[str, Any]]:
-    ends, rows = {cluster.id: cluster.size for cluster in clusters}, []
-    for batch in reversed(batches):
-        checksum = salvage.checksum(batch.data, ends[batch.cluster] - batch.first_proc)
-        rows.append(batch._asdict() | {"checksum": checksum})
-        ends[batch.cluster] = batch.first_proc
-    return rows[::-1]
-
-
-def _cluster_values(cluster: Cluster, now: float) -> dict[str, Any]:
-    return {
-        "edits": encode(cluster.edits.to_wire(own=True)),
-        "size": cluster.size,
-        "admitted": cluster.admitted,
-        "cancelled": cluster.cancelled,
-        "closed": cluster.closed,
-        "closed_at": now if cluster.closed else None,
-    }
