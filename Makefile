@@ -12,13 +12,14 @@ DEMO := build/demo
 
 .ONESHELL:
 .SHELLFLAGS := -ec
-.PHONY: help demo test clients lint
+.PHONY: help demo test clients lint benchmark
 
 help:
 	@echo "make demo    install Kuntur in $(VENV), run the sweep in examples/ and show its result"
 	echo "make test    run the tests (PYTEST_ARGS=... chooses among them)"
 	echo "make clients install dask-jobqueue, Parsl and pycondor, so that make test runs them too"
 	echo "make lint    check style, types and the layers of imports"
+	echo "make benchmark  measure Kuntur beside its peers (BENCHMARK_ARGS=--help lists the options)"
 	echo "PYTHON=python3.12 chooses the Python of a new $(VENV)"
 
 # In a copy and with a pool of its own, so that neither the checkout nor your pool is touched.
@@ -52,6 +53,9 @@ lint: $(VENV)/installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+benchmark: $(VENV)/installed-bench
+	$(BIN)/python benchmarks/run.py $(BENCHMARK_ARGS)
+
 $(VENV)/installed-kuntur: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Kuntur in $(VENV)"
 	$(INSTALL) -e .
@@ -69,6 +73,12 @@ $(VENV)/installed-test: $(VENV)/installed-kuntur
 $(VENV)/installed-clients: $(VENV)/installed-kuntur
 	@echo "Installing dask-jobqueue, Parsl and pycondor"
 	$(INSTALL) -e '.[clients]'
+	touch $@
+
+$(VENV)/installed-bench: $(VENV)/installed-kuntur
+	@echo "Installing HyperQueue, HTCondor's wheel and matplotlib"
+	$(INSTALL) --only-binary htcondor,hyperqueue -e '.[bench,oracle]' ||
+		echo "They cannot be installed here: the benchmark will leave them out."
 	touch $@
 
 $(VENV)/installed-lint: $(VENV)/installed-kuntur

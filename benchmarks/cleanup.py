@@ -7,8 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from checks import check_log
 from systems import BenchmarkError, Kuntur
-from work import check_log
 
 FOLLOWERS = 20
 

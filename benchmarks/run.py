@@ -2,51 +2,65 @@
 
 import argparse
 import contextlib
+import importlib
+import importlib.util
 import os
 import platform
+import shlex
 import signal
 import statistics
 import sys
 import tempfile
+import time
+import traceback
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
-from systems import PEERS, BenchmarkError, Kuntur, System, TunedHTCondor
-from work import WORK, Work
+from results import Line, Results, rounded
+from running_jobs import warm_up
+from systems import BenchmarkError, HTCondor, Kuntur, Pool
+from work import PEERS, WORK, Entrant
+
+from kuntur import KunturError
 
 SLOTS = 8
+# Kuntur alone. Each is a module with `measure(folder, scale)`, which returns findings.
+GROWTH = {}
+# HTCondor's chroot shares only /tmp, and all systems must write to the same disk.
+_SCRATCH = "/tmp"
 
 
 def main() -> int:
     options = _options()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the pools are stopped
-    kinds: list[type[System]] = [Kuntur]
-    for name in dict.fromkeys(options.peers):
-        if obstacle := PEERS[name].obstacle():
-            print(f"Leaving out {name}: {obstacle}.", file=sys.stderr)
-        else:
-            kinds.append(PEERS[name])
-    # HTCondor's chroot shares only /tmp, and all systems must write to the same disk.
-    with tempfile.TemporaryDirectory(prefix="benchmark-", dir="/tmp") as scratch:
-        Path(scratch).chmod(0o755)
-        print(_hardware(scratch))
-        with contextlib.ExitStack() as pools:
-            systems = [kind(_new_folder(Path(scratch)), SLOTS) for kind in kinds]
-            for system in systems:
-                pools.enter_context(system.running())
-            for work in map(WORK.__getitem__, options.work):
-                jobs = options.jobs or work.jobs
-                _report(work, jobs, _measure(work, jobs, systems, options.runs))
-    return 0
+    options.out.mkdir(parents=True, exist_ok=True)
+    results = Results(shlex.join(["benchmarks/run.py", *sys.argv[1:]]), _hardware(_SCRATCH))
+    present = {Kuntur.name, *_present_peers(options.peers, results)}
+    try:
+        for name in dict.fromkeys(options.work):
+            began = time.monotonic()
+            if name in GROWTH:
+                _grow(name, options.scale, results)
+            else:
+                _compete(name, present, options.runs, options.scale, results)
+            results.seconds[name] = round(time.monotonic() - began, 1)
+            _save(results, options.out)
+    finally:
+        print(results.markdown(), end="")
+        _plot(results, options.out / "results.svg")
+    _tell(f"The results are in {options.out}.")
+    return 1 if results.failures else 0
 
 
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("--work", nargs="+", choices=WORK, default=list(WORK), help="default: all")
-    add("--peers", nargs="*", choices=PEERS, default=[TunedHTCondor.name], help="or name none")
-    add("--runs", type=_positive, default=3, metavar="N", help="timed runs of each (default 3)")
-    add("--jobs", type=_positive, metavar="N", help="in place of the work's own number of jobs")
+    add, names = parser.add_argument, [*WORK, *GROWTH]
+    add("--work", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
+    add("--peers", nargs="*", choices=PEERS, default=PEERS, metavar="NAME", help=", ".join(PEERS))
+    add("--runs", type=_positive, default=3, metavar="N", help="turns of each system (default 3)")
+    add("--scale", type=_fraction, default=1.0, metavar="X", help="of each size, such as 0.1")
+    add("--out", type=Path, default=Path("build/benchmark"), metavar="DIR", help="(%(default)s)")
     return parser.parse_args()
 
 
@@ -56,31 +70,95 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _measure(work: Work, jobs: int, systems: list[System], runs: int) -> dict[System, list[float]]:
-    for system in systems:
-        work.measure(system, _new_folder(system.folder), SLOTS)  # a warm-up, which is not counted
-    times: dict[System, list[float]] = {system: [] for system in systems}
+def _fraction(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) <= 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0 and at most 1")
+
+
+def _present_peers(names: list[str], results: Results) -> Iterator[str]:
+    for name in dict.fromkeys(names):
+        if obstacle := PEERS[name].obstacle():
+            _tell(f"Leaving out {name}: {obstacle}.")
+            results.left_out.append(f"{name}, since {obstacle}")
+        else:
+            yield name
+
+
+def _compete(name: str, present: set[str], runs: int, scale: float, results: Results) -> None:
+    work = WORK[name]
+    results.methods[name] = work.method
+    entrants = [entrant for entrant in work.entrants if entrant.system.name in present]
     # The systems take turns, so that a slow spell of the machine falls on all of them.
-    for run in range(1, runs + 1):
-        for system in systems:
-            seconds = work.measure(system, _new_folder(system.folder), jobs)
-            times[system].append(seconds)
-            print(f"{system.name}, run {run} of {runs}: {seconds:.2f} s", file=sys.stderr)
-    return times
+    for _ in range(runs):
+        staying = []
+        for entrant in entrants:
+            size = max(round((entrant.size or work.size) * scale), 1)
+            with _surviving(f"{name} on {entrant.system.name}", results):
+                _take_turn(entrant, size, size if work.has_a_slot_for_each else SLOTS, results)
+                if not entrant.is_slow:
+                    staying.append(entrant)
+        entrants = staying
 
 
-def _report(work: Work, jobs: int, times: dict[System, list[float]]) -> None:
-    print(f"\n{jobs:,} jobs on {SLOTS} slots: {work.title}\n")
-    print("| System | Runs | Median, s | Range, s | Jobs a second | Kuntur's rate over it |")
-    print("|---|---|---|---|---|---|")
-    ours = statistics.median(next(iter(times.values())))
-    for system, seconds in times.items():
-        median = statistics.median(seconds)
-        print(
-            f"| {system.name} {system.version()} | {len(seconds)} | {median:.2f} "
-            f"| {min(seconds):.2f} to {max(seconds):.2f} | {jobs / median:.1f} "
-            f"| {median / ours:.1f} |"
-        )
+def _take_turn(entrant: Entrant, size: int, slots: int, results: Results) -> None:
+    """Each turn has a new pool, and no other is running meanwhile."""
+    with _scratch() as scratch:
+        system = entrant.system(_new_folder(scratch), slots)
+        with system.running():
+            results.versions[system.name] = system.version()
+            # With its default timers, HTCondor would make the next jobs wait for 20 s.
+            if isinstance(system, Pool) and type(system) is not HTCondor:
+                warm_up(system, _new_folder(scratch))
+            samples = entrant.turn(system, _new_folder(scratch), size)
+    for row, values in samples.items():
+        line = results.lines.setdefault(row, Line(row, size))
+        line.samples.setdefault(system.name, []).extend(values)
+        if entrant.note:
+            line.notes[system.name] = entrant.note
+        _tell(f"{line.what}: {system.name} {rounded(statistics.median(values))} {row.unit}")
+
+
+def _grow(name: str, scale: float, results: Results) -> None:
+    _tell(f"Measuring {name}")
+    with _surviving(name, results), _scratch() as scratch:
+        results.findings += importlib.import_module(GROWTH[name]).measure(scratch, scale)
+
+
+@contextlib.contextmanager
+def _surviving(what: str, results: Results) -> Iterator[None]:
+    """One failure must not cost the other results."""
+    try:
+        yield
+    except Exception as error:
+        expected = isinstance(error, BenchmarkError | KunturError | OSError)
+        results.failures.append(f"{what}: {error if expected else traceback.format_exc()}")
+        _tell(f"FAILED: {results.failures[-1]}")
+
+
+def _save(results: Results, folder: Path) -> None:
+    (folder / "results.json").write_text(results.json())
+    (folder / "results.md").write_text(results.markdown(), encoding="utf-8")
+
+
+def _plot(results: Results, path: Path) -> None:
+    path.unlink(missing_ok=True)  # it would be taken for this run's
+    if importlib.util.find_spec("matplotlib"):
+        importlib.import_module("plot").draw(results, path)
+    else:
+        _tell("Leaving out the plot: matplotlib is not installed; `make benchmark` installs it.")
+
+
+def _tell(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="benchmark-", dir=_SCRATCH) as name:
+        Path(name).chmod(0o755)
+        yield Path(name)
 
 
 def _new_folder(parent: Path) -> Path:
@@ -105,7 +183,7 @@ def _hardware(scratch: str) -> str:
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except BenchmarkError as error:
+    except OSError as error:
         sys.exit(f"The benchmark failed: {error}")
     except KeyboardInterrupt:
         sys.exit("Interrupted.")
