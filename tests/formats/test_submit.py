@@ -51,7 +51,7 @@ VARYING = {
     "MY.RequestMemory": ["1", "7"],
     "output": ["", "out", "/dev/null"],
     "should_transfer_files": ["", "YES"],
-    "transfer_input_files": ["", "job.sub", "http://h/x"],
+    "transfer_input_files": ["", "/bin/sh", "http://h/x"],
     "container_image": ["", "a.sif", "docker://b"],
     "max_retries": ["", "2"],
     "hold": ["", "true"],
@@ -59,20 +59,40 @@ VARYING = {
 
 
 @settings(max_examples=25)
-@given(st.lists(st.tuples(*map(st.sampled_from, VARYING.values())), min_size=2, max_size=5))
+@given(st.lists(st.tuples(*map(st.sampled_from, VARYING.values())), min_size=2, max_size=7))
 def test_job_in_a_sweep_is_the_job_that_it_would_be_alone(tmp_path_factory, rows):
     submitter = Submitter(tmp_path_factory.mktemp("sweep"))
 
-    def ads(chosen):
+    def as_items(chosen):
         listed = "".join(",".join(("x", *row)) + "\n" for row in chosen)
-        jobs = submitter.jobs(f"{TRUE}queue x,{','.join(VARYING)} from (\n{listed})")
+        return f"queue x,{','.join(VARYING)} from (\n{listed})"
+
+    def as_statements(chosen):
+        text, before = "output = $(out)\n", {}
+        for row in chosen:
+            now = dict(zip((n.replace("output", "out") for n in VARYING), row, strict=True))
+            text += "".join(f"{n} = {now[n]}\n" for n in now if now[n] != before.get(n)) + "queue\n"
+            before = now
+        return text
+
+    def ads(text):
+        jobs = submitter.jobs(TRUE + text)
         skipped = {"ProcId", "QDate", "EnteredCurrentStatus"}
         return [
             {k: unparse(v) for k, v in job.items() if v is not UNDEFINED and k not in skipped}
             for job in jobs
         ]
 
-    assert ads(rows) == [ads([row])[0] for row in rows]
+    for form in (as_items, as_statements):
+        assert ads(form(rows)) == [ads(form([row]))[0] for row in rows]
+
+
+def test_late_job_of_a_sweep_is_checked_like_the_first(submitter):
+    rows = [f"out{n} 100" for n in range(5)] + ["missing/out 100", "out 8"]
+    text = "output = $(file)\nrequest_memory = $(size)\nqueue file, size from (\n"
+    folder, size = submitter.warnings(TRUE + text + "\n".join(rows) + "\n)")
+    assert "the folder missing does not exist" in folder
+    assert "asks for 8 MiB only" in size
 
 
 def test_clusters_may_be_listed_before_their_jobs_are_read(submitter):

@@ -49,7 +49,7 @@ class Sampler:
     def _sampled(self, plan: ClusterPlan) -> Iterator[ClassAd]:
         for proc, ad in enumerate(plan.procs):
             demands = [item for item in ad.own_items() if item[0].startswith(_DEMANDS)]
-            kind = (plan.id, *map(str, demands))
+            kind = plan.id, str(demands) if demands else ""
             if kind in self._counts:
                 self._counts[kind] += 1
             elif len(self._kinds) < _MOST_KINDS:

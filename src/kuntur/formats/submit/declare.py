@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 
 NO_EFFECT = "has no effect in Kuntur"
 
@@ -18,7 +19,7 @@ class Kind(Enum):
     INTEGER = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Command:
     name: str
     help: str = ""
@@ -33,6 +34,11 @@ class Command:
     """What Kuntur does not do for it. Whoever uses the command is warned with this."""
     harmless: str = "false"
     """The value that asks for what Kuntur does anyway, and so needs no such warning."""
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        """The spellings in lower case."""
+        return tuple(map(str.lower, self.spellings))
 
     @property
     def spellings(self) -> tuple[str, ...]:

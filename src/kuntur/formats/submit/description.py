@@ -96,15 +96,23 @@ class Description:
         self, cluster_id: int, batches: list[Batch], most_of_each: int | None = None
     ) -> Iterator[ClassAd]:
         facts = ClusterFacts(cluster_id, sum(batch.size for batch in batches))
-        cluster = None
-        first_proc = first_node = 0
+        draft, maker, first_proc = None, None, 0
         for batch in batches:
-            draft = JobDraft(self._setting, batch, facts, cluster, self._job_warnings)
-            draft.first_node = first_node
-            yield from islice(JobMaker(draft, batch, cluster_id).jobs(first_proc), most_of_each)
-            cluster, first_node = draft.cluster, draft.first_node
+            if draft is None or maker is None or not maker.go_on(batch):
+                earlier = draft
+                cluster = None if earlier is None else earlier.cluster
+                draft = JobDraft(self._setting, batch, facts, cluster, self._job_warnings)
+                if earlier is not None:
+                    draft.first_node = earlier.first_node
+                    self._note_used(earlier)
+                maker = JobMaker(draft, batch, cluster_id)
+            yield from islice(maker.jobs(first_proc), most_of_each)
             first_proc += batch.size
-            self._used.update(filter(draft.table.was_used, map(str.lower, draft.defined_names)))
+        if draft is not None:
+            self._note_used(draft)
+
+    def _note_used(self, draft: JobDraft) -> None:
+        self._used.update(filter(draft.table.was_used, map(str.lower, draft.defined_names)))
 
 
 def _executable_text(batch: Batch) -> set[tuple[str, str]]:

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from kuntur.classad import ClassAd, Value
 from kuntur.errors import KunturError, SubmitError
-from kuntur.formats.macros import Compiled
+from kuntur.formats.macros import Compiled, Definition
 from kuntur.formats.node_files import as_written
 from kuntur.formats.submit import values
 from kuntur.formats.submit.attribute_layers import Layer, Layers
@@ -21,6 +21,7 @@ from kuntur.model.jobs import MAX_NODES, NODE_PLACEHOLDER
 
 T = TypeVar("T")
 
+_PLACE = ""  # among the commands that a step read: the place of the queue statement
 _EXPRESSION_REMEDY = "Write a ClassAd expression; `kuntur eval` lets you try one out."
 _NODE_REMEDY = (
     "$(Node) is known only when a node starts, so it can stand in text but not here. "
@@ -38,10 +39,12 @@ class _Written(NamedTuple):
 
     value: Compiled
     where: str
+    keys: list[str]  # the spellings that were tried
+    has_macros: bool
 
 
 class JobDraft:
-    """Serves all the jobs of one queue statement, one after another."""
+    """Serves all the jobs of one queue statement, or of several like ones, one after another."""
 
     def __init__(
         self,
@@ -72,10 +75,31 @@ class JobDraft:
         self._queue_place = batch.where
         self._warnings = warnings
         self._written: dict[str, _Written | None] = {}
+        self._commands: dict[str, Command] = {}  # those that were found
+
+    def go_on(self, place: str, definitions: list[Definition]) -> set[str]:
+        """To a queue statement that only gave these new values. Names the commands they alter."""
+        self._queue_place = place
+        for definition in definitions:
+            self.table.define(*definition)
+        altered = {_PLACE}
+        redefined = {definition.name.lower() for definition in definitions}
+        for name, command in self._commands.items():
+            written = self._written[name]
+            assert written is not None
+            if written.has_macros or not redefined.isdisjoint(written.keys):
+                found = self._written[name] = self._find(command)
+                assert found is not None
+                if (found.value.constant, found.where) != (written.value.constant, written.where):
+                    altered.add(name)
+        return altered
 
     @property
     def defined_names(self) -> list[str]:
         return list(self._defined.values())
+
+    def defines(self, name: str) -> bool:
+        return name.lower() in self._defined
 
     # Reading commands
 
@@ -85,23 +109,30 @@ class JobDraft:
             written = self._written[command.name]
         except KeyError:
             written = self._written[command.name] = self._find(command)
+            if written is not None:
+                self._commands[command.name] = command
         if written is None:
             return None
         text = written.value.constant
         if text is None:
             self.layer.differs_by_job = True
             text = written.value.expand()
+        else:
+            self.layer.commands.add(command.name)
         self.layer.size += len(text)
         if command.limitation and text.strip().lower() not in ("", command.harmless):
             self.warn(command, f"`{command.name}` {command.limitation}.")
         return text or None
 
     def _find(self, command: Command) -> _Written | None:
-        found = None
-        for key in map(str.lower, command.spellings):
-            if key in self._defined and (value := self.table.compile(key)):
+        found, has_macros = None, False
+        keys = [key for key in command.keys if key in self._defined]
+        for key in keys:
+            if value := self.table.compile(key):
                 definition = None if key in self.live else self.table.definition(key)
-                found = _Written(value, definition.where if definition else self._queue_place)
+                has_macros = has_macros or definition is None or "$" in definition.value
+                where = definition.where if definition else self._queue_place
+                found = _Written(value, where, keys, has_macros)
                 if value.constant != "":
                     break
         return found
@@ -162,7 +193,11 @@ class JobDraft:
         return self.layers.seen_from(self.layer, name.lower())
 
     def has(self, name: str) -> bool:
-        return self.layers.seen_from(self.layer, name.lower()) is not None
+        return self.layers.is_seen_from(self.layer, name.lower())
+
+    def aspect(self, name: str, of: Callable[[Stored | None], T]) -> T:
+        """`of(self.get(name))`, for a step that need not be run again while that stays the same."""
+        return self.layers.aspect(self.layer, name.lower(), of)
 
     def string(self, name: str) -> str:
         """The attribute if it is a string, or else an empty one."""
@@ -189,7 +224,8 @@ class JobDraft:
     def set(self, name: str, value: Stored) -> None:
         key = name.lower()
         self.layer.values[key] = value
-        self.layers.spellings.setdefault(key, name)
+        if key not in self.layers.spellings:
+            self.layers.spellings[key] = name
 
     def set_node(self, text: str) -> None:
         """Say what `$(Node)` gives."""
@@ -263,6 +299,7 @@ class JobDraft:
 
     def _place(self, command: Command) -> str:
         written = self._written.get(command.name) or self._find(command)
+        self.layer.commands.add(command.name if written else _PLACE)
         return written.where if written else self._queue_place
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 
 from kuntur.formats.submit.values import KIB, MIB
 
@@ -12,6 +13,7 @@ _LIKE_MEGABYTES = 999  # of disk: less than the least that a slot is given
 _LIKE_BYTES = {MIB: 2**26, KIB: 10**9}
 
 
+@lru_cache(maxsize=256)
 def unit_slip(command: str, text: str, unit: int) -> str | None:
     """A warning with the line to write instead. A bare number counts `unit` bytes."""
     if not (bare := _BARE_NUMBER.fullmatch(text)) or not (number := float(bare[1])):

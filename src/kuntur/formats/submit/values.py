@@ -63,6 +63,7 @@ def boolean(text: str) -> bool | None:
     return bool(value) if isinstance(value, int | float) else None
 
 
+@lru_cache(maxsize=256)
 def size(text: str, unit: int) -> int | None:
     """A number with an optional K, M, G or T, rounded up to whole `unit`s; None if it is not."""
     match = _SIZE.fullmatch(text)
@@ -89,6 +90,10 @@ def absolute(folder: str, name: str) -> str:
     """Join as HTCondor does: `.`, `..` and a final slash all stay."""
     path = name if name.startswith("/") else f"{folder}/{name}"
     return _SLASHES.sub("/", path) if "//" in path else path
+
+
+def holds_url(stored: Stored | None) -> bool:
+    return isinstance(stored, str) and "://" in stored
 
 
 def shortened(text: str) -> str:

@@ -69,6 +69,7 @@ add(
 )
 
 LAUNCHER = "kuntur-mpirun"
+_PLAIN_ARGUMENTS = re.compile(r"""("?)([^\s'"]++(?: [^\s'"]++)*+)\1""")
 
 
 class Universe(IntEnum):
@@ -220,6 +221,9 @@ def set_arguments(job: JobDraft) -> None:
     text = job.text(ARGUMENTS)
     if text is None:
         job.set("Arguments", "")
+        return
+    if plain := _PLAIN_ARGUMENTS.fullmatch(text):  # as most are, which need no parsing
+        job.set("Arguments" if plain[1] else "Args", plain[2])
         return
     try:
         words = arguments.parse_arguments(text)

@@ -55,10 +55,10 @@ def set_transfer_methods(job: JobDraft) -> None:
     """Note the URL schemes for which the machine needs a plugin."""
     if not _may_transfer(job) or job.get("ShouldTransferFiles") == "NO":
         return
-    inputs, remaps = job.string("TransferInput"), job.string("TransferOutputRemaps")
-    destination = job.string("OutputDestination")
-    if not any("://" in text for text in (inputs, remaps, destination)):
+    lists = ("TransferInput", "TransferOutputRemaps", "OutputDestination")
+    if not any(job.aspect(name, values.holds_url) for name in lists):
         return
+    inputs, remaps, destination = map(job.string, lists)
     names = [*split_file_list(inputs), destination, *parse_remaps(remaps).values()]
     schemes = [re.split(r"[+.-]", scheme)[-1] for name in names if (scheme := url_scheme(name))]
     plugins = job.string("TransferPlugins").split(";")
@@ -118,8 +118,9 @@ def _platform(job: JobDraft, named: set[str]) -> Iterator[str]:
 
 def _sizes(job: JobDraft, named: set[str]) -> Iterator[str]:
     def may_exceed(attribute: str, least: int) -> bool:
-        amount = job.get(attribute)
-        return amount > least if isinstance(amount, int | float) else amount is not None
+        return job.aspect(
+            attribute, lambda n: n > least if isinstance(n, (int, float)) else n is not None
+        )
 
     if not job.has("RequestDisk"):
         if "disk" not in named:

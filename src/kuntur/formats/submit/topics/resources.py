@@ -75,7 +75,6 @@ def set_memory(job: JobDraft) -> None:
 
 def set_disk(job: JobDraft) -> None:
     _set_size(job, DISK, job.config[knobs.JOB_DEFAULT_REQUESTDISK], DISK_GROWTH)
-    _note_defaults(job)
 
 
 def _set_size(job: JobDraft, command: Command, default: str | None, growth: Growth) -> None:
@@ -89,20 +88,23 @@ def _set_size(job: JobDraft, command: Command, default: str | None, growth: Grow
     else:
         job.set(command.attribute, amount)
         growth.set(job, command, later)
-        if job.text(command) and (slip := unit_slip(command.name, first, growth.unit)):
+        if (slip := unit_slip(command.name, first, growth.unit)) and job.text(command):
             job.warn(command, slip)
 
 
-def _note_defaults(job: JobDraft) -> None:
+def note_defaults(job: JobDraft) -> None:
     """A personal pool enforces only the requests that the description itself makes."""
-    defined = {name.lower().removeprefix("+").removeprefix("my.") for name in job.defined_names}
     left = [
         command.attribute.removeprefix("Request")
         for command in (MEMORY, DISK)
-        if not job.text(command) and command.attribute.lower() not in defined
+        if not job.text(command) and not _is_defined(job, command.attribute)
     ]
     if left and not job.setting.dry_run:
         job.set("DefaultRequests", ",".join(left))
+
+
+def _is_defined(job: JobDraft, attribute: str) -> bool:
+    return job.defines(attribute) or job.defines(f"MY.{attribute}") or job.defines(f"+{attribute}")
 
 
 def _amount(job: JobDraft, command: Command, text: str, remedy: str) -> Stored:

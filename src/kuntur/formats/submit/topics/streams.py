@@ -24,11 +24,12 @@ class Stream:
     stream: Command
 
     def set(self, job: JobDraft) -> None:
-        name = job.text(self.file) or _NULL
+        job.set(self.attribute, job.text(self.file) or _NULL)
+
+    def set_transfer(self, job: JobDraft) -> None:
         transferred = job.boolean(self.transfer, True)
         streamed = job.boolean(self.stream, False)
-        job.set(self.attribute, name)
-        if transferred and name != _NULL:
+        if transferred and job.aspect(self.attribute, _NULL.__ne__):
             job.set(self.stream.attribute, streamed)
         else:
             job.set(self.transfer.attribute, False)
@@ -111,10 +112,17 @@ def _check_output(job: JobDraft, stream: Stream) -> None:
     if streamed is None or (not streamed and job.get("ShouldTransferFiles") == "YES"):
         return
     if not job.has("OutputDestination"):
-        name = job.string(stream.attribute)
+        name = job.aspect(stream.attribute, _folder_of)
+        if job.cluster is None or NODE_PLACEHOLDER in name:
+            name = job.string(stream.attribute)
         outcome = "A job is held if it cannot open that file."
         for folder, own in _as_each_node(job, name):
             _check_writable(job, stream.file, folder, own, outcome)
+
+
+def _folder_of(name: object) -> str:
+    """With its final slash. Only of a cluster's first job is the file itself checked."""
+    return name[: name.rfind("/") + 1] if isinstance(name, str) else ""
 
 
 def _as_each_node(job: JobDraft, name: str) -> list[tuple[str, str]]:

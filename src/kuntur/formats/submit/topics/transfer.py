@@ -156,7 +156,7 @@ def check_urls(job: JobDraft) -> None:
 
 
 def _has_urls(job: JobDraft) -> bool:
-    return any("://" in job.string(name) for name in MAY_HOLD_URLS)
+    return any(job.aspect(name, values.holds_url) for name in MAY_HOLD_URLS)
 
 
 def warn_of_needless_transfer(job: JobDraft) -> None:
@@ -186,8 +186,9 @@ def set_disk_usage(job: JobDraft) -> None:
     if job.has("StreamIn"):
         names.append(job.string("In"))
     folder, executable_kib = job.string("Iwd"), job.get("ExecutableSize")
-    paths = (values.absolute(folder, name) for name in names if url_scheme(name) is None)
-    kib = sum(max(map(job.files.size_kib, job.for_each_node(path))) for path in paths)
-    kib += executable_kib if isinstance(executable_kib, int) else 0
+    kib = executable_kib if isinstance(executable_kib, int) else 0
+    for name in names:
+        if url_scheme(name) is None:
+            kib += max(map(job.files.size_kib, job.for_each_node(values.absolute(folder, name))))
     job.set("DiskUsage", kib)
     job.set("TransferInputSizeMB", -(-kib // 1024))
