@@ -36,6 +36,7 @@ class Referee:
     def __init__(self, world):
         self.world = world
         self.plans = {}
+        self.counts = Counter()
         self.runs = defaultdict(list)
         self.meddled_with = set()  # the jobs that a user acted on
         self.abandoned = set()  # removed by force, which waits for no machine
@@ -51,6 +52,7 @@ class Referee:
 
     def heard(self, server, worker, report):
         self.world.note(self.name_of(server, report.attempt.job), worker.name, "says", report)
+        self.counts["offers handed back"] += isinstance(report, link.HandedBack)
         if isinstance(report, link.Staged):
             self.gangs.staged(server, report.attempt)
 

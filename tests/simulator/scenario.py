@@ -209,7 +209,7 @@ class Scenario:
         world.later(5, self._calm)
 
     def _tally(self):
-        counts = self._counts
+        counts = self._counts + self._referee.counts
         counts.update(steps=self._world.steps, jobs=len(self._referee.plans))
         runs = [run for runs in self._referee.runs.values() for run in runs]
         counts["starts"] = sum(not run.terms.attempt.node for run in runs)

@@ -43,6 +43,7 @@ class Run:
     ended_at: float | None = None
     report: starter.Ended | None = None
     pause_note: str = ""
+    is_start_told: bool = False
 
     @property
     def job(self):
@@ -143,8 +144,14 @@ class Starter(Process):
         run = self.runs[launch.key] = Run(self._worker, launch, terms, plan, now, seconds, now)
         self._referee.started(run)
         self._resume(run)
-        self._say(starter.Started(launch.key, self._worker.boot_clock()))
+        self.later(0.01, self._say_started, run)
         self._watch_lease(run)
+
+    def _say_started(self, run):
+        """A moment late, or with its end."""
+        if not run.is_start_told:
+            run.is_start_told = True
+            self._say(starter.Started(run.launch.key, self._worker.boot_clock(run.started_at)))
 
     def _resume(self, run):
         run.resumed_at = self.world.now
@@ -168,6 +175,7 @@ class Starter(Process):
             run.ended_at, run.exit, run.cause = self.world.now, ending, run.cause or cause
             run.report = starter.Ended(run.launch.key, self._worker.boot_clock(), run.cause, ending)
             self._referee.ended(run)
+            self._say_started(run)
             self._say(run.report)
 
     def _say(self, message):

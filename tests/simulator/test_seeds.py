@@ -17,6 +17,7 @@ def test_pool_weathers_the_storm(first):
     assert all(counts[f"ended by {who}"] for who in ("job", "lease", "machine", "user"))
     assert all(counts[f"event {number:03}"] for number in (10, 11, 14, 15, 22, 23, 24))
     assert counts["gangs' starts"] > counts["gangs"] > 0
+    assert counts["waits for room"] > counts["offers handed back"] > 0
 
 
 def test_a_seed_decides_everything():

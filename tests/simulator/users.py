@@ -74,7 +74,17 @@ class Users:
                 del self._referee.plans[name]
         self._world.later(1, self._submit, server, most_nodes)
 
+    def _flood(self):
+        """Brief jobs, whose room is offered ahead, and a few that only seem to be."""
+        chance, (ad, _) = self._world.chance, self._cluster_ad()
+        ad.update(Cmd="/bin/brief", ShouldTransferFiles="NO", RequestGPUs=0)
+        ad.update(RequestCpus=chance.choice([1, 1, 2]), RequestMemory=128)
+        times = [2 if chance.random() < 0.04 else 0.005 for _ in range(50)]
+        return ad, [{}] * len(times), [Plan(each, 0, False, False, False) for each in times]
+
     def _single_jobs(self):
+        if self._world.happens(0.05):
+            return self._flood()
         chance, (ad, transfers) = self._world.chance, self._cluster_ad()
         ad.update(
             RequestCpus=chance.choice([1, 1, 1, 2, 4]),

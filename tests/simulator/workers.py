@@ -18,9 +18,11 @@ class Worker(Process):
         self.routes = routes  # by server: the way there, and the way back
         self.address = f"<{name}>"
         self.clock_error = world.chance.choice([0, 0, 8, -8, 3600, -3600])
+        self._flushes = 0
         self.load = 0.0
         self.has_power = False
         self._servers = servers
+        self._referee = referee
         self._rate = world.chance.uniform(0.99, 1.01)
         self._drains = {}
         self._links = {}
@@ -163,7 +165,7 @@ class Worker(Process):
         self._flush()
 
     def _flush(self):
-        outbox = self._machine.take_outbox()
+        outbox, self._flushes = self._machine.take_outbox(), self._flushes + 1
         if outbox.drains is not None:
             self._drains = outbox.drains
         if outbox.to_starter and self._to_starter is not None and self.starter.tell is not None:
@@ -181,3 +183,10 @@ class Worker(Process):
                 self.machine.transfer_broke(order.key, "there is no link")
         for server in outbox.silent:
             self.hang_up(server)
+        if self._machine.early_offers():
+            self._referee.counts["waits for room"] += 1
+            self.later(0.025, self._remind, self._flushes)
+
+    def _remind(self, flushes):
+        if flushes == self._flushes:
+            _ = self.machine

@@ -1,11 +1,13 @@
 """Weigh servers' offers against the machine as it is now, and claim room for those that fit."""
 
 import dataclasses
+import math
 import signal
 
 from kuntur.classad import ClassAd, EvaluationLimit, Expr
 from kuntur.errors import KunturError
 from kuntur.machine import launch
+from kuntur.machine.anteroom import Anteroom, Guest
 from kuntur.machine.claims import Claim, Stage, Terms, claim_key
 from kuntur.machine.custody import Custody
 from kuntur.machine.identities import NoAccountYet
@@ -30,6 +32,7 @@ class Intake:
         self._awaiting_disk: list[Claim] = []
         self._litter: dict[str, str] = {}  # sandboxes of no claim that are being deleted, by key
         self._slots_cut = 0
+        self.anteroom = Anteroom()
 
     def adopt(self, key: str, terms: Terms, peer: Peer) -> None:
         """Take over what an earlier worker launched."""
@@ -40,7 +43,64 @@ class Intake:
         number = slot_id(terms.dynamic_slot).partition("_")[2]
         self._slots_cut = max(self._slots_cut, int(number or 0))
 
-    def consider(self, peer: Peer, offer: link.Offer, settings: Settings) -> None:
+    def receive(self, peer: Peer, offer: link.Offer, settings: Settings) -> None:
+        job, place = job_ad(peer, offer), offer.place
+        if offer.attempt.node != (place and place.number) or (
+            place and place.number >= place.count
+        ):
+            raise link.Breach(f"its offer of job {offer.attempt.job} is unclear about the node")
+        if offer.waits_for:
+            self.anteroom.add(Guest(peer, offer, job, self._custody.boot))
+        else:
+            self._consider(peer, offer, job, settings)
+
+    def admit_early_offers(self, settings: Settings, *, is_leaving: bool) -> None:
+        if not is_leaving:
+            for peer, offer, job, _ in self.anteroom.admit(self._room_for):
+                self._consider(peer, offer, job, settings)
+        due = math.inf if is_leaving else self._custody.boot - link.EARLY_OFFER_SECONDS
+        for guest in self.anteroom.take_since(due):
+            self.hand_back(guest)
+
+    def hand_back(self, guest: Guest) -> None:
+        answer = link.HandedBack(guest.offer.attempt, guest.offer.serial)
+        self._custody.outbox.tell(guest.peer.key, answer)
+
+    def confirm(self, claim: Claim) -> None:
+        if claim.is_tentative:
+            claim.is_tentative = False
+            self._begin(claim)
+
+    def withdraw(self, claim: Claim) -> None:
+        if claim.is_tentative and claim.stage is not Stage.CLEANING:
+            self._ledger.forget(self._custody.claims.pop(claim.key))  # it has no sandbox yet
+        else:
+            self._custody.withdraw(claim)
+
+    def refuse(
+        self, peer: Peer, offer: link.Offer, why: str, evidence: Evidence | None = None
+    ) -> None:
+        cause = Cause(Who.REFUSAL, f"The worker refused the job: {why}", evidence=evidence)
+        self._custody.outbox.tell(peer.key, link.Refused(offer.attempt, offer.serial, cause))
+
+    def sweep(self, sandboxes: dict[str, str]) -> None:
+        """Delete these, and any that an earlier starter did not get to."""
+        self._litter |= sandboxes
+        for key, path in self._litter.items():
+            self._custody.outbox.to_starter.append(starter.Release(key, path))
+
+    def forget(self, key: str) -> None:
+        """Its sandbox is gone, or was never made."""
+        if self._litter.pop(key, None) is None:
+            self._ledger.forget(self._custody.claims.pop(key))
+        waiting, self._awaiting_disk = self._awaiting_disk, []
+        for waiter in waiting:
+            self._begin(waiter)
+
+    def is_litter(self, key: str) -> bool:
+        return key in self._litter
+
+    def _consider(self, peer: Peer, offer: link.Offer, job: ClassAd, settings: Settings) -> None:
         custody, slot = self._custody, peer.slots.get(offer.slot)
         assert peer.pool is not None
         key = claim_key(peer.sandbox_tag, offer.attempt)
@@ -50,11 +110,7 @@ class Intake:
         if key in custody.claims:  # only a server that was restored from a backup does this
             self.refuse(peer, offer, "it still has an earlier attempt with the same number")
             return
-        job, place = job_ad(peer, offer), offer.place
-        if offer.attempt.node != (place and place.number) or (
-            place and place.number >= place.count
-        ):
-            raise link.Breach(f"its offer of job {offer.attempt.job} is unclear about the node")
+        place = offer.place
         granted = self._grant(peer, job, slot)
         if granted is None:
             custody.outbox.tell(peer.key, link.Outbid(offer.attempt, offer.serial))
@@ -95,39 +151,8 @@ class Intake:
         else:
             self._begin(claim)
 
-    def confirm(self, claim: Claim) -> None:
-        if claim.is_tentative:
-            claim.is_tentative = False
-            self._begin(claim)
-
-    def withdraw(self, claim: Claim) -> None:
-        if claim.is_tentative and claim.stage is not Stage.CLEANING:
-            self._ledger.forget(self._custody.claims.pop(claim.key))  # it has no sandbox yet
-        else:
-            self._custody.withdraw(claim)
-
-    def refuse(
-        self, peer: Peer, offer: link.Offer, why: str, evidence: Evidence | None = None
-    ) -> None:
-        cause = Cause(Who.REFUSAL, f"The worker refused the job: {why}", evidence=evidence)
-        self._custody.outbox.tell(peer.key, link.Refused(offer.attempt, offer.serial, cause))
-
-    def sweep(self, sandboxes: dict[str, str]) -> None:
-        """Delete these, and any that an earlier starter did not get to."""
-        self._litter |= sandboxes
-        for key, path in self._litter.items():
-            self._custody.outbox.to_starter.append(starter.Release(key, path))
-
-    def forget(self, key: str) -> None:
-        """Its sandbox is gone, or was never made."""
-        if self._litter.pop(key, None) is None:
-            self._ledger.forget(self._custody.claims.pop(key))
-        waiting, self._awaiting_disk = self._awaiting_disk, []
-        for waiter in waiting:
-            self._begin(waiter)
-
-    def is_litter(self, key: str) -> bool:
-        return key in self._litter
+    def _room_for(self, peer: Peer, slot: str) -> Resources | None:
+        return self._turns.room_for(peer, slot) if self._ledger.has_slot(slot) else None
 
     def _grant(self, peer: Peer, job: ClassAd, slot: SlotSpec) -> Resources | Misfit | None:
         """None if only another server is in the way."""

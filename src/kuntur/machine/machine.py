@@ -44,6 +44,8 @@ _UNWANTED = Cause(Who.LEASE, "The server had given up on this attempt")
 _FORGOTTEN = Cause(Who.MACHINE, "The starter restarted without the job", Blame.UNCLEAR)
 _SUSPENDED = Cause(Who.MACHINE, "The job was suspended when the worker restarted")
 _DISPLACED = VacateCode.StartdPreemptingClaimRank
+_ROUTINE = frozenset({link.Accepted, link.Started, link.Ended})
+_GATHERING_SECONDS = 0.015
 
 _decode_terms = Decoder[Terms](Terms)
 _decode_stillness = Decoder[Stillness](Stillness)
@@ -73,16 +75,27 @@ class Machine:
         self._intake = Intake(self._custody, self._ledger, self._turns)
         self._policy = Policy(self._custody)
         self._polled_at: float | None = None
+        self._keeping_since: float | None = None
         self._apply(settings)
 
     def set_time(self, now: float, boot: float) -> None:
         self._custody.now, self._custody.boot = now, boot
 
     def take_outbox(self) -> Outbox:
+        """While `early_offers` wait, it should be called again within a moment."""
+        if self._intake.anteroom:
+            self._intake.admit_early_offers(self.settings, is_leaving=self.shutting_down)
         if self._ledger.is_changed:
             self._tell_occupancy()
         outbox, self._custody.outbox = self._custody.outbox, Outbox()
+        if outbox.to_server and not outbox.transfers and self._intake.anteroom:
+            self._keep_back_reports(outbox)
+        else:
+            self._keeping_since = None
         return outbox
+
+    def early_offers(self) -> int:
+        return len(self._intake.anteroom)
 
     def is_empty(self) -> bool:
         return not self._claims
@@ -191,6 +204,7 @@ class Machine:
         if peer is None or peer.greeted_at is None:
             return
         peer.forget_link()
+        self._intake.anteroom.forget(peer)
         self._custody.outbox.to_server.pop(server, None)
         self._turns.want(peer, {})
         claims = [claim for claim in self._claims.values() if claim.peer is peer]
@@ -212,6 +226,8 @@ class Machine:
             claim = self._claims.get(claim_key(peer.sandbox_tag, message.attempt))
             if claim is not None and not claim.is_disowned:
                 self._obey(claim, message)
+            elif guest := self._intake.anteroom.take(peer, message.attempt):
+                self._intake.hand_back(guest)
             return
         match message:
             case link.Offer() | link.Drain() | link.Want() if not peer.is_news(message):
@@ -219,7 +235,7 @@ class Machine:
             case link.Offer() if self.shutting_down:
                 self._intake.refuse(peer, message, "it is shutting down")
             case link.Offer():
-                self._intake.consider(peer, message, self.settings)
+                self._intake.receive(peer, message, self.settings)
             case link.ShareCluster(cluster=cluster, ad=ad):
                 peer.clusters[cluster] = ClassAd.from_wire(ad)
             case link.ForgetCluster(cluster=cluster):
@@ -293,6 +309,18 @@ class Machine:
     def claim_of(self, server: str, attempt: AttemptId) -> Claim | None:
         claim = self._claims.get(claim_key(self._peers[server].sandbox_tag, attempt))
         return claim if claim and not claim.is_disowned else None
+
+    def _keep_back_reports(self, outbox: Outbox) -> None:
+        """While a server has offers waiting here, its news can gather for one commit."""
+        boot, since = self._custody.boot, self._keeping_since
+        self._keeping_since = None
+        if since is not None and boot >= since + _GATHERING_SECONDS:
+            return
+        for peer in self._intake.anteroom.peers():
+            reports = outbox.to_server.get(peer.key)
+            if reports and _ROUTINE.issuperset(map(type, reports)):
+                self._custody.outbox.to_server[peer.key] = outbox.to_server.pop(peer.key)
+                self._keeping_since = boot if since is None else since
 
     def _peer(self, key: str) -> Peer:
         if key not in self._peers:

@@ -30,6 +30,7 @@ MAX_WORKER_FRAME_BYTES = 16 * 2**20
 MAX_SLOTS = 2048
 COMPANION_PREFIX = "server@"  # of the name of the worker that runs a shared pool's local jobs
 FASTEST_RENEWAL, SLOWEST_RENEWAL = 1.0, 3.0
+EARLY_OFFER_SECONDS = 0.1
 # Event logs and ads need an address of this form, though a personal pool opens no port.
 LOCAL_ADDRESS = "<127.0.0.1:0>"
 
@@ -136,6 +137,13 @@ class Outbid(Struct, frozen=True, tag="outbid"):
     serial: Serial
 
 
+class HandedBack(Struct, frozen=True, tag="handed_back"):
+    """The room that an early offer waited for did not come, or the server had second thoughts."""
+
+    attempt: AttemptId
+    serial: Serial
+
+
 class Accepted(Struct, frozen=True, tag="accepted"):
     attempt: AttemptId
     slot: Name
@@ -233,6 +241,7 @@ class Peeked(Struct, frozen=True, tag="peeked"):
 Report = (
     Refused
     | Outbid
+    | HandedBack
     | Accepted
     | Preparing
     | Staged
@@ -284,6 +293,9 @@ class Offer(Struct, frozen=True, tag="offer"):
 
     A `tentative` one does not begin before `Confirm`, and lapses with the link. So if it is never
     answered, the server need not wait out a lease.
+
+    An early one, for room that is about to be free, waits until the slot has `waits_for`, for
+    EARLY_OFFER_SECONDS at most. Any order about its attempt has it handed back.
     """
 
     attempt: AttemptId
@@ -293,6 +305,7 @@ class Offer(Struct, frozen=True, tag="offer"):
     lease: Annotated[float, Meta(ge=1, le=2**31)]
     tentative: bool = False
     place: Place | None = None  # if it is for a node of a parallel job
+    waits_for: Room = {}
 
 
 class Confirm(Struct, frozen=True, tag="confirm"):

@@ -21,13 +21,14 @@ from kuntur.errors import KunturError
 from kuntur.formats.match_macros import expand_match_macros, has_match_macros
 from kuntur.model.events import TransferStage
 from kuntur.model.ids import AttemptId
-from kuntur.model.slots import Resources
+from kuntur.model.slots import Resources, amounts
 from kuntur.model.tickets import Blame, Cause, Moment, Ticket, Who
 from kuntur.model.transfers import Rename, TransferFailure
 from kuntur.protocol import link
 from kuntur.protocol.api import WireAd
 from kuntur.protocol.nodes import Place
 from kuntur.scheduler import accounting, leases, match_log, vetting
+from kuntur.scheduler.brevity import Brevity
 from kuntur.scheduler.gangs import checks
 from kuntur.scheduler.gangs.gang import is_parallel
 from kuntur.scheduler.gangs.nodes import Node
@@ -47,7 +48,13 @@ _MOST_REPEATS = 10  # in case it is this job that brings the worker down
 
 _UNDELIVERED = Cause(Who.REFUSAL, "The offer did not reach the worker")
 _OUTBID = Cause(Who.REFUSAL, "Another server has the room")
+_TOO_EARLY = Cause(Who.REFUSAL, "The room that it was to follow into is still in use")
 _FORGOTTEN = Cause(Who.MACHINE, "The worker restarted without the job", Blame.UNCLEAR)
+_WITHDRAWALS = {
+    _OUTBID.reason: "outbid",
+    _UNDELIVERED.reason: "unanswered",
+    _TOO_EARLY.reason: "unanswered",
+}
 
 
 class Attempts:
@@ -70,6 +77,7 @@ class Attempts:
         self.outcomes = Outcomes(queue, lifecycle, health)
         self._milestones = Milestones(queue, lifecycle)
         self._health = health
+        self.brevity = Brevity(roster)
         self._placed: dict[str, dict[Job, Attempt]] = {}  # by worker, until the ticket is in
         self._plain_clusters: dict[Cluster, bool] = {}  # has its ad no $$() macro?
         lifecycle.on_forced = self._give_up_if_away
@@ -152,6 +160,7 @@ class Attempts:
             boot=worker.boot,
             is_remote=not worker.is_local,
         )
+        self.brevity.placed(job, job.attempt, slot)
         self._take_slot(job, job.attempt)
         return job.attempt
 
@@ -226,7 +235,7 @@ class Attempts:
             self._stray(worker, message)
             return
         match message:
-            case link.Refused() | link.Outbid():
+            case link.Refused() | link.Outbid() | link.HandedBack():
                 if message.serial == attempt.serial != 0:
                     self._declined(worker, job, attempt, message)
             case _ if job.node is not None and _is_stale(attempt, message):
@@ -323,7 +332,8 @@ class Attempts:
         place = None
         if isinstance(job, Node):
             place = Place(job.node, len(job.gang.nodes), job.gang.wait)
-        self._send(worker, link.Offer(told.attempt, attempt.slot, told.ad, *terms, place))
+        room = amounts(attempt.granted) if attempt.is_early else {}
+        self._send(worker, link.Offer(told.attempt, attempt.slot, told.ad, *terms, place, room))
         self._log_match("offered", job, attempt.slot, attempt.granted)
 
     def _staged(self, worker: Worker, node: Node, message: link.Staged) -> None:
@@ -366,8 +376,19 @@ class Attempts:
         self._queue.changed(job)
 
     def _declined(
-        self, worker: Worker, job: Job, attempt: Attempt, message: link.Refused | link.Outbid
+        self,
+        worker: Worker,
+        job: Job,
+        attempt: Attempt,
+        message: link.Refused | link.Outbid | link.HandedBack,
     ) -> None:
+        if isinstance(message, link.HandedBack):
+            if not attempt.is_early:  # or a worker could make us spin
+                raise link.Breach(f"it handed back job {job.id}, whose offer was not early")
+            self._log_match("withdrawn", job, attempt.slot, _TOO_EARLY.reason)
+            self.brevity.doubt(worker)
+            self._withdraw(job, attempt, _TOO_EARLY)
+            return
         if isinstance(message, link.Outbid):
             self._log_match("outbid", job, attempt.slot, _OUTBID.reason)
             self._roster.lost_race(worker, attempt.serial)
@@ -412,7 +433,7 @@ class Attempts:
 
     def _withdraw(self, job: Job, attempt: Attempt, cause: Cause) -> None:
         if isinstance(job, Node) and attempt.is_tentative:
-            what = {_OUTBID.reason: "outbid", _UNDELIVERED.reason: "unanswered"}.get(cause.reason)
+            what = _WITHDRAWALS.get(cause.reason)
             why = Moment(self._queue.now, what or "refused", cause, job.node, attempt.slot)
             job.gang.withdrawal = job.gang.withdrawal or why
             self._unplace(job, attempt)
@@ -461,6 +482,7 @@ class Attempts:
             moments=moments,
         )
         self._health.ended(job, ticket)
+        self.brevity.ended(job, attempt, ticket)
         self._milestones.log_growth(job, attempt, ticket.usage)
         self.leases.ended(job, attempt, ticket)
         if attempt.outputs:
@@ -485,6 +507,7 @@ class Attempts:
 
     def _free_slot(self, job: Job, attempt: Attempt) -> None:
         self._matchmaker.shares.discharge(job, attempt)
+        self.brevity.unplaced(job, attempt)
         self._roster.give_back(attempt.worker, attempt.slot, attempt.granted)
         self._matchmaker.room_was_freed(self._roster.workers.get(attempt.worker))
 

@@ -85,6 +85,7 @@ class Attempt(Struct, omit_defaults=True):
     charge: Charge | None = None
     serial: int = 0  # of the offer, until that is answered
     is_tentative: bool = False  # the worker does not begin before the server confirms
+    is_early: bool = False  # its offer may have to wait on the worker; see `brevity`
     times_repeated: int = 0  # the offer, to a worker that came back without it
     boot: str = ""  # the worker's, at the offer
     is_remote: bool = False

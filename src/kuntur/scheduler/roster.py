@@ -96,6 +96,14 @@ class Worker:
         self.occupied_at = 0  # the server's serial, when that last changed
         self.booked_for_others: list[tuple[str, Resources]] = []
         self.is_paused = False  # it gets no offer until the next tick
+        self.brief: dict[str, Resources] = {}  # by slot, what its brief attempts hold
+
+    def count_brief(self, slot_name: str, granted: Resources, sign: int) -> None:
+        held = self.brief.setdefault(slot_name, {})
+        for name, amount in granted.items():
+            held[name] = held.get(name, 0) + sign * amount
+        if not held["Cpus"]:
+            del self.brief[slot_name]
 
     def is_leaving(self) -> bool:
         causes = (slot.closed for slot in self.slots.values())
@@ -178,6 +186,10 @@ class Roster:
             worker.booking.give_back(slot_name, granted)
             self._recount(worker, slot_name)
 
+    def forget_brief(self, worker: Worker) -> None:
+        worker.brief = {}
+        self._recount(worker, None)
+
     def _book_others(self, worker: Worker) -> None:
         for name, room in worker.booked_for_others:
             worker.booking.give_back(name, room)
@@ -206,7 +218,10 @@ class Roster:
         else:
             slots, worker.is_overdrawn = worker.slots.values(), worker.booking.is_overdrawn()
         for slot in slots:
-            slot.free = worker.booking.free(slot.name)
+            free = slot.free = worker.booking.free(slot.name)
+            for name, held in worker.brief[slot.name].items() if slot.name in worker.brief else ():
+                if name in free:  # of all that they hold or wait for, only what exists is lent
+                    free[name] += max(min(held, free[name] + held), 0)
             self._note_room(slot)
         if worker.occupied_at:
             self.stirred[worker] = None

@@ -109,6 +109,7 @@ class Scheduler:
         """To be called about once a second."""
         steady = self.attempts.steady
         self._contacts.tick()
+        self.attempts.brevity.tick(self.queue.now)
         self.gangs.tick()
         self.shares.tick(steady)
         self.matchmaker.tick(steady)

@@ -29,7 +29,8 @@ def list_slot(slot: Slot, attempts: Attempts, health: Health, now: float) -> lis
         if attempt.slot == slot.name and attempt.dynamic_slot is not None
     ]
     if slot.kind is SlotKind.PARTITIONABLE or not ads:
-        ads.insert(0, with_room(slot.ad, {name: max(n, 0) for name, n in slot.free.items()}))
+        free = slot.worker.booking.free(slot.name)  # without what brief jobs are about to leave
+        ads.insert(0, with_room(slot.ad, {name: max(n, 0) for name, n in free.items()}))
     if slot.kind is SlotKind.PARTITIONABLE:
         ads[0]["NumDynamicSlots"] = len(ads) - 1
         _roll_up(ads[0], ads[1:], slot)

@@ -79,6 +79,7 @@ class _Worker:
         self._done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._failure: KunturError | None = None
         self._flush_is_due = False
+        self._reminder: asyncio.TimerHandle | None = None
         self._to_starter: asyncio.StreamWriter | None = None
         self._links: dict[str, ServerLink] = {}
         self._keepers: dict[str, asyncio.Task[None]] = {}  # of those, while there is a starter
@@ -228,6 +229,13 @@ class _Worker:
                 self.machine().transfer_broke(order.key, "its server is no longer served")
         if self._state.is_done():
             self._finish()
+        elif self._reminder is None and self._state.early_offers():
+            loop = asyncio.get_running_loop()
+            self._reminder = loop.call_later(link.EARLY_OFFER_SECONDS / 4, self._remind)
+
+    def _remind(self) -> None:
+        self._reminder = None
+        self.machine()
 
     def _tell_starter(self, messages: list[starter.ToStarter]) -> None:
         if self._to_starter is not None and not self._to_starter.is_closing():
