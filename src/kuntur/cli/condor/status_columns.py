@@ -69,6 +69,10 @@ def _state_code(ad: ClassAd) -> str:
     return letters
 
 
+def _own_state_code(ad: ClassAd) -> str:
+    return ad.string("State", "?")[:1].upper() + ad.string("Activity", "?")[:1].lower()
+
+
 _NAME = _text("Name", 17)
 _SYSTEM = (_text("OpSys", 11), _text("Arch", 6))
 _LOAD = _number("LoadAv", "%6.3f", "CondorLoadAvg")
@@ -122,7 +126,7 @@ SERVERS = (
 )
 GPUS = (
     _NAME,
-    _CODE,
+    AdColumn(Column("ST"), _own_state_code),
     _text("User", 0, "RemoteUser", "_"),
     _number("GPUs", "%4d"),
     _size("GPU-Memory", "GPUs_GlobalMemoryMB", 10),
