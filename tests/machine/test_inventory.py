@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from support import nvidia
-from support.nvidia import A100, OTHER_A100, T4
+from support.nvidia import A100, H200, OTHER_A100, T4
 from support.pools import program
 
 from kuntur.errors import ConfigError
@@ -84,6 +84,12 @@ def test_gpus_are_discovered_with_htcondors_properties(describe, tools):
     assert "GPUs_DeviceUuid" not in ad
 
 
+@pytest.mark.parametrize(("lacking", "mib"), [([], 143155), (["memory.reserved"], 143771)])
+def test_memory_that_the_driver_keeps_is_not_offered(describe, tools, lacking, mib):
+    nvidia.install(tools, H200, lacking=lacking)
+    assert describe().slots[0].ad["GPUs_GlobalMemoryMb"] == mib
+
+
 def test_what_a_driver_cannot_say_is_left_out(describe, tools):
     old = T4 | {"memory.total": "[N/A]", "ecc.mode.current": "[Not Supported]", "name": "K80, rev"}
     nvidia.install(tools, old, lacking=["compute_cap", "mig.mode.current"])
@@ -110,6 +116,7 @@ def test_mig_instances_stand_in_for_their_gpu(describe, tools):
     [
         ("2,0", ["GPU-33333333", "GPU-11111111"]),
         (A100["uuid"], ["GPU-22222222"]),
+        (A100["uuid"].upper(), ["GPU-22222222"]),
         ("GPU-3333,-1,0", ["GPU-33333333"]),
         ("", []),
     ],
@@ -118,7 +125,25 @@ def test_only_the_workers_visible_gpus_are_offered(describe, tools, monkeypatch,
     nvidia.install(tools, T4, A100, OTHER_A100)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
 
-    assert gpus(describe()) == [offered]
+    settings = describe()
+
+    assert gpus(settings) == [offered]
+    assert "CUDA_VISIBLE_DEVICES" in settings.device_variables["GPUs"]
+
+
+@pytest.mark.parametrize(
+    ("line", "spelled"),
+    [
+        ("", A100["uuid"]),
+        ("GPU_DISCOVERY_EXTRA = -by-index", A100["uuid"]),
+        ("MACHINE_RESOURCE_GPUs = CUDA1", A100["uuid"]),
+        ("MACHINE_RESOURCE_GPUs = CUDA7", "7"),
+        ("ENVIRONMENT_FOR_AssignedGPUs = CUDA_VISIBLE_DEVICES=/CUDA//", "GPU-22222222"),
+    ],
+)
+def test_cuda_is_told_a_gpus_whole_uuid_where_it_is_known(describe, tools, line, spelled):
+    nvidia.install(tools, A100)
+    assert list(describe(line).device_spellings["CUDA_VISIBLE_DEVICES"].values()) == [spelled]
 
 
 @pytest.mark.parametrize(
@@ -127,6 +152,8 @@ def test_only_the_workers_visible_gpus_are_offered(describe, tools, monkeypatch,
         ("STARTD_DETECT_GPUS = false", []),
         ("STARTD_DETECT_GPUS =", []),
         ("OFFLINE_MACHINE_RESOURCE_GPUS = GPU-11111111", ["GPU-22222222"]),
+        (f"OFFLINE_MACHINE_RESOURCE_GPUS = {T4['uuid']}", ["GPU-22222222"]),
+        ("use FEATURE : GPUs(-by-index)\nOFFLINE_MACHINE_RESOURCE_GPUS = GPU-1111", ["CUDA1"]),
         ("use FEATURE : GPUs(-uuid -device 1)", [A100["uuid"]]),
         (
             "MACHINE_RESOURCE_INVENTORY_GPUs = $(LIBEXEC)/condor_gpu_discovery -by-index",

@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 from machine.observing import activities
 from pool.probes import Gate, run_script, submit_script, wait_until_running
+from support import nvidia
 from support.pools import until
 
-T4, A100, OTHER_A100 = "GPU-11111111", "GPU-22222222", "GPU-33333333"
+T4, A100, OTHER_A100 = nvidia.T4["uuid"], nvidia.A100["uuid"], nvidia.OTHER_A100["uuid"]
 NOTE_GPUS = 'echo "${CUDA_VISIBLE_DEVICES-unset}" >> seen'
 
 
@@ -94,7 +95,7 @@ def test_a_job_is_told_its_devices_as_the_site_spells_them(machine):
     script = "echo $_CONDOR_AssignedPorts $PORTS $PATHS $CUDA_VISIBLE_DEVICES > seen"
     run_script(pool, script, "request_ports = 2\nrequest_gpus = 1")
 
-    assert seen() == ["usb0,usb1 usb0,usb1 /dev/usb0,/dev/usb1 1"]
+    assert seen() == [f"usb0,usb1 usb0,usb1 /dev/usb0,/dev/usb1 {A100}"]
 
 
 @pytest.mark.parametrize(
@@ -150,6 +151,20 @@ def test_a_job_waits_for_a_gpu_that_suits_it_though_another_is_free(machine):
     assert set(seen()) == {A100, OTHER_A100}
 
 
+def test_condor_status_gives_each_slot_with_gpus_its_own_state(machine):
+    pool = machine()
+    gate = Gate()
+    submit_script(pool, gate.script, "request_gpus = 1")
+    pool.run("kuntur", "shims", pool.shims)
+    gate.wait_for()
+
+    def states():
+        lines = pool.run("condor_status", "-gpus").stdout.splitlines()
+        return [line.split()[1] for line in lines if line.startswith("slot")]
+
+    until(lambda: states() == ["Ui", "Cb"], "the job's slot to be busy", timeout=10)
+
+
 def test_no_two_jobs_ever_share_a_gpu(machine):
     pool = machine()
     script = """set -e
@@ -181,4 +196,5 @@ def test_a_gpu_stays_taken_across_a_restart(machine, role):
     def assigned():
         return sorted(ad["AssignedGPUs"] for ad in pool.api.slots() if ad.get("DynamicSlot"))
 
-    until(lambda: assigned() == [T4, A100, OTHER_A100], "each slot to name its GPU", timeout=10)
+    ids = ["GPU-11111111", "GPU-22222222", "GPU-33333333"]
+    until(lambda: assigned() == ids, "each slot to name its GPU", timeout=10)

@@ -15,6 +15,7 @@ def gpu(index, name, memory, capability, **fields):
         "pci.bus_id": f"00000000:{0x3B + index:02X}:00.0",
         "name": name,
         "memory.total": str(memory),
+        "memory.reserved": "0",
         "compute_cap": capability,
         "driver_version": "535.183.01",
         "ecc.mode.current": "Enabled",
@@ -26,6 +27,13 @@ def gpu(index, name, memory, capability, **fields):
 T4 = gpu(0, "Tesla T4", 15360, "7.5")
 A100 = gpu(1, "NVIDIA A100-SXM4-40GB", 40960, "8.0")
 OTHER_A100 = gpu(2, "NVIDIA A100-SXM4-40GB", 40960, "8.0")
+# As a real one answered, but for its UUID and address.
+H200 = gpu(0, "NVIDIA H200", 143771, "9.0") | {
+    "memory.reserved": "616",
+    "driver_version": "580.178.04",
+    "clocks.max.sm": "1980",
+    "mig.mode.current": "Disabled",
+}
 
 
 def install(folder, *gpus, lacking=()):

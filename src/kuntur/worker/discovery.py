@@ -13,12 +13,7 @@ from kuntur.classad import ClassAd
 from kuntur.errors import ConfigError, KunturError
 from kuntur.formats.config import Config, knobs
 from kuntur.formats.config.slots.layout import standard_totals
-from kuntur.formats.config.slots.resources import (
-    GPUS,
-    Resource,
-    device_variables,
-    inventory_command,
-)
+from kuntur.formats.config.slots.resources import GPUS, Resource, device_variables
 from kuntur.formats.environment import parse_environment
 from kuntur.formats.version import CONDOR_VERSION, condor_platform
 from kuntur.host.home import Home
@@ -137,7 +132,7 @@ def describe_machine(live: LiveConfig, hardware: Hardware, home: Home, post: Pos
     variables = {
         resource.name: device_variables(config, resource)
         for resource in resources
-        if resource.devices or (resource.name == GPUS and not inventory_command(config, GPUS))
+        if resource.devices or resource.withholds
     }
     vacate_seconds = config[knobs.MACHINE_MAX_VACATE_TIME].evaluate(common)
     return Settings(

@@ -13,13 +13,14 @@ from kuntur.formats.config.slots.resources import (
     GPUS,
     Resource,
     declared_resource,
+    gpu_uuid,
     inventory_command,
     read_inventory,
     resource_names,
     with_offline,
 )
 from kuntur.model.slots import device_attribute
-from kuntur.worker.nvidia import Gpu, find_gpus
+from kuntur.worker.nvidia import Gpu, abbreviates, find_gpus, visible
 from kuntur.worker.programs import output_of
 
 _SECONDS = 15.0
@@ -41,8 +42,12 @@ class Inventory:
         return self._resources
 
     @cached_property
-    def _gpus(self) -> list[Gpu]:
+    def _installed(self) -> list[Gpu]:
         return find_gpus()
+
+    @cached_property
+    def _gpus(self) -> list[Gpu]:
+        return visible(self._installed)
 
     def _resource(self, config: Config, name: str) -> Resource:
         if command := inventory_command(config, name):
@@ -61,6 +66,9 @@ class Inventory:
         elif name == GPUS and not command:
             self._describe_gpus(resource)
         _add_configured_properties(config, resource)
+        if name == GPUS:
+            resource.withholds |= not command
+            resource.offline = [each for word in resource.offline for each in _ids(resource, word)]
         if resource.devices and (absent := set(resource.offline) - set(resource.devices)):
             logging.warning(
                 "OFFLINE_MACHINE_RESOURCE_%s names %s, but the ids are %s",
@@ -94,7 +102,8 @@ class Inventory:
 
         devices = {identify(gpu): gpu.properties.copy() for gpu in gpus}
         detected = ClassAd({f"Detected{GPUS}": ", ".join(devices) or 0})
-        return Resource(GPUS, devices=devices, attributes=detected)
+        withholds = len(gpus) < len(self._installed)
+        return Resource(GPUS, devices=devices, attributes=detected, withholds=withholds)
 
     def _name_gpus(self, resource: Resource) -> None:
         """GPUs that are only counted need ids too, or every job would use the first."""
@@ -111,6 +120,14 @@ class Inventory:
             for gpu in self._gpus:
                 if not properties and gpu.answers_to(device.removeprefix("CUDA")):
                     properties.update(gpu.properties)
+
+
+def _ids(gpus: Resource, name: str) -> list[str]:
+    """The driver's messages name a GPU by its whole UUID, whatever its id is here."""
+    if name in gpus.devices:
+        return [name]
+    uuids = {device: gpu_uuid(properties) for device, properties in gpus.devices.items()}
+    return [device for device, uuid in uuids.items() if abbreviates(name, uuid)] or [name]
 
 
 def _add_configured_properties(config: Config, resource: Resource) -> None:

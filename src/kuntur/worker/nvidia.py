@@ -1,4 +1,4 @@
-"""Ask `nvidia-smi` which GPUs this process may use, and describe them in HTCondor's terms."""
+"""Ask `nvidia-smi` which GPUs there are, and describe them in HTCondor's terms."""
 
 import contextlib
 import logging
@@ -19,6 +19,7 @@ _FIELDS = (
     "uuid",
     "pci.bus_id",
     "memory.total",
+    "memory.reserved",
     "compute_cap",
     "driver_version",
     "ecc.mode.current",
@@ -29,7 +30,6 @@ _FIELDS = (
 _PROPERTIES: dict[str, tuple[str, Callable[[str], Value]]] = {
     "name": ("DeviceName", str),
     "pci.bus_id": ("DevicePciBusId", lambda text: text[-12:]),  # a domain has 4 digits in CUDA
-    "memory.total": ("GlobalMemoryMb", int),
     "compute_cap": ("Capability", float),
     "driver_version": ("NvidiaDriver", str),
     "ecc.mode.current": ("ECCEnabled", lambda text: text == "Enabled"),
@@ -56,7 +56,11 @@ class Gpu:
 
     def answers_to(self, name: str) -> bool:
         """CUDA takes an index, or the beginning of a UUID."""
-        return name == self.index or (len(name) > 4 and self.uuid.startswith(name))
+        return name == self.index or abbreviates(name, self.uuid)
+
+
+def abbreviates(name: str, uuid: str) -> bool:
+    return len(name) > len("GPU-") and uuid.lower().startswith(name.lower())
 
 
 def find_gpus() -> list[Gpu]:
@@ -65,14 +69,13 @@ def find_gpus() -> list[Gpu]:
     try:
         rows = _query(program)
         driver = _cuda_version(program) if rows else {}
-        gpus = [gpu for row in rows for gpu in _described(program, row, driver)]
+        return [gpu for row in rows for gpu in _described(program, row, driver)]
     except KunturError as problem:
         # The tool is often installed where there is no GPU or driver, which is nobody's fault.
         has_driver = os.path.exists("/dev/nvidiactl")
         level = logging.WARNING if has_driver else logging.INFO
         logging.log(level, "offering no GPUs, since %s %s", program, problem.cause)
         return []
-    return _visible(gpus, os.environ.get("CUDA_VISIBLE_DEVICES"))
 
 
 def _query(program: str) -> list[dict[str, str]]:
@@ -118,6 +121,9 @@ def _described(program: str, row: dict[str, str], driver: dict[str, Value]) -> l
     for field, (name, convert) in _PROPERTIES.items():
         with contextlib.suppress(KeyError, ValueError):
             properties[name] = convert(row[field])
+    with contextlib.suppress(KeyError, ValueError):
+        # CUDA, and so HTCondor, leaves out what the driver keeps for itself.
+        properties["GlobalMemoryMb"] = int(row["memory.total"]) - int(row.get("memory.reserved", 0))
     gpu = Gpu(row.get("index", ""), row["uuid"], properties)
     return _instances(program, gpu) if row.get("mig.mode.current") == "Enabled" else [gpu]
 
@@ -153,9 +159,9 @@ def _instance_memory(program: str, gpu: Gpu) -> dict[str, int]:
     return {}
 
 
-def _visible(gpus: list[Gpu], listed: str | None) -> list[Gpu]:
-    """As in CUDA, the list ends at its first entry that names no device."""
-    if listed is None:
+def visible(gpus: list[Gpu]) -> list[Gpu]:
+    """Those that this process may use. As in CUDA, the list ends at an entry that names none."""
+    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
         return gpus
     chosen: dict[str, Gpu] = {}
     for name in listed.split(","):

@@ -14,6 +14,8 @@ GPUS = "GPUs"
 
 _RESERVED = ("cpu", "cpus", "disk", "swap", "mem", "memory", "ram", "jobs")
 _GPU_VARIABLES = "CUDA_VISIBLE_DEVICES GPU_DEVICE_ORDINAL=/(CUDA|OCL)//"
+_NVIDIA_VARIABLES = ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _VARIABLE = re.compile(r"([A-Za-z_]\w*)(?:=(\W)(.*?)\2(.*?)\2)?,?")
 
 
@@ -26,6 +28,7 @@ class Resource:
     devices: dict[str, ClassAd] = field(default_factory=dict)
     offline: list[str] = field(default_factory=list)  # ids, or one number
     attributes: ClassAd = field(default_factory=ClassAd)  # whatever else its inventory said
+    withholds: bool = False  # the machine may have devices that are not listed
 
     def online(self) -> list[str]:
         return [device for device in self.devices if device not in self.offline]
@@ -113,6 +116,14 @@ def read_inventory(name: str, text: str) -> Resource:
     return resource
 
 
+def gpu_uuid(properties: ClassAd) -> str:
+    """As NVIDIA's software spells it, or empty if it is not known."""
+    uuid = properties.string("DeviceUuid", "")
+    if _UUID.fullmatch(uuid):
+        return f"GPU-{uuid}"
+    return uuid if uuid.startswith("MIG-") else ""
+
+
 def device_variables(config: Config, resource: Resource) -> dict[str, dict[str, str]]:
     """The variables that list a job's devices, and how each variable spells each id."""
     knob = knobs.ENVIRONMENT_FOR_ASSIGNED.member(resource.name)
@@ -120,18 +131,22 @@ def device_variables(config: Config, resource: Resource) -> dict[str, dict[str, 
     if resource.name == GPUS:
         words = [*_GPU_VARIABLES.split(), *words]
     try:
-        return dict(_variable(word, list(resource.devices)) for word in words)
+        return dict(_variable(word, resource.devices) for word in words)
     except KunturError as problem:
         raise config.unusable(knob.name, problem) from None
 
 
-def _variable(word: str, devices: list[str]) -> tuple[str, dict[str, str]]:
+def _variable(word: str, devices: dict[str, ClassAd]) -> tuple[str, dict[str, str]]:
     remedy = "Write each variable as NAME or NAME=/pattern/replacement/, with spaces between them."
     if (match := _VARIABLE.fullmatch(word)) is None:
         raise KunturError(f"cannot be read at `{word}`", remedy=remedy)
     variable, _, pattern, replacement = match.groups("")
-    if variable == "CUDA_VISIBLE_DEVICES" and not match[2]:
-        pattern = r"^CUDA(?=\d)"
+    if variable in _NVIDIA_VARIABLES and not match[2]:
+        # CUDA counts the fastest GPU first and nvidia-smi does not, so an index is a last resort.
+        return variable, {
+            device: gpu_uuid(properties) or re.sub(r"^CUDA(?=\d)", "", device)
+            for device, properties in devices.items()
+        }
     try:
         rewrite = re.compile(pattern)
         return variable, {device: rewrite.sub(replacement, device, count=1) for device in devices}
