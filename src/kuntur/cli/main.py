@@ -8,11 +8,13 @@ import os
 import sys
 
 from kuntur.cli import interrupts, output
+from kuntur.cli.collector import collect_seldom
 from kuntur.errors import KunturError
 
 
 def main() -> None:
     interrupts.install()
+    collect_seldom()
     output.prepare_streams()
     try:
         status = _outcome()

@@ -3,14 +3,14 @@
 import contextlib
 import copy
 import errno
-import http.client
 import os
+import socket
 import time
 from collections.abc import Callable, Iterator
-from ssl import SSLEOFError, SSLZeroReturnError
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from kuntur.client import personal
+from kuntur.client.exchange import FORBIDDEN, OK, UNAUTHORIZED, Answer, Stream, send_request
 from kuntur.client.locating import Place, locate
 from kuntur.errors import PoolError
 from kuntur.host.endpoints import Endpoint, LocalEndpoint, WrongServer
@@ -18,10 +18,12 @@ from kuntur.host.home import Home, Role
 from kuntur.protocol import api
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 
+if TYPE_CHECKING:
+    from http.client import HTTPConnection, HTTPResponse
+
 T = TypeVar("T")
 
 _TRIES = 4
-_BROKEN = (OSError, http.client.HTTPException)
 _OF_FILES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS)
 # How long a shared server may be away. One that has never answered is reported at once.
 _RESTART_SECONDS = 20.0
@@ -35,11 +37,6 @@ class Unreachable(PoolError):
 
 class Denied(PoolError):
     """The caller lacks a right."""
-
-
-class Stream(Protocol):
-    def read(self, size: int = ..., /) -> bytes: ...
-    def seek(self, offset: int, /) -> object: ...
 
 
 class _Contact:
@@ -117,7 +114,7 @@ class Transport:
             try:
                 with self._answer(method, route, body) as response:
                     return response.read()
-            except _BROKEN as error:
+            except OSError as error:
                 failures += 1
                 if not (repeatable and self._may_try_again(failures)):
                     raise self._lost(error) from None
@@ -132,71 +129,71 @@ class Transport:
                         has_begun = True
                         yield line
                 return
-            except _BROKEN as error:
+            except OSError as error:
                 failures += 1
                 if has_begun or not self._may_try_again(failures):
                     raise self._lost(error) from None
 
     @contextlib.contextmanager
-    def answer(
-        self, method: str, route: str, body: bytes | Stream
-    ) -> Iterator[http.client.HTTPResponse]:
+    def answer(self, method: str, route: str, body: bytes | Stream) -> Iterator[Answer]:
         """For an answer that is read piece by piece. The request is sent once."""
         try:
             with self._answer(method, route, body) as response:
                 yield response
-        except _BROKEN as error:
-            if isinstance(error, OSError) and (error.filename or error.errno in _OF_FILES):
+        except OSError as error:
+            if error.filename or error.errno in _OF_FILES:
                 raise  # the reader's own trouble
             raise self._lost(error) from None
 
     @contextlib.contextmanager
-    def connected(self) -> Iterator[http.client.HTTPConnection]:
+    def connected(self) -> "Iterator[HTTPConnection]":
         """For a request that goes on while it is answered."""
         with contextlib.closing(self._endpoint.connection()) as connection:
             try:
-                self._connect(connection)
-            except _BROKEN as error:
+                connection.sock = self._connect()
+            except OSError as error:
                 raise self._lost(error) from None
             yield connection
 
     @contextlib.contextmanager
-    def _answer(
-        self, method: str, route: str, body: bytes | Stream
-    ) -> Iterator[http.client.HTTPResponse]:
-        with contextlib.closing(self._endpoint.connection()) as connection:
-            self._connect(connection)
-            if not isinstance(body, bytes):
-                body.seek(0)
+    def _answer(self, method: str, route: str, body: bytes | Stream) -> Iterator[Answer]:
+        with self._ask(self._connect(), method, route, body) as answer:
+            if answer.status != OK:
+                raise self.refusal(answer)
+            yield answer
+
+    @contextlib.contextmanager
+    def _ask(
+        self, connection: socket.socket, method: str, route: str, body: bytes | Stream
+    ) -> Iterator[Answer]:
+        with connection, connection.makefile("rb") as source:
             try:
-                connection.request(method, api.PREFIX + route, body)
+                send_request(connection, method, api.PREFIX + route, self._endpoint.headers, body)
             except OSError as error:
                 # A server that refuses early stops reading, but has still said why.
                 if not _is_hang_up(error):
                     raise
-            with connection.getresponse() as response:
-                if response.status != http.client.OK:
-                    raise self.refusal(response)
-                yield response
+            yield Answer(source)
 
-    def _connect(self, connection: http.client.HTTPConnection) -> None:
+    def _connect(self) -> socket.socket:
         began, pause = time.monotonic(), 0.05
         while True:
             try:
-                connection.connect()
+                connection = self._endpoint.dial()
                 break
             except WrongServer as error:
                 raise PoolError(str(error), where=self._origin(), remedy=error.remedy) from None
             except OSError as error:
                 if self.is_personal:
                     self.start_pool()
-                    connection.connect()
+                    connection = self._endpoint.dial()
                     break
                 if time.monotonic() + pause > min(began + self._patience(error), self._deadline):
                     raise self._absent(error) from None
             time.sleep(pause)
             pause = min(2 * pause, 1.0)
         self._contact.has_answered = True
+        return connection
 
     def _may_try_again(self, failures: int) -> bool:
         if self.is_personal:
@@ -215,13 +212,11 @@ class Transport:
         return _FIRST_WAIT_SECONDS if is_waiting or _is_hang_up(error) else 0.0
 
     def _is_ready(self) -> bool:
-        with contextlib.closing(self._endpoint.connection()) as connection:
-            try:
-                connection.request("GET", f"{api.PREFIX}/pool")
-                status = Decoder[api.PoolStatus](api.PoolStatus)(connection.getresponse().read())
-                return status.workers > 0
-            except (*_BROKEN, MalformedMessage):
-                return False
+        try:
+            with self._ask(self._endpoint.dial(), "GET", "/pool", b"") as answer:
+                return Decoder[api.PoolStatus](api.PoolStatus)(answer.read()).workers > 0
+        except (OSError, MalformedMessage):
+            return False
 
     def _origin(self) -> str | None:
         return self._place.origin or None
@@ -253,7 +248,7 @@ class Transport:
             remedy="The request may have been carried out: check with `kuntur q`, then try again.",
         )
 
-    def refusal(self, response: http.client.HTTPResponse) -> PoolError:
+    def refusal(self, response: "Answer | HTTPResponse") -> PoolError:
         try:
             problem = Decoder[api.Problem](api.Problem)(response.read())
         except MalformedMessage:
@@ -264,12 +259,14 @@ class Transport:
                 f"the pool's server answered {response.status} {response.reason}",
                 remedy=upgraded if self.is_personal else "The server's log may say why.",
             )
-        where = self._origin() if response.status == http.client.UNAUTHORIZED else None
-        kind = Denied if response.status == http.client.FORBIDDEN else PoolError
+        where = self._origin() if response.status == UNAUTHORIZED else None
+        kind = Denied if response.status == FORBIDDEN else PoolError
         return kind(problem.cause, where=where, remedy=problem.remedy)
 
 
 def _is_hang_up(error: OSError) -> bool:
+    from ssl import SSLEOFError, SSLZeroReturnError
+
     return isinstance(
         error, ConnectionResetError | BrokenPipeError | SSLEOFError | SSLZeroReturnError
     )

@@ -1,12 +1,16 @@
 """Where a server is, and how to reach it with blocking HTTP."""
 
-import http.client
 import os
 import socket
 import struct
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from kuntur.host.home import Home
+
+if TYPE_CHECKING:
+    from http.client import HTTPConnection
 
 _CREDENTIALS = struct.Struct("iII")  # pid, uid, gid
 
@@ -19,47 +23,37 @@ class WrongServer(ConnectionError):
         self.remedy = remedy
 
 
-class Endpoint(Protocol):
-    @property
-    def key(self) -> str:
-        """Stays the same for one pool, through new tokens and addresses. Fit for a file's name."""
+class Endpoint(ABC):
+    key: str  # stays the same for one pool, through new tokens and addresses; fit for a file's name
+    name: str  # for people: an address, or a folder
+    headers: Mapping[str, str]  # for each request; they carry the caller's credentials
 
-    @property
-    def name(self) -> str:
-        """For people: an address, or a folder."""
+    @abstractmethod
+    def dial(self) -> socket.socket:
+        """Raises `WrongServer` unless it is the pool's server that answers."""
 
-    def connection(self) -> http.client.HTTPConnection:
+    def connection(self) -> "HTTPConnection":
         """Not yet connected. Its requests carry the caller's credentials."""
+        from kuntur.host.http_connection import Connection  # few commands need it
+
+        return Connection(self.dial, self.headers)
 
 
-class LocalEndpoint:
+class LocalEndpoint(Endpoint):
     """The Unix socket in a pool's home."""
-
-    key = "local"
 
     def __init__(self, home: Home) -> None:
         self.home = home
-        self.name = str(home.path)
+        self.key, self.name, self.headers = "local", str(home.path), {"Host": "kuntur"}
 
-    def connection(self) -> http.client.HTTPConnection:
-        return _LocalConnection(self.home)
-
-
-class _LocalConnection(http.client.HTTPConnection):
-    """`http.client` starts far faster than any other client, which commands feel."""
-
-    def __init__(self, home: Home) -> None:
-        super().__init__("kuntur", blocksize=2**18)
-        self._home = home
-
-    def connect(self) -> None:
-        connection = self._home.dial("server")
+    def dial(self) -> socket.socket:
+        connection = self.home.dial("server")
         try:
-            _check_listener(self._home, peer_uid(connection))
+            _check_listener(self.home, peer_uid(connection))
         except OSError:
             connection.close()
             raise
-        self.sock = connection
+        return connection
 
 
 def peer_uid(connection: socket.socket) -> int:

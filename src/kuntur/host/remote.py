@@ -2,12 +2,10 @@
 
 import functools
 import hashlib
-import http.client
 import socket
 import ssl
-from typing import Any
 
-from kuntur.host.endpoints import WrongServer
+from kuntur.host.endpoints import Endpoint, WrongServer
 from kuntur.protocol.tokens import Token, parse_token, server_name_for
 
 CONNECT_SECONDS = 10.0  # for each of the host's addresses, and again for the handshake
@@ -19,15 +17,25 @@ def endpoint_of(token: str) -> "RemoteEndpoint":
     return RemoteEndpoint(parse_token(token))
 
 
-class RemoteEndpoint:
+class RemoteEndpoint(Endpoint):
     def __init__(self, token: Token) -> None:
         self.token = token
         self.key = token.pool
         self.name = str(token.address)
         self.authorization = f"Bearer {token.text()}"
+        self.headers = {"Host": self.name, "Authorization": self.authorization}
 
-    def connection(self) -> http.client.HTTPConnection:
-        return _PinnedConnection(self)
+    def dial(self) -> socket.socket:
+        token = self.token
+        with socket.create_connection(token.address, CONNECT_SECONDS) as plain:
+            plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            notice_dead_peer(plain)
+            secure = _context().wrap_socket(plain, server_hostname=server_name_for(token.pin))
+        if hashlib.sha256(secure.getpeercert(binary_form=True) or b"").digest() != token.pin:
+            secure.close()
+            raise self.wrong_server()
+        secure.settimeout(_SILENCE_SECONDS)
+        return secure
 
     def wrong_server(self) -> WrongServer:
         return WrongServer(
@@ -51,25 +59,3 @@ def _context() -> ssl.SSLContext:
     context.check_hostname = False
     context.verify_mode = ssl.CERT_NONE
     return context
-
-
-class _PinnedConnection(http.client.HTTPConnection):
-    def __init__(self, server: RemoteEndpoint) -> None:
-        super().__init__(*server.token.address, timeout=_SILENCE_SECONDS, blocksize=2**18)
-        self._server = server
-
-    def connect(self) -> None:
-        token = self._server.token
-        with socket.create_connection(token.address, CONNECT_SECONDS) as plain:
-            plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            notice_dead_peer(plain)
-            secure = _context().wrap_socket(plain, server_hostname=server_name_for(token.pin))
-        if hashlib.sha256(secure.getpeercert(binary_form=True) or b"").digest() != token.pin:
-            secure.close()
-            raise self._server.wrong_server()
-        secure.settimeout(self.timeout)
-        self.sock = secure
-
-    def putrequest(self, *arguments: Any, **options: Any) -> None:
-        super().putrequest(*arguments, **options)
-        self.putheader("Authorization", self._server.authorization)

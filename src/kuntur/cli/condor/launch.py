@@ -7,6 +7,7 @@ import signal
 import sys
 from typing import NoReturn
 
+from kuntur.cli.collector import collect_seldom
 from kuntur.cli.condor import COMMANDS
 from kuntur.errors import KunturError
 
@@ -18,6 +19,7 @@ class Failure(KunturError):
 def launch(name: str) -> NoReturn:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+    collect_seldom()
     _prepare_streams()
     try:
         status = _run(name, sys.argv[1:])
