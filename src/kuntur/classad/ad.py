@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import ItemsView, Iterable, Iterator, Mapping, MutableMapping, ValuesView
-from typing import Any, TypeAlias, TypeVar, cast, overload
+from typing import Any, Self, TypeAlias, TypeVar, cast, overload
 
 from kuntur.classad.expr import Expr, parse_printed
 from kuntur.classad.limits import MAX_NESTING, ParseError, nested_too_deeply, within
@@ -207,6 +207,10 @@ class ClassAd(MutableMapping[str, "Value | Expr"]):
             for name, value in (self._own if own else self._merged()).items()
         }
 
+    def own_names(self) -> Iterable[str]:
+        """In lower case."""
+        return self._own.keys()
+
     def own_among(self, names: set[str]) -> WireAd:
         """Those of its own attributes that have these lower-case names, as `to_wire` gives them."""
         if names.isdisjoint(self._own):
@@ -220,7 +224,7 @@ class ClassAd(MutableMapping[str, "Value | Expr"]):
         }
 
     @classmethod
-    def from_wire(cls, wire: Mapping[str, Any], *, base: ClassAd | None = None) -> ClassAd:
+    def from_wire(cls, wire: Mapping[str, Any], *, base: ClassAd | None = None) -> Self:
         """The reverse of `to_wire`. Raises ParseError for data that it cannot have made."""
         ad = cls(base=base)
         ad._own = {

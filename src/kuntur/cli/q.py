@@ -11,7 +11,7 @@ import click
 from kuntur.classad import ClassAd
 from kuntur.cli import dags, jobs, listing, nodes, options, output, problems, progress, words
 from kuntur.cli.tables import Column, print_table
-from kuntur.client.pool import Jobs, Pool, connect
+from kuntur.client.pool import Jobs, Pool, connect, runs_in
 from kuntur.model.ids import JobId
 from kuntur.model.workflows import is_runner
 from kuntur.protocol.api import Progress
@@ -92,12 +92,13 @@ class _Tally:
         self.held: list[JobId] = []
         self.out_of_contact = 0
 
-    def add(self, ad: ClassAd) -> str:
+    def add(self, ad: ClassAd, count: int = 1) -> str:
+        """Of a run of jobs, only the first is kept."""
         state = jobs.state(ad)
-        self.states[state] += 1
+        self.states[state] += count
         if state == "held":
             self.held.append(jobs.job_id(ad))
-        self.out_of_contact += _is_out_of_contact(ad, state)
+        self.out_of_contact += count * _is_out_of_contact(ad, state)
         return state
 
 
@@ -119,7 +120,7 @@ def _show_batches(pool: Pool, audience: jobs.Audience, limit: int | None) -> Non
     tally = _Tally()
     batches: dict[tuple[str, str | int], _Batch] = {}
     dag_of: dict[tuple[str, int], _Batch] = {}  # by user and runner, sub-DAGs' too
-    for ad in pool.query(attributes=_BATCH_ATTRIBUTES, mine=audience.mine):
+    for ad in runs_in(pool, attributes=_BATCH_ATTRIBUTES, mine=audience.mine):
         cluster = ad.integer("ClusterId", 0)
         user = ad.string("User", "")
         dag = dag_of.get((user, ad.integer("DAGManJobId", 0))) if dag_of else None
@@ -127,18 +128,18 @@ def _show_batches(pool: Pool, audience: jobs.Audience, limit: int | None) -> Non
             if dag is None:
                 dag = batches[user, cluster] = _Batch(ad, {cluster: 1}, is_dag=True)
             dag_of[user, cluster] = dag
-            if (state := tally.add(ad)) != "running":
-                dag.states[state] += 1
+            if (state := tally.add(ad, ad.length)) != "running":
+                dag.states[state] += ad.length
             continue
         if dag is not None:
-            dag.states[tally.add(ad)] += 1
+            dag.states[tally.add(ad, ad.length)] += ad.length
             continue
         key = user, ad.string("JobBatchName", "") or cluster
         batch = batches.get(key) or batches.setdefault(key, _Batch(ad))
         if cluster not in batch.sizes:
             batch.sizes[cluster] = ad.integer("TotalSubmitProcs", 0)
-        batch.states[tally.add(ad)] += 1
-        batch.nodes += nodes.count(ad)
+        batch.states[tally.add(ad, ad.length)] += ad.length
+        batch.nodes += ad.length * nodes.count(ad)
     if not batches:
         output.say(f"{_nothing(audience)} `kuntur history` shows the jobs that have left it.")
         return

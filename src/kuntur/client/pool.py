@@ -251,18 +251,59 @@ class Pool:
             attributes = [attributes]
         names = None if attributes is None else list(attributes)
         request = api.Search(ids, constraint=constraint, attributes=names, limit=limit, mine=mine)
-        decode = Decoder[api.JobPage](api.JobPage)
-        clusters: dict[int, ClassAd] = {}
-        for line in self._transport.lines(route, request):
-            page = decode(line)
-            clusters.update((key, ClassAd.from_wire(ad)) for key, ad in page.clusters.items())
+        for page, clusters in _pages(self._transport, route, request):
             for cluster, ad in page.jobs:
                 yield ClassAd.from_wire(ad, base=clusters[cluster])
-            if page.problem:
-                raise PoolError(page.problem.cause, remedy=page.problem.remedy)
-            if page.end:
-                return
-        raise PoolError("the pool's answer was cut short", remedy="Try again.")
+
+
+def _pages(
+    transport: Transport, route: str, request: api.Search
+) -> Iterator[tuple[api.JobPage, dict[int, ClassAd]]]:
+    """Each with the ads of the clusters so far."""
+    decode = Decoder[api.JobPage](api.JobPage)
+    clusters: dict[int, ClassAd] = {}
+    for line in transport.lines(route, request):
+        page = decode(line)
+        clusters.update((key, ClassAd.from_wire(ad)) for key, ad in page.clusters.items())
+        yield page, clusters
+        if page.problem:
+            raise PoolError(page.problem.cause, remedy=page.problem.remedy)
+        if page.end:
+            return
+    raise PoolError("the pool's answer was cut short", remedy="Try again.")
+
+
+class Run(ClassAd):
+    """The first of some jobs that differ in nothing that was asked for but their ProcIds, which
+    follow each other."""
+
+    __slots__ = ("length",)
+    length: int
+
+
+def runs_in(
+    pool: Pool,
+    jobs: Jobs | None = None,
+    *,
+    constraint: str | None = None,
+    attributes: Sequence[str],
+    limit: int | None = None,
+    mine: bool = False,
+) -> Iterator[Run]:
+    """For the commands that only count jobs: `query`, with one ad for each run."""
+    if (ids := _ids(jobs)) is None:
+        return
+    request = api.Search(ids, constraint, list(attributes), limit, mine, folded=True)
+    for page, clusters in _pages(pool._transport, "/jobs/search", request):
+        for place, (cluster, ad) in enumerate(page.jobs):
+            run = Run.from_wire(ad, base=clusters[cluster])
+            run.length = 1 + page.repeats.get(place, 0)
+            yield run
+
+
+def totals_of(pool: Pool) -> api.Totals:
+    """For the commands. It costs the same however many jobs a cluster has."""
+    return pool._transport.call("GET", "/jobs/totals", None, Decoder[api.Totals](api.Totals))
 
 
 def submit_description(

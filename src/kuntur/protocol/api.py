@@ -75,16 +75,33 @@ class Search(Selection, frozen=True):
     attributes: list[str] | None = None
     limit: int | None = None
     mine: bool = False  # only the caller's own jobs
+    folded: bool = False  # see JobPage
 
 
 class JobPage(Struct, frozen=True, omit_defaults=True):
     """A line of a search's answer. A job is its cluster's ad, given once in this page or an
-    earlier one, under its own attributes. The last page has `end`, or a `problem`."""
+    earlier one, under its own attributes. The last page has `end`, or a `problem`.
+
+    In a folded search, `repeats` gives for a place in `jobs` how many jobs follow that one, with
+    the next ProcIds, and differ from it in no other attribute that was asked for."""
 
     clusters: dict[int, WireAd] = {}
     jobs: list[tuple[int, WireAd]] = []
     end: bool = False
     problem: Problem | None = None
+    repeats: dict[int, int] = {}
+
+
+class Headcount(Struct, frozen=True):
+    """How many queued jobs have each JobStatus. The scheduler universe is counted apart."""
+
+    jobs: dict[int, int]
+    runners: dict[int, int]
+
+
+class Totals(Struct, frozen=True):
+    everyone: Headcount
+    mine: Headcount
 
 
 class Act(Selection, frozen=True, kw_only=True):

@@ -5,7 +5,7 @@ between jobs, and returns its `Outcome`.
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Generator, Sequence
 from typing import Literal, NamedTuple, TypeVar
 
@@ -148,9 +148,16 @@ class Actions:
         self, cluster: Cluster, chosen: list[Job], constraint: Expr | None
     ) -> Sliced[list[Job]]:
         """The cluster's jobs that were admitted while we were choosing."""
-        known = {job for job in chosen if job.cluster is cluster}
-        jobs = yield from self._choose(_Choice([Target(cluster.id, None)], constraint, _any))
-        return [job for job in jobs if job not in known]
+        known, late = set(), []
+        for job in chosen:
+            if job.cluster is cluster:
+                known.add(job)
+            yield
+        for job in (yield from self._choose(_Choice([Target(cluster.id, None)], constraint, _any))):
+            if job not in known:
+                late.append(job)
+            yield
+        return late
 
     def _whole_backlogs(self, choice: _Choice) -> Sliced[list[Cluster]]:
         """The clusters in which every job that is yet to be admitted is chosen."""
@@ -179,7 +186,8 @@ class Actions:
         """If `together`, the change to one proc of a gang is one to all of them."""
         results: Counter[str] = Counter()
         done: set[Gang] = set()
-        for job in sorted(jobs, key=_turn):
+        turns = yield from _in_turns(jobs)
+        for job in (each.popleft() for each in turns for _ in range(len(each))):
             gang = job.cluster.gang if together else None
             if job.departure is None and gang not in done:
                 count = 1 if gang is None else len(gang.procs)
@@ -259,6 +267,16 @@ def _rest_of_gangs(jobs: list[Job]) -> list[Job]:
     chosen = {job for job in jobs if job.cluster.gang is not None}
     gangs = dict.fromkeys(job.cluster.gang for job in jobs if job in chosen)
     return [job for gang in gangs if gang for job in gang.procs if job not in chosen]
+
+
+def _in_turns(jobs: list[Job]) -> Sliced[list[deque[Job]]]:
+    """Empties `jobs`, so that each can be freed once it is done with, and not all at the end."""
+    turns: defaultdict[tuple[bool, int], deque[Job]] = defaultdict(deque)
+    while jobs:
+        job = jobs.pop()
+        turns[_turn(job)].appendleft(job)
+        yield
+    return [turns[turn] for turn in sorted(turns)]
 
 
 def _turn(job: Job) -> tuple[bool, int]:

@@ -16,6 +16,8 @@ from kuntur.model.slots import SlotKind
 from kuntur.scheduler.fit import MATCH_ATTRIBUTES, Demand, Misfit
 from kuntur.scheduler.gangs.gang import Gang
 from kuntur.scheduler.jobs import Cluster, Job
+from kuntur.scheduler.line import Entry as Entry
+from kuntur.scheduler.line import Line
 from kuntur.scheduler.references import reads
 from kuntur.scheduler.roster import Slot
 from kuntur.scheduler.submitters import Submitter
@@ -24,7 +26,6 @@ if TYPE_CHECKING:
     from kuntur.scheduler.gangs.placing_roles import Cast
     from kuntur.scheduler.shares import Turn
 
-Entry = tuple[int, int, int, Job]  # minus the priority, cluster, proc
 _ClassEntry = tuple[float, Entry, int, "JobClass"]  # minus the favour, its first job
 Ranks = tuple[float, float]  # the machine's of the job, and the job's of the machine
 _Values = tuple[tuple[str, str], ...]
@@ -80,24 +81,13 @@ class JobClass:
         # These two only in a class of like gangs, each of which its first proc stands for.
         self.parts: list[Verdicts] = []  # by proc
         self.cast: Cast | None = None
-        self._jobs: list[Entry] = []
+        self.line = Line()
 
     def all_verdicts(self) -> list[Verdicts]:
         return self.parts or [self.verdicts]
 
     def first(self) -> Entry:
-        while self._jobs[0][3].entry is not self._jobs[0]:
-            heapq.heappop(self._jobs)
-        return self._jobs[0]
-
-    def members(self) -> list[Job]:
-        return [entry[3] for entry in self._jobs if entry[3].entry is entry]
-
-    def add(self, entry: Entry) -> None:
-        self.size += 1
-        if len(self._jobs) > 2 * self.size + 100:
-            self._jobs = sorted(old for old in self._jobs if old[3].entry is old)
-        heapq.heappush(self._jobs, entry)
+        return self.line.first()
 
 
 class IdleJobs:
@@ -120,6 +110,7 @@ class IdleJobs:
         self._significant = _ALWAYS_READ
         self._of_cluster: dict[Cluster, tuple[set[str], _Signature] | None] = {}
         self._verdicts: WeakValueDictionary[_Values, Verdicts] = WeakValueDictionary()
+        self._own_names: set[str] = set()  # of the attributes in which any job has differed
         self._serial = 0
 
     def add(self, job: Job, priority: int) -> None:
@@ -136,7 +127,9 @@ class IdleJobs:
             self._enrol(job_class, job)
             job_class.waiting_since = self.vacancies
         job.job_class, job.entry = job_class, (-priority, *job.id, job)
-        job_class.add(job.entry)
+        job_class.line.add([job.entry])
+        job_class.size += 1
+        self._own_names.update(job.ad.own_names())
         job.cluster.classes[job_class] += 1
         if job_class.first() is job.entry:  # further ahead, it may pass a reservation too
             self.arrivals += 1
@@ -148,9 +141,12 @@ class IdleJobs:
         job_class = model.job_class
         assert job_class is not None and model.entry is not None
         rank, cluster = model.entry[:2]
-        for job in jobs:
-            job.job_class, job.entry = job_class, (rank, cluster, job.id.proc, job)
-            job_class.add(job.entry)
+        entries = [(rank, cluster, job.id.proc, job) for job in jobs]
+        for job, entry in zip(jobs, entries, strict=True):
+            job.job_class, job.entry = job_class, entry
+            self._own_names.update(job.ad.own_names())
+        job_class.line.add(entries)
+        job_class.size += len(jobs)
         model.cluster.classes[job_class] += len(jobs)
 
     def names_read(self) -> list[str]:
@@ -160,6 +156,8 @@ class IdleJobs:
     def remove(self, job: Job) -> None:
         if (job_class := job.job_class) is None:
             return
+        assert job.entry is not None
+        job_class.line.remove(job.entry)
         job.job_class = job.entry = None
         job_class.size -= 1
         job.cluster.classes[job_class] -= 1
@@ -168,6 +166,8 @@ class IdleJobs:
         if not job_class.size:
             job_class.entry = job_class.cast = None
             del self.classes[job_class.signature]
+            if not self.classes:
+                self._own_names.clear()
             del self.of_submitter[job_class.submitter][job_class]
             if not self.of_submitter[job_class.submitter]:
                 del self.of_submitter[job_class.submitter]
@@ -216,13 +216,15 @@ class IdleJobs:
         front[3].entry = None
         return front[3]
 
-    def also_consider(self, names: Iterable[str]) -> list[Job]:
-        """Machines read these job attributes. Returns the jobs that must be added again."""
-        if self._significant.issuperset(names := set(names)):
-            return []
-        self._significant |= names
+    def also_consider(self, names: Iterable[str]) -> Callable[[Cluster], bool] | None:
+        """Machines read these job attributes. If any is new, tells the clusters whose idle jobs
+        must be added again."""
+        if not (new := set(names) - self._significant):
+            return None
+        self._significant |= new
         self._of_cluster.clear()
-        return [job for job_class in self.classes.values() for job in job_class.members()]
+        may_differ = not new.isdisjoint(self._own_names)
+        return lambda cluster: may_differ or not new.isdisjoint(cluster.ad.own_names())
 
     def _enrol(self, job_class: JobClass, job: Job) -> None:
         job_class.submitter = self.enrol(job_class, job)
@@ -243,7 +245,7 @@ class IdleJobs:
         if job.cluster not in self._of_cluster:
             self._of_cluster[job.cluster] = self._describe(job.cluster.ad)
         shared = self._of_cluster[job.cluster]
-        if shared and shared[0].isdisjoint([name.lower() for name, _ in job.ad.own_items()]):
+        if shared and shared[0].isdisjoint(job.ad.own_names()):
             return shared[1]
         own = self._describe(job.ad)
         return own[1] if own else ((("", str(job.id)),), ())

@@ -181,8 +181,7 @@ class Contacts:
     def _set_slots(self, worker: Worker, adverts: list[link.SlotAdvert], their_now: float) -> None:
         self._roster.set_slots(worker, adverts, math.trunc(self._queue.now - their_now))
         names = [name for slot in worker.slots.values() for name in slot.job_attributes_read()]
-        for job in self._queue.idle.also_consider(names):
-            self._queue.index(job)
+        self._queue.also_consider(names)
         self._matchmaker.slots_changed()
 
 

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from kuntur.classad import UNDEFINED, is_true
@@ -85,12 +85,16 @@ class Queue:
 
     def select(self, targets: Sequence[Target]) -> list[Job]:
         """The queued jobs among `targets`, or all if there are none, in order of id."""
-        if not targets:
-            return [
-                job for _, cluster in sorted(self.clusters.items()) for job in cluster.jobs.values()
-            ]
-        chosen = {job.id: job for target in targets for job in self._members(target)}
-        return [chosen[job_id] for job_id in sorted(chosen)]
+        procs: dict[int, set[int | None]] = {}
+        for cluster_id, proc in targets:
+            procs.setdefault(cluster_id, set()).add(proc)
+        jobs: list[Job] = []
+        for cluster in filter(None, map(self.clusters.get, sorted(procs or self.clusters))):
+            if not procs or None in procs[cluster.id]:
+                jobs += cluster.jobs.values()
+            else:
+                jobs += (cluster.jobs[n] for n in sorted(cluster.jobs.keys() & procs[cluster.id]))
+        return jobs
 
     def add(self, jobs: Sequence[Job]) -> None:
         """Jobs of one cluster, in order."""
@@ -98,6 +102,18 @@ class Queue:
         cluster.jobs.update({job.id.proc: job for job in jobs})
         self.size += len(jobs)
         self.owned[cluster.user] += len(jobs)
+        self._index_all(jobs)
+
+    def also_consider(self, names: Iterable[str]) -> None:
+        """Machines read these attributes of jobs, which may split classes."""
+        if is_affected := self.idle.also_consider(names):
+            for cluster in filter(is_affected, self.clusters.values()):
+                idle = [job for job in cluster.jobs.values() if job.job_class is not None]
+                for job in idle:
+                    self.idle.remove(job)
+                self._index_all(idle)
+
+    def _index_all(self, jobs: Sequence[Job]) -> None:
         names = (*_INDEXED, *self.idle.names_read())
         for model, *rest in alike(jobs, names):
             self.index(model)
@@ -111,6 +127,8 @@ class Queue:
         followers = []
         for job in jobs:
             if is_plain and job.attempt is None and job.status is model.status:
+                if job.phase is not None:
+                    model.cluster.phases[job.phase] -= 1
                 job.phase = model.phase
                 followers.append(job)
             else:
@@ -200,13 +218,6 @@ class Queue:
                     style = style if style in (1, 2) else 0
                     logs += (EventLog(path, style, job.cluster.file_owner),)
         return logs
-
-    def _members(self, target: Target) -> Iterator[Job]:
-        if cluster := self.clusters.get(target.cluster):
-            if target.proc is None:
-                yield from cluster.jobs.values()
-            elif target.proc in cluster.jobs:
-                yield cluster.jobs[target.proc]
 
     def _phase(self, job: Job) -> Phase:
         match job.status:

@@ -1,16 +1,27 @@
-"""Go through the queue, a job at a time, and do what periodic policy asks for."""
+"""Go through the queue, a few jobs at a time, and do what periodic policy asks for."""
 
 from collections import deque
-from collections.abc import Iterable
 
 from kuntur.model.jobs import Status
 from kuntur.scheduler import policy
+from kuntur.scheduler.damage import UNREADABLE
 from kuntur.scheduler.jobs import Job, Phase
 from kuntur.scheduler.lifecycle import Lifecycle
+from kuntur.scheduler.likeness import alike
 from kuntur.scheduler.queue import Queue
 
 # With many periodic expressions that read the clock, the interval stretches to keep to this rate.
 _JOBS_PER_SECOND = 5000
+_JOBS_PER_STEP = 100
+_WAITING = (Phase.IDLE, Phase.HELD)
+_READ = (
+    *policy.ATTRIBUTES,
+    "JobStatus",
+    "HoldReasonCode",
+    "DeferralWindow",
+    "LeaveJobInQueue",
+    UNREADABLE,
+)
 
 
 class _Round:
@@ -42,7 +53,7 @@ class Reviews:
             return
         if self._site is not queue.site:
             self._site = queue.site
-            self._unseen = deque(_jobs(queue) if queue.site.is_set else ())
+            self._unseen = deque(queue.select([]) if queue.site.is_set else ())
         self._placed.begin_if_due(queue.watched_on_machines, steady, interval)
         self._all.begin_if_due(queue.watched, steady, interval)
 
@@ -52,12 +63,14 @@ class Reviews:
     def step(self) -> None:
         queue = self._queue
         if self._unseen:
-            queue.watch(job := self._unseen.popleft())
-            self._review(job)
+            for job in (jobs := _take_some(self._unseen)):
+                queue.watch(job)
+            self._review_all(jobs)
         if self._placed.left:
             self._review(self._placed.left.popleft())
-        if self._all.left and (job := self._all.left.popleft()) not in queue.watched_on_machines:
-            self._review(job)
+        if self._all.left:
+            jobs = _take_some(self._all.left)
+            self._review_all([job for job in jobs if job not in queue.watched_on_machines])
 
     def may_start(self, job: Job) -> bool:
         """If the site's policy objects it is obeyed now, or a job could run between two rounds."""
@@ -65,6 +78,23 @@ class Reviews:
             self._lifecycle.obey(job, ruling)
             return False
         return True
+
+    def _review_all(self, jobs: list[Job]) -> None:
+        """Of one cluster. If policy leaves a waiting job alone, it so leaves all that are alike."""
+        queue, waiting = self._queue, []
+        for job in jobs:
+            if job.attempt is None and job.phase in _WAITING and job in queue.watched:
+                waiting.append(job)
+            else:
+                self._review(job)
+        for model, *rest in alike(waiting, _READ, [rule.condition for rule in queue.site.rules]):
+            self._review(model)
+            if model.id in queue.changes.jobs:
+                for job in rest:
+                    self._review(job)
+            elif model not in queue.watched:
+                for job in rest:
+                    queue.unwatch(job)
 
     def _review(self, job: Job) -> None:
         queue = self._queue
@@ -82,6 +112,9 @@ class Reviews:
             queue.unwatch(job)  # until it changes
 
 
-def _jobs(queue: Queue) -> Iterable[Job]:
-    for cluster in queue.clusters.values():
-        yield from cluster.jobs.values()
+def _take_some(jobs: deque[Job]) -> list[Job]:
+    """The first few, as far as they are of one cluster."""
+    taken = [jobs.popleft()]
+    while jobs and jobs[0].cluster is taken[0].cluster and len(taken) < _JOBS_PER_STEP:
+        taken.append(jobs.popleft())
+    return taken

@@ -9,6 +9,7 @@ from kuntur.cli.condor.flags import Arguments
 from kuntur.cli.condor.output import Printer, print_table
 from kuntur.cli.condor.tables import Column
 from kuntur.cli.condor.workflow_jobs import READS, is_runner, key_of, runner_key_of
+from kuntur.client.pool import Run
 from kuntur.model.ids import JobId
 from kuntur.model.jobs import Status
 
@@ -38,17 +39,19 @@ class _Batch:
         self.plain_jobs = self.nodes = self.nodes_done = 0
 
     def add(self, ad: ClassAd, *, is_node: bool) -> None:
+        count = ad.length if isinstance(ad, Run) else 1
         if is_runner(ad):
-            self.nodes += ad.integer("DAG_NodesTotal", 0)
-            self.nodes_done += ad.integer("DAG_NodesDone", 0)
+            self.nodes += count * ad.integer("DAG_NodesTotal", 0)
+            self.nodes_done += count * ad.integer("DAG_NodesDone", 0)
             if ad.get("JobStatus") != Status.HELD:  # which its owner must get to see
                 return
-        self.last = _job_id(ad)
+        first = _job_id(ad)
+        self.last = JobId(first.cluster, first.proc + count - 1)
         if not self.statuses:
-            self.first = self.last
-        self.statuses[ad.integer("JobStatus", 0)] += 1
+            self.first = first
+        self.statuses[ad.integer("JobStatus", 0)] += count
         if not is_node and not is_runner(ad):
-            self.plain_jobs += 1
+            self.plain_jobs += count
             size = self.sizes[self.last.cluster] = ad.integer("TotalSubmitProcs", 0)
             self.made[self.last.cluster] = ad.integer("JobMaterializeNextProcId", size)
 

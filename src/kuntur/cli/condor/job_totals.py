@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from kuntur.classad import ClassAd
-from kuntur.client.pool import Pool
+from kuntur.client.pool import Pool, Run, totals_of
 from kuntur.model.jobs import Status, Universe
 
 READS = ["JobStatus", "JobUniverse"]
@@ -23,13 +23,19 @@ class JobTotals:
             pass
 
     @classmethod
-    def of_queue(cls, pool: Pool, *, mine: bool = False) -> "JobTotals":
-        return cls(pool.query(attributes=READS, mine=mine))
+    def of_queue(cls, pool: Pool) -> tuple["JobTotals", "JobTotals"]:
+        """Everyone's, and the caller's own."""
+        totals = totals_of(pool)
+        everyone, mine = cls(), cls()
+        for each, counted in ((everyone, totals.everyone), (mine, totals.mine)):
+            each._jobs.update(counted.jobs)
+            each._runners.update(counted.runners)
+        return everyone, mine
 
     def counting(self, ads: Iterable[ClassAd]) -> Iterator[ClassAd]:
         for ad in ads:
             counts = self._runners if ad.get("JobUniverse") == Universe.SCHEDULER else self._jobs
-            counts[ad.integer("JobStatus", 0)] += 1
+            counts[ad.integer("JobStatus", 0)] += ad.length if isinstance(ad, Run) else 1
             yield ad
 
     def __str__(self) -> str:

@@ -16,7 +16,7 @@ from kuntur.cli.condor.launch import Failure
 from kuntur.cli.condor.output import OUTPUT_FLAGS, Printer, chosen_printer, plain_id
 from kuntur.cli.condor.selection import CONSTRAINT, Selection, is_owner
 from kuntur.cli.condor.user import User
-from kuntur.client.pool import Pool, connect
+from kuntur.client.pool import Pool, connect, runs_in
 from kuntur.model.jobs import Status
 
 SYNTAX = Syntax(
@@ -119,13 +119,19 @@ def main(words: list[str]) -> int:
         others += _nodes_of(workflow_jobs.runners_among(pool, named, nested=not custom))
     for submitter in arguments.values("submitter"):
         _check_submitter(pool, submitter, user)
-    ads = pool.query(
-        None if others else selection.jobs,
-        constraint=str(condition_of(selection, others)) if others else selection.constraint,
-        attributes=["ClusterId", "ProcId"] if arguments.last(*_ANALYSES) else attributes,
-        limit=limit,
-        mine=mine,
-    )
+    chosen = None if others else selection.jobs
+    constraint = str(condition_of(selection, others)) if others else selection.constraint
+    if arguments.last(*_ANALYSES):
+        attributes = ["ClusterId", "ProcId"]
+    ads: Iterator[ClassAd]
+    if attributes and (is_folded or is_summary) and not arguments.last(*_ANALYSES):
+        ads = runs_in(
+            pool, chosen, constraint=constraint, attributes=attributes, limit=limit, mine=mine
+        )
+    else:
+        ads = pool.query(
+            chosen, constraint=constraint, attributes=attributes, limit=limit, mine=mine
+        )
     # The pool is asked before anything is printed, so that a failure leaves stdout empty.
     ads = itertools.chain(list(itertools.islice(ads, 1)), ads)
     if custom:
@@ -147,10 +153,13 @@ def main(words: list[str]) -> int:
             return 0
         print()
     is_whole = not (filtered or mine or others or WORD in arguments)
-    everything = listed if is_whole else JobTotals.of_queue(pool)
+    everything = own = listed
+    if known or not is_whole:
+        counted = JobTotals.of_queue(pool)
+        everything = listed if is_whole else counted[0]
+        own = counted[1] if known else everything
     print(f"Total for query: {listed} ")
     if is_unchosen:
-        own = JobTotals.of_queue(pool, mine=True) if known else everything
         print(f"Total for {user.name}: {own} ")
     print(f"Total for all users: {everything}\n")
     return 0
@@ -162,9 +171,10 @@ def _print_banner(source: str) -> None:
 
 def _summary(pool: Pool, ads: Iterable[ClassAd], with_own: bool) -> ClassAd:
     summary = JobTotals(ads).summary()
-    summary.update(JobTotals.of_queue(pool).attributes("Allusers"))
+    everyone, own = JobTotals.of_queue(pool)
+    summary.update(everyone.attributes("Allusers"))
     if with_own:
-        summary.update(JobTotals.of_queue(pool, mine=True).attributes("My"))
+        summary.update(own.attributes("My"))
     return summary
 
 

@@ -42,7 +42,7 @@ def is_same(one: Stored | None, other: Stored | None) -> bool:
     """Unlike `==`, tells 1 from 1.0 and from true."""
     if type(one) is not type(other) or one != other:
         return False
-    if type(one) in (list, ClassAd) and other is not None:
+    if isinstance(one, (list, ClassAd)) and other is not None:
         return unparse(one) == unparse(other)
     return True
 

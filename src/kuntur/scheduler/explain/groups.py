@@ -132,7 +132,10 @@ class _Sorter:
         if cluster := self._queue.clusters.get(target.cluster):
             unmade = range(cluster.admitted, cluster.size)
             if target.proc is None:
-                queued = list(cluster.jobs.values())
+                is_wanted = any(
+                    n and _STATE_OF[p] in self._states for p, n in cluster.phases.items()
+                )
+                queued = list(cluster.jobs.values()) if is_wanted or with_history else []
             else:
                 unmade = range(target.proc, target.proc + (target.proc in unmade))
         are_all_here = bool(cluster and len(cluster.jobs) == cluster.admitted)
@@ -143,10 +146,11 @@ class _Sorter:
         if unmade and cluster:
             self._add_unmade(cluster, unmade)
         groups = self._queued.setdefault(target.cluster, set())
+        seen = set()
         for job in queued:
             groups.add((yield from self._add(job)))
+            seen.add(job.id.proc)
             yield
-        seen = {job.id.proc for job in queued}
         may_have_left = (
             with_history and not are_all_here and not (exists and target.proc is not None)
         )

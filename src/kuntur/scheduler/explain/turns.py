@@ -66,7 +66,7 @@ def line_of(
         elif other.favour > own_favour:
             ahead += other.size
         elif other.favour == own_favour and other.first() < place:
-            ahead += sum(job.entry < place for job in other.members() if job.entry)
+            ahead += other.line.count_ahead(place)
     order = sorted(rivals, key=rivals.__getitem__)
     before = [each for each in order if own_place is None or rivals[each] < own_place]
     return Line(ahead, before, order[len(before) :])
