@@ -28,6 +28,16 @@ def test_each_command_runs_with_no_environment_and_loads_nothing_heavy(no_pool, 
     assert not loaded & {"click", "rich", "aiohttp", "sqlalchemy"}
 
 
+def test_listing_loads_nothing_that_it_does_not_use(pool):
+    code = "from kuntur.cli.condor.launch import launch; launch('condor_q')"
+    report = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
+    loaded = set(pool.run(sys.executable, "-c", f"{report}; {code}").stderr.split())
+
+    assert {"kuntur.client.exchange", "kuntur.formats.config"} <= loaded
+    assert not loaded & {"http.client", "ssl", "kuntur.formats.config.verdicts"}
+    assert not loaded & {"inspect", "dataclasses", "typing_extensions"}
+
+
 def test_modules_lying_about_are_not_imported(no_pool, folder):
     no_pool.run("kuntur", "shims", "new/b in")
     for place in (folder, folder / "new/b in"):

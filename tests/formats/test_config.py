@@ -4,9 +4,10 @@ from pathlib import Path
 import pytest
 
 from kuntur.errors import ConfigError
-from kuntur.formats.config import knobs, load_config, save_settings
+from kuntur.formats.config import knobs, load_config
 from kuntur.formats.config.detected import Host
 from kuntur.formats.config.reference import with_current_table
+from kuntur.formats.config.saving import save_settings
 
 
 def write(path, text):

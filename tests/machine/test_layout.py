@@ -4,7 +4,8 @@ import pytest
 
 from kuntur.classad import ClassAd
 from kuntur.errors import ConfigError
-from kuntur.formats.config import load_config, save_settings
+from kuntur.formats.config import load_config
+from kuntur.formats.config.saving import save_settings
 
 
 def vanilla(settings):

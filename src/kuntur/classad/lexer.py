@@ -5,6 +5,7 @@ import re
 from kuntur.classad.limits import MAX_TOKENS, ParseError
 from kuntur.classad.literals import unescape
 from kuntur.classad.names import is_allowed
+from kuntur.patterns import on_demand
 
 _NEW_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _NEW_NAME = r"'[^'\\]*(?:\\.[^'\\]*)*'"
@@ -13,7 +14,7 @@ _OLD_STRING = r'"[^"]*(?:(?<=\\)"(?=[^\n])[^"]*)*"(?:(?<!\\")|(?![^\n]))'
 
 
 def _token_pattern(string: str) -> re.Pattern[str]:
-    return re.compile(
+    return on_demand(
         rf"""\s*(?:
             (?P<name>[A-Za-z_]\w*)
           | (?P<real>(?:\d+(?:\.\d+)?|\.\d+)[eE][+-]?\d+|\d*\.\d+)

@@ -4,6 +4,7 @@ import math
 import re
 
 from kuntur.classad.values import from_bytes, to_bytes
+from kuntur.patterns import on_demand
 
 _LETTER_ESCAPES = dict(zip(b"\a\b\f\n\r\t\v", "abfnrtv", strict=True))
 _UNESCAPED = {letter.encode(): bytes([byte]) for byte, letter in _LETTER_ESCAPES.items()}
@@ -13,8 +14,8 @@ _ESCAPED = {
     ord("\\"): "\\\\",
     0: r"\357\277\275",  # No syntax can write NUL, so it becomes U+FFFD.
 }
-_ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|[0-7]{1,2}|.)", re.DOTALL)
-_LINE_BREAK = re.compile("[\0\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+_ESCAPE = on_demand(rb"\\([0-3][0-7]{2}|[0-7]{1,2}|.)", re.DOTALL)
+_LINE_BREAK = on_demand("[\0\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
 def quote(text: str, mark: str = '"') -> str:

@@ -12,7 +12,8 @@ from kuntur.client import personal
 from kuntur.client.serving import service_home
 from kuntur.client.transport import Transport
 from kuntur.errors import PoolError
-from kuntur.formats.config import load_config, save_settings
+from kuntur.formats.config import load_config
+from kuntur.formats.config.saving import save_settings
 from kuntur.host.home import Home
 from kuntur.protocol import api, link
 from kuntur.protocol.codec import Decoder

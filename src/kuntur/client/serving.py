@@ -11,7 +11,8 @@ from typing import NoReturn
 
 from kuntur.client import personal
 from kuntur.errors import PoolError
-from kuntur.formats.config import knobs, load_config, save_settings
+from kuntur.formats.config import knobs, load_config
+from kuntur.formats.config.saving import save_settings
 from kuntur.host import systemd
 from kuntur.host.endpoints import LocalEndpoint
 from kuntur.host.home import SYSTEM_HOME, Home, Role, replace_file

@@ -9,9 +9,10 @@ from kuntur.classad import ClassAd, Expr, all_of, any_of, is_true, parse, parse_
 from kuntur.cli.condor.flags import Given
 from kuntur.cli.condor.selection import Selection, is_owner, is_target
 from kuntur.errors import KunturError
+from kuntur.patterns import on_demand
 
 _FORMS = ("auto", "long", "json", "new")
-_BANNER = re.compile(r"^\*\*\*.*", re.MULTILINE)  # ends each ad in a history file
+_BANNER = on_demand(r"^\*\*\*.*", re.MULTILINE)  # ends each ad in a history file
 
 
 def read_ads(flag: Given) -> list[ClassAd]:

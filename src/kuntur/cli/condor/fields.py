@@ -9,14 +9,15 @@ from typing import NamedTuple
 from kuntur.classad import ERROR, UNDEFINED, ClassAd, EvaluationLimit, Value, unparse
 from kuntur.cli.condor.selection import expression
 from kuntur.errors import KunturError
+from kuntur.patterns import on_demand
 
 MAX_WIDTH = 10_000
 
-_CONVERSION = re.compile(
+_CONVERSION = on_demand(
     r"%(?:%|(?P<flags>[-+ #0']*)(?P<width>\d*)(?:\.(?P<precision>\d*))?[hlLqjzt]*(?P<kind>.?))",
     re.ASCII | re.DOTALL,
 )
-_ESCAPE = re.compile(r"""\\(?:([abfnrtv\\'"?])|([0-3]?[0-7]{1,2})|x([0-9a-fA-F]{1,2}))""")
+_ESCAPE = on_demand(r"""\\(?:([abfnrtv\\'"?])|([0-3]?[0-7]{1,2})|x([0-9a-fA-F]{1,2}))""")
 _CONTROLS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 _KINDS = frozenset("diuoxXceEfFgGsvVrRTY")
 

@@ -3,6 +3,7 @@
 import posixpath
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from kuntur.classad import ClassAd
@@ -37,9 +38,10 @@ def job_table(layout: Sequence[JobColumn], arguments: Arguments) -> Printer:
     return Printer([name for entry in layout for name in entry.reads.split()], print_jobs)
 
 
-def _value(column: Column, text: str) -> JobColumn:
-    source = Source(text)
-    return JobColumn(column, source.plain, " ".join(source.reads or ()))
+def _value(column: Column, text: str, reads: str = "") -> JobColumn:
+    """`reads` is needed if the text names more than the attribute that it begins with."""
+    source = cache(lambda: Source(text))  # most commands do not show this column
+    return JobColumn(column, lambda ad: source().plain(ad), reads or text.split()[0])
 
 
 def _date(heading: str, name: str) -> JobColumn:
@@ -145,7 +147,11 @@ RUNNING = (
     _OWNER,
     _SUBMITTED,
     _RUN_TIME,
-    _value(Column("HOST(S)"), 'RemoteHosts ?: RemoteHost ?: split(GlobalJobId ?: "local", "#")[0]'),
+    _value(
+        Column("HOST(S)"),
+        'RemoteHosts ?: RemoteHost ?: split(GlobalJobId ?: "local", "#")[0]',
+        "RemoteHosts RemoteHost GlobalJobId",
+    ),
 )
 IDLE = (
     _ID,
@@ -172,6 +178,7 @@ TRANSFERRING = (
         Column("MISC"),
         'strcat("transfer=", TransferringInput =?= true ? "in" : "out", '
         'TransferQueued =?= true ? ",queued" : "")',
+        "TransferringInput TransferQueued",
     ),
 )
 FINISHED = (

@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import sys
+from types import ModuleType
 from typing import NoReturn
 
 from kuntur.cli.collector import collect_seldom
@@ -47,7 +48,7 @@ def _run(name: str, words: list[str]) -> int:
         complain(f"{name}: this version of Kuntur has no such command\nDelete {sys.argv[0]}.")
         return 1
     module, _, function = COMMANDS[name].partition(":")
-    command = getattr(importlib.import_module(f"kuntur.cli.condor.{module}"), function)
+    command = getattr(_load(f"kuntur.cli.condor.{module}"), function)
     try:
         return int(command(words))
     except SystemExit as early:
@@ -57,6 +58,17 @@ def _run(name: str, words: list[str]) -> int:
     except KunturError as error:
         complain(f"{name}: {error}")
     return 1
+
+
+def _load(module: str) -> ModuleType:
+    """msgspec is kept from `typing_extensions`, a tenth of `condor_q`'s time, and uses `typing`."""
+    if "typing_extensions" in sys.modules:
+        return importlib.import_module(module)
+    sys.modules["typing_extensions"] = None  # type: ignore[assignment]
+    try:
+        return importlib.import_module(module)
+    finally:
+        del sys.modules["typing_extensions"]
 
 
 def _prepare_streams() -> None:

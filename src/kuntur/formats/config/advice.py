@@ -7,9 +7,6 @@ from kuntur.formats.config import knobs
 from kuntur.formats.config.verdicts import Judge, expanded, first_few, split_prefix
 from kuntur.formats.macros import Definition, MacroTable, values
 
-ATTRIBUTE_LISTS = ("STARTD_ATTRS", "SUBMIT_ATTRS")
-"""Knobs whose words name other macros, which become attributes."""
-
 _OFF = ("false", "0")
 _ACCESS_LIST = re.compile("(allow|deny)_(read|write|daemon|administrator)")
 _POLICY_NEEDS = {"suspend": "WANT_SUSPEND", "want_hold": "PREEMPT"}

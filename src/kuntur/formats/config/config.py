@@ -1,23 +1,25 @@
-"""A loaded configuration. It never changes: to see new settings, load another."""
+"""A loaded configuration. It never changes: to see new settings, load another.
+
+What only checks and advises is imported on demand, since most commands read a few knobs and go.
+"""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from kuntur.errors import ConfigError, KunturError
 from kuntur.formats.config import knobs
-from kuntur.formats.config.advice import ATTRIBUTE_LISTS, advise_on_names, advise_on_values
 from kuntur.formats.config.knob import REGISTRY, Knob, parse_expression
-from kuntur.formats.config.places import Place
-from kuntur.formats.config.sharing import advise_on_groups, sharing_rules
-from kuntur.formats.config.site_rules import futile_site_rules, site_rules
-from kuntur.formats.config.verdicts import Judge
 from kuntur.formats.macros import Definition, MacroTable, values
 from kuntur.formats.macros.table import BUILT_IN
 
 if TYPE_CHECKING:
     from kuntur.classad import Expr
+    from kuntur.formats.config.verdicts import Judge
 
 T = TypeVar("T")
+
+ATTRIBUTE_LISTS = ("STARTD_ATTRS", "SUBMIT_ATTRS")
+"""Knobs whose words name other macros, which become attributes."""
 
 
 def typed_value(table: MacroTable, knob: Knob[T]) -> T:
@@ -72,6 +74,8 @@ class Config:
 
     def files(self) -> list[str]:
         """The files and commands among the sources, without the templates."""
+        from kuntur.formats.config.places import Place
+
         return [name for name in dict.fromkeys(self.sources) if not Place.of(name).template]
 
     def origin(self, name: str) -> str | None:
@@ -109,6 +113,9 @@ class Config:
 
         The slots are checked only in the worker's reading, since they must fit its machine.
         """
+        from kuntur.formats.config.sharing import sharing_rules
+        from kuntur.formats.config.site_rules import site_rules
+
         for knob in knobs.declared():
             self[knob]
         site_rules(self)
@@ -123,13 +130,21 @@ class Config:
 
     def warnings(self) -> list[str]:
         """Settings that will not do what their author meant, each with its place."""
+        from kuntur.formats.config.advice import advise_on_names
+
         return [*self._reading_warnings, *advise_on_names(self._table), *self.futile()]
 
     def futile(self) -> list[str]:
         """Those of the warnings that are about the values of knobs that Kuntur applies."""
+        from kuntur.formats.config.advice import advise_on_values
+        from kuntur.formats.config.sharing import advise_on_groups
+        from kuntur.formats.config.site_rules import futile_site_rules
+
         return [*advise_on_values(self._table), *futile_site_rules(self), *advise_on_groups(self)]
 
-    def judge(self) -> Judge:
+    def judge(self) -> "Judge":
+        from kuntur.formats.config.verdicts import Judge
+
         return Judge(self._table)
 
     def changed(self, other: "Config") -> list[Knob[Any]]:

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 from kuntur.errors import ConfigError, KunturError
 from kuntur.formats.config import foreign, knobs, templates
-from kuntur.formats.config.advice import ATTRIBUTE_LISTS
-from kuntur.formats.config.config import Config
+from kuntur.formats.config.config import ATTRIBUTE_LISTS, Config
 from kuntur.formats.config.knob import Knob
 from kuntur.formats.config.places import Place
 from kuntur.formats.config.sharing import sharing_rules

@@ -1,15 +1,15 @@
 """Run a command that a file names, and return what it prints. No shell is involved."""
 
 import os
-import re
 import time
 from collections.abc import Mapping
 
 from kuntur.errors import KunturError
 from kuntur.formats.text import MAX_FILE_BYTES, decode_text
+from kuntur.patterns import on_demand
 
-_QUOTED_WORD = re.compile(r"(?:'[^']*'|[^\s'])+")
-_QUOTED_PART = re.compile(r"'((?:[^']|'')*)'")
+_QUOTED_WORD = on_demand(r"(?:'[^']*'|[^\s'])+")
+_QUOTED_PART = on_demand(r"'((?:[^']|'')*)'")
 
 
 def run_command(

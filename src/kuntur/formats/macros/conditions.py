@@ -11,10 +11,11 @@ from kuntur.formats.macros.lines import Line
 from kuntur.formats.macros.table import MacroTable
 from kuntur.formats.macros.template import is_name
 from kuntur.formats.version import HTCONDOR_VERSION
+from kuntur.patterns import on_demand
 
-_BRANCH = re.compile(r":?\s*(if|elif|else|endif)(?:\s+(?![\s=])(.*))?", re.IGNORECASE)
-_DEFINED = re.compile(r"defined(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
-_VERSION = re.compile(
+_BRANCH = on_demand(r":?\s*(if|elif|else|endif)(?:\s+(?![\s=])(.*))?", re.IGNORECASE)
+_DEFINED = on_demand(r"defined(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
+_VERSION = on_demand(
     r"version\s*([<>=!]=|[<>=])\s*v?(\d{1,9})\.(\d{1,9})(?:\.(\d{1,9}))?", re.IGNORECASE
 )
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {

@@ -4,7 +4,6 @@ Where an argument may be a macro's name or a value, the name is tried first. Err
 the table adds it.
 """
 
-import re
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Protocol
@@ -12,15 +11,16 @@ from typing import Protocol
 from kuntur.errors import KunturError
 from kuntur.formats.macros import values
 from kuntur.model.jobs import NODE_PLACEHOLDER
+from kuntur.patterns import on_demand
 
 MAX_FORMAT_WIDTH = 9999
 
-_PRINTF = re.compile(
+_PRINTF = on_demand(
     r"((?:[^%]|%%)*)%([-+ #0']*)([0-9]{0,4}(?:\.[0-9]{0,4})?)(?:hh|ll|[hlLqjzt])?([a-zA-Z])"
     r"((?:[^%]|%%)*)"
 )
-_ARGUMENT_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[][(){},]')
-_FILENAME = re.compile(r"F[fpdnxbqawuFPDNXBQAWU]*")
+_ARGUMENT_TOKEN = on_demand(r'"(?:[^"\\]|\\.)*"|[][(){},]')
+_FILENAME = on_demand(r"F[fpdnxbqawuFPDNXBQAWU]*")
 
 
 class Scope(Protocol):

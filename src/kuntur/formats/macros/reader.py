@@ -13,15 +13,16 @@ from kuntur.formats.macros.table import MacroTable
 from kuntur.formats.macros.template import is_name
 from kuntur.formats.macros.uses import fill_parameters, split_uses
 from kuntur.formats.text import MAX_FILE_BYTES, describe_size, read_text
+from kuntur.patterns import on_demand
 
 MAX_INCLUDE_DEPTH = 20
 MAX_SOURCES = 10_000
 MAX_TOTAL_SIZE = 2 * MAX_FILE_BYTES
 COMMAND_SECONDS = 120
 
-_DIRECTIVE = re.compile(r"@?(include|use|error|warning)(\s[^:=]*)?:(.*)", re.IGNORECASE)
-_ASSIGNMENT = re.compile(r"([^\s=:]+?)\s*(=|:|@=|\+(?:[,;|&*]{1,2})?=)(.*)")
-_INCLUDE_OPTIONS = re.compile(
+_DIRECTIVE = on_demand(r"@?(include|use|error|warning)(\s[^:=]*)?:(.*)", re.IGNORECASE)
+_ASSIGNMENT = on_demand(r"([^\s=:]+?)\s*(=|:|@=|\+(?:[,;|&*]{1,2})?=)(.*)")
+_INCLUDE_OPTIONS = on_demand(
     r"(?:(ifexists?)\b\s*)?(?:(command|output)(?:\s+into\s+(\S.*))?)?", re.IGNORECASE
 )
 

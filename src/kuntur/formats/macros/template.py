@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from kuntur.errors import KunturError
 from kuntur.formats.macros.functions import find_function
+from kuntur.patterns import on_demand
 
 MAX_NESTING = 32
 
-_NAME_RUN = re.compile(r"[A-Za-z0-9_./]*")
-_OPENER = re.compile(r"\$(\$?[A-Za-z0-9_]*)(\(?)")
-_PARENTHESIS = re.compile(r"[()]")
+_NAME_RUN = on_demand(r"[A-Za-z0-9_./]*")
+_OPENER = on_demand(r"\$(\$?[A-Za-z0-9_]*)(\(?)")
+_PARENTHESIS = on_demand(r"[()]")
 
 
 class Reference(NamedTuple):

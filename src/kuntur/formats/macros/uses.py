@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 
 from kuntur.formats.macros.functions import split_arguments
+from kuntur.patterns import on_demand
 
-_USE = re.compile(r"\s*([^\s(]+)\s*(?:\((.*)\))?", re.DOTALL)
-_PARAMETER = re.compile(r"\$\((\d{1,3})([?#+]?)(?::((?:[^()]|\([^()]*\))*))?\)")
+_USE = on_demand(r"\s*([^\s(]+)\s*(?:\((.*)\))?", re.DOTALL)
+_PARAMETER = on_demand(r"\$\((\d{1,3})([?#+]?)(?::((?:[^()]|\([^()]*\))*))?\)")
 
 
 def split_uses(text: str) -> Iterator[tuple[str, str]]:

@@ -10,15 +10,16 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from kuntur.errors import KunturError
+from kuntur.patterns import on_demand
 
 if TYPE_CHECKING:
     from kuntur.classad import Value
 
-_INTEGER = re.compile(r"\s*[-+]?[0-9]{1,18}\s*", re.ASCII)
-_REAL = re.compile(r"\s*[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?\s*", re.ASCII)
+_INTEGER = on_demand(r"\s*[-+]?[0-9]{1,18}\s*", re.ASCII)
+_REAL = on_demand(r"\s*[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?\s*", re.ASCII)
 # `$(Process) + 1` gives a new text for each job, which is too many to parse in full.
 # On such small positive numbers, Python's operators and those of ClassAds agree.
-_ONE_OPERATION = re.compile(r" *(0|[1-9][0-9]{0,8}) *([-+*/%]) *([1-9][0-9]{0,8}) *")
+_ONE_OPERATION = on_demand(r" *(0|[1-9][0-9]{0,8}) *([-+*/%]) *([1-9][0-9]{0,8}) *")
 _OPERATORS: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
     "-": operator.sub,
