@@ -25,7 +25,7 @@ _JOBS = 1_000_000
 _SLOTS = 8
 _STARTS = 2000  # in each round of the start rate
 _ROUNDS = 3
-_LOOKUPS = 7
+_COMMANDS, _CALLS = 5, 51  # for each lookup
 _IDLE_PROBES = 30
 _PATIENCE_SECONDS = 600
 # Each pool begins with a cluster that has run, a job that stays idle, and one that takes all cores.
@@ -186,8 +186,11 @@ def _lookups(deep: Kuntur, empty: Kuntur, jobs: int) -> list[Finding]:
         for name in ("history", "why"):
             calls[f"`{name}({target!r})`"] = partial(_time_call, name, target, rows)
     findings = []
-    for way, lookups in (("by command", commands), ("through the API", calls)):
-        medians = {name: _in_turns(lookup, deep, empty) for name, lookup in lookups.items()}
+    for way, lookups, times in (
+        ("by command", commands, _COMMANDS),
+        ("through the API", calls, _CALLS),
+    ):
+        medians = {name: _in_turns(lookup, times, deep, empty) for name, lookup in lookups.items()}
         worst = max(medians, key=lambda name: medians[name][0] / medians[name][1])
         seconds, least = medians[worst]
         findings.append(
@@ -215,9 +218,9 @@ def _time_call(name: str, target: str, jobs: int, pool: Kuntur) -> float:
     return seconds
 
 
-def _in_turns(lookup: Callable[[Kuntur], float], *pools: Kuntur) -> list[float]:
-    rounds = [[lookup(pool) for pool in pools] for _ in range(_LOOKUPS)]
-    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+def _in_turns(lookup: Callable[[Kuntur], float], times: int, *pools: Kuntur) -> list[float]:
+    rounds = [[lookup(pool) for pool in pools] for _ in range(times)]
+    return [statistics.median(each) for each in zip(*rounds, strict=True)]
 
 
 class _Probe:

@@ -38,6 +38,8 @@ from kuntur.server.user_files import UserFiles
 T = TypeVar("T")
 
 SLICE_SECONDS = 0.02  # the longest that one piece of work keeps the others waiting
+_JOBS_PER_TURN = 500  # storing a change takes longer than deciding it, so that counts too
+_BREATH_SECONDS = 0.001  # between slices: a request needs several rounds of the event loop
 _RETRY_PATIENCE = 10  # commits that fail may take one part in this many of the server's time
 _LEAST_ROOM = 2**18
 _UNDONE = "Nothing was changed."
@@ -75,6 +77,7 @@ class Coordinator:
         self._spool_thread = Lane(1)
         self._started = time.monotonic()
         self._turn_is_due = False
+        self._alarm: asyncio.TimerHandle | None = None
         self._turned = asyncio.Event()
         self._failure: PoolError | None = None  # of the last commit
         self._retry_at = 0.0
@@ -159,15 +162,27 @@ class Coordinator:
             deadline = time.perf_counter() + SLICE_SECONDS
             self.wake()
             try:
-                while time.perf_counter() < deadline:
+                while self._has_time(deadline):
                     next(steps)
             except StopIteration as end:
                 result: T = end.value
                 return result
             await self.next_turn()
+            await asyncio.sleep(_BREATH_SECONDS)
+
+    def _has_time(self, deadline: float) -> bool:
+        is_light = (
+            self._failure is not None or len(self._scheduler.queue.changes.jobs) < _JOBS_PER_TURN
+        )
+        return is_light and time.perf_counter() < deadline
 
     def _set_time(self) -> None:
         self._scheduler.set_time(time.time(), time.monotonic() - self._started)
+
+    def _wake_after_a_breath(self) -> None:
+        if self._alarm is not None:
+            self._alarm.cancel()
+        self._alarm = asyncio.get_running_loop().call_later(_BREATH_SECONDS, self.wake)
 
     def _due_turn(self) -> None:
         self._turn_is_due = False
@@ -188,13 +203,16 @@ class Coordinator:
     def _turn(self) -> None:
         scheduler = self.scheduler
         deadline = time.perf_counter() + SLICE_SECONDS
-        while self._failure is None and scheduler.has_work() and time.perf_counter() < deadline:
+        while self._failure is None and scheduler.has_work() and self._has_time(deadline):
             scheduler.work()
+        was_cut_short = not self._has_time(deadline)
         scheduler.gangs.review()
         changes = scheduler.queue.changes
         if self._commit(changes):
             self._carry_out(scheduler.take_changes())
-            if scheduler.has_work():
+            if was_cut_short:
+                self._wake_after_a_breath()
+            elif scheduler.has_work():
                 self.wake()
         else:
             self._send(take_lifelines(changes, self.senders))
