@@ -1,10 +1,9 @@
 """The idle jobs, in classes that agree on every attribute that matching reads.
 
 What is learnt about one job of a class holds for all, so matching costs the same however many
-jobs wait. Heaps delete lazily: an entry counts only while its owner still points to it.
+jobs wait.
 """
 
-import heapq
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -18,15 +17,15 @@ from kuntur.scheduler.gangs.gang import Gang
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.line import Entry as Entry
 from kuntur.scheduler.line import Line
+from kuntur.scheduler.lineup import ClassEntry, Lineup
 from kuntur.scheduler.references import reads
-from kuntur.scheduler.roster import Slot
+from kuntur.scheduler.roster import Slot, Trait
+from kuntur.scheduler.shelves import Shelves
 from kuntur.scheduler.submitters import Submitter
 
 if TYPE_CHECKING:
     from kuntur.scheduler.gangs.placing_roles import Cast
-    from kuntur.scheduler.shares import Turn
 
-_ClassEntry = tuple[float, Entry, int, "JobClass"]  # minus the favour, its first job
 Ranks = tuple[float, float]  # the machine's of the job, and the job's of the machine
 _Values = tuple[tuple[str, str], ...]
 _Signature = tuple[_Values, _Values]  # what fitting reads, and what says whose the jobs are
@@ -59,6 +58,21 @@ class Verdict(NamedTuple):
 class Verdicts(dict[Slot, Verdict]):
     """One for all the classes that differ only in their submitter."""
 
+    def __init__(self) -> None:
+        # A requirement that fails on one slot fails on all that agree in what it reads.
+        self.refusals: dict[tuple[str, ...], dict[tuple[str, ...], Verdict]] = {}
+        self.is_steady_on: dict[str, bool] = {}  # `holds_for_any_room`, by `Slot.form`
+        self.latest = Verdict(Demand({}, {}))
+
+    def __bool__(self) -> bool:
+        return bool(len(self) or self.refusals)
+
+    def trait_against(self, slot: Slot) -> Trait | None:
+        for names, by_values in self.refusals.items():
+            if (values := slot.values_of(names)) in by_values:
+                return names, values
+        return None
+
 
 class JobClass:
     submitter: Submitter
@@ -71,13 +85,19 @@ class JobClass:
         self.verdicts = verdicts
         self.favour = math.inf  # the highest Rank that a machine gives it, once that is known
         self.least: tuple[int, int] | None = None  # the cores and memory that it needs anywhere
+        self.other_requests = tuple(
+            (name, int(text))
+            for name, text in signature[0]
+            if name.startswith("request") and name not in MATCH_ATTRIBUTES and text.isdecimal()
+        )
+        self.aversions: frozenset[Trait] = frozenset()  # of slots that it is known not to fit
         self.obstacle: tuple[str | None] | None = None  # once the matchmaker has looked for one
         # These two are on the count of `IdleJobs.vacancies`.
         self.waiting_since = 0
         self.found_no_room_at: int | None = None
         self.has_seen_a_release = False  # of a cap that it was waiting for
         self.lapses = 0  # its reservations that ran out
-        self.entry: _ClassEntry | None = None  # None while it is out of line
+        self.entry: ClassEntry | None = None  # None while it is out of line
         # These two only in a class of like gangs, each of which its first proc stands for.
         self.parts: list[Verdicts] = []  # by proc
         self.cast: Cast | None = None
@@ -94,6 +114,7 @@ class IdleJobs:
     """Keeps each submitter's classes in line, by machines' Rank and their first jobs.
 
     The matchmaker takes a class out of line while nothing can be done for it, and puts it back.
+    One that only lacks room is on the `shelves` meanwhile.
     """
 
     enrol: Callable[[JobClass, Job], Submitter]
@@ -102,16 +123,14 @@ class IdleJobs:
         self.classes: dict[_Signature, JobClass] = {}
         self.has_news = False
         self.of_submitter: dict[Submitter, dict[JobClass, None]] = {}
+        self.lineups = {kind: Lineup(kind) for kind in SlotKind}
+        self.shelves = Shelves()
         self.arrivals = 0  # of jobs at the head of a class
         self.vacancies = 0  # the times that room has appeared
-        self._lines: dict[SlotKind | None, dict[Submitter, list[_ClassEntry]]]
-        self._lines = {kind: {} for kind in (*SlotKind, None)}
-        self._latest_choice: tuple[object, list[_ClassEntry], float] = None, [], 0
         self._significant = _ALWAYS_READ
         self._of_cluster: dict[Cluster, tuple[set[str], _Signature] | None] = {}
         self._verdicts: WeakValueDictionary[_Values, Verdicts] = WeakValueDictionary()
         self._own_names: set[str] = set()  # of the attributes in which any job has differed
-        self._serial = 0
 
     def add(self, job: Job, priority: int) -> None:
         signature, gang = self._signature(job), job.cluster.gang
@@ -156,6 +175,7 @@ class IdleJobs:
     def remove(self, job: Job) -> None:
         if (job_class := job.job_class) is None:
             return
+        loses_spot = job_class in self.shelves.spots and job_class.first() is job.entry
         assert job.entry is not None
         job_class.line.remove(job.entry)
         job.job_class = job.entry = None
@@ -163,7 +183,10 @@ class IdleJobs:
         job.cluster.classes[job_class] -= 1
         if not job.cluster.classes[job_class]:
             del job.cluster.classes[job_class]
+        if loses_spot:
+            self.put_in_line(job_class)
         if not job_class.size:
+            self.shelves.discard(job_class)
             job_class.entry = job_class.cast = None
             del self.classes[job_class.signature]
             if not self.classes:
@@ -171,13 +194,14 @@ class IdleJobs:
             del self.of_submitter[job_class.submitter][job_class]
             if not self.of_submitter[job_class.submitter]:
                 del self.of_submitter[job_class.submitter]
-                for lines in self._lines.values():
-                    lines.pop(job_class.submitter, None)
+                for line in self.lineups.values():
+                    line.drop(job_class.submitter)
 
     def enrol_again(self) -> None:
         """Each class may be another submitter's now. All are out of line afterwards."""
         self.of_submitter = {}
-        self._lines = {kind: {} for kind in self._lines}
+        self.lineups = {kind: Lineup(kind) for kind in SlotKind}
+        self.shelves = Shelves()
         for job_class in self.classes.values():
             job_class.entry = None
             self._enrol(job_class, job_class.first()[3])
@@ -186,35 +210,14 @@ class IdleJobs:
         self._of_cluster.pop(cluster, None)
 
     def put_in_line(self, job_class: JobClass) -> None:
-        if job_class.size:
-            self._serial += 1
-            job_class.entry = (-job_class.favour, job_class.first(), self._serial, job_class)
-            line = self._lines[job_class.kind].setdefault(job_class.submitter, [])
-            if len(line) > 2 * len(self.classes) + 100:
-                line[:] = sorted(old for old in line if old[3].entry is old)
-            heapq.heappush(line, job_class.entry)
+        if job_class.size and job_class.kind is not None:
+            if job_class in self.shelves.spots:
+                self.shelves.discard(job_class)
+            self.lineups[job_class.kind].put(job_class, len(self.classes))
             self.has_news = True
 
-    def take_from_line(
-        self, kind: SlotKind, turn_of: Callable[[Submitter, SlotKind], "Turn | None"], version: int
-    ) -> JobClass | None:
-        """The first of the submitter whose turn it is. `version` changes when the turns do."""
-        state, line, favour = self._latest_choice
-        front = self._front(line) if state == (kind, version, self._serial) else None
-        if front is None or front[0] != favour:
-            best = None
-            for submitter, own in self._lines[kind].items():
-                if (front := self._front(own)) and (turn := turn_of(submitter, kind)):
-                    key = front[0], turn, front[1]
-                    if best is None or key < best[0]:
-                        best = key, own
-            if best is None:
-                return None
-            line = best[1]
-        front = heapq.heappop(line)
-        self._latest_choice = (kind, version, self._serial), line, front[0]
-        front[3].entry = None
-        return front[3]
+    def turn_changed(self, submitter: Submitter) -> None:
+        self.lineups[SlotKind.PARTITIONABLE].turn_changed(submitter)
 
     def also_consider(self, names: Iterable[str]) -> Callable[[Cluster], bool] | None:
         """Machines read these job attributes. If any is new, tells the clusters whose idle jobs
@@ -229,17 +232,6 @@ class IdleJobs:
     def _enrol(self, job_class: JobClass, job: Job) -> None:
         job_class.submitter = self.enrol(job_class, job)
         self.of_submitter.setdefault(job_class.submitter, {})[job_class] = None
-
-    def _front(self, line: list[_ClassEntry]) -> _ClassEntry | None:
-        while line:
-            entry = line[0]
-            job_class = entry[3]
-            if job_class.entry is entry and job_class.first() is entry[1]:
-                return entry
-            heapq.heappop(line)
-            if job_class.entry is entry:
-                self.put_in_line(job_class)  # its first job left, so its place is further back
-        return None
 
     def _signature(self, job: Job) -> _Signature:
         if job.cluster not in self._of_cluster:

@@ -182,7 +182,7 @@ class Contacts:
         self._roster.set_slots(worker, adverts, math.trunc(self._queue.now - their_now))
         names = [name for slot in worker.slots.values() for name in slot.job_attributes_read()]
         self._queue.also_consider(names)
-        self._matchmaker.slots_changed()
+        self._matchmaker.advertised(worker)
 
 
 def _other_names(name: str) -> tuple[str, ...]:

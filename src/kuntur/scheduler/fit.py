@@ -105,10 +105,10 @@ def too_costly(limit: EvaluationLimit) -> Misfit:
     return Misfit(reason, Evidence(), too_costly=True)
 
 
-def holds_for_any_room(job: ClassAd, slot: ClassAd, capacity: Resources, demand: Demand) -> bool:
+def holds_for_any_room(job: ClassAd, slot: ClassAd, capacity: Resources) -> bool:
     """Is a `Demand` that `fit` gave for the empty slot right whenever there is room for it?
 
-    It is unless it names devices, or the clock or the free amounts are read, other than by the
+    One that names no devices is, unless the clock or the free amounts are read, other than by the
     clauses that submit adds, which `Demand.grant` checks anyway. Then matching need not evaluate
     anything again.
     """
@@ -121,10 +121,20 @@ def holds_for_any_room(job: ClassAd, slot: ClassAd, capacity: Resources, demand:
         exprs=[each for each in clauses(_requirements(job)) if str(each).lower() not in implied],
     )
     by_slot = reads(slot, job, names=["Requirements", "Rank", *(f"Consumption{n}" for n in names)])
-    if devices(demand.rounded) or any(_may_change(r) or r.dynamic for r in (by_job, by_slot)):
+    if any(_may_change(r) or r.dynamic for r in (by_job, by_slot)):
         return False
     changing = (f"{prefix}{name}".lower() for name in names for prefix in ("", "Available"))
     return (by_job.target | by_slot.my).isdisjoint(changing)
+
+
+def grounds_of(misfit: Misfit, job: ClassAd, slot: ClassAd) -> tuple[str, ...] | None:
+    """Attributes of the slot, such that the job fits no slot that has the same values for them."""
+    my, target = (job, slot) if misfit.side == "job" else (slot, job)
+    if misfit.passing or misfit.clause is None or misfit.clause not in clauses(_requirements(my)):
+        return None
+    found = reads(my, target, exprs=[misfit.clause])
+    names = found.target if misfit.side == "job" else found.my | {"requirements"}
+    return None if found.dynamic else tuple(sorted(names))
 
 
 def _may_change(found: Reads) -> bool:

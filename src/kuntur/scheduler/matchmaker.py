@@ -1,12 +1,14 @@
 """Choose the next job and its slot. There is no cycle: news starts a round, at once.
 
 A round takes the first class of the submitter whose turn it is, again and again, until the slots
-are full. A class that finds no room sits out until some appears, and one that is short of a cap
-until some of that is given back. One that could not run even in an empty pool stays out until the
-slots or the rules change, or, if the clock is to blame, until the next tick.
+are full. A class that finds no room is shelved until some appears that it should have, and one that
+is short of a cap sits out until some of that is given back. If the clock is to blame, it is tried
+at the next tick. Gangs are not shelved, nor is any class while a machine has a RANK, for which
+room may be made: those are tried whenever room appears.
 """
 
 import math
+from collections.abc import Container
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -23,13 +25,15 @@ from kuntur.scheduler.gangs.placing_roles import Cast, cast_of
 from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.outlook import Outlook
 from kuntur.scheduler.passing import Missed, Passing
+from kuntur.scheduler.recall import Recall
 from kuntur.scheduler.reservations import Reservation, Reservations, room_of
 from kuntur.scheduler.roster import LANES, Roster, Slot, Worker
 from kuntur.scheduler.shares import Shares, Tenancy, Turn
-from kuntur.scheduler.vacancies import Vacancies
+from kuntur.scheduler.vacancies import Vacancies, least_of
 from kuntur.scheduler.verdicts import judge, least_price, price, verdict
 
 _MAX_BACKOFF_SECONDS = 60.0
+_FEW_SLOTS = 16
 
 
 class Match(NamedTuple):
@@ -64,6 +68,7 @@ class Matchmaker:
         self._now = 0.0
         self._vacancies = Vacancies(idle, roster)
         self._passing = Passing(shares, self._vacancies, self.reservations)
+        self._recall = Recall(idle, shares, self._vacancies, self.reservations, self._passing)
         self.placing = Placing(roster, self._vacancies, self.reservations)
         self.reserving = Reserving(roster, shares, self.reservations, self.placing)
         self._waiting_for_room: dict[JobClass, None] = {}
@@ -71,8 +76,7 @@ class Matchmaker:
         self._waiting_for_cap: dict[Cap, dict[JobClass, None]] = {}
         self._backing_off: dict[JobClass, float] = {}
         self._out_of_favour: dict[JobClass, float] = {}  # with the favour that each had
-        # `idle.arrivals` when every class had been tried on all the room that there was.
-        self._swept_at: int | None = None
+        self._was_ranked = False
         self._in_order: tuple[int, list[JobClass]] | None = None
         shares.on_change, shares.on_discharge = self.slots_changed, self._departed
 
@@ -81,11 +85,14 @@ class Matchmaker:
         self._idle.has_news = True
         if worker is None:
             self._vacancies.note_anywhere()
-            self._swept_at = None
+            for job_class in list(self._idle.shelves.spots):
+                self._idle.put_in_line(job_class)
         else:
             self._vacancies.note(worker)
             for slot in worker.slots.values():
                 self._passing.forget_slot(slot)
+        if not (self._waiting_for_room or self._out_of_favour):
+            return
         waiting, self._waiting_for_room = self._waiting_for_room, {}
         restored, self._out_of_favour = self._out_of_favour, {}
         for job_class, favour in restored.items():
@@ -94,22 +101,51 @@ class Matchmaker:
             self._idle.put_in_line(job_class)
 
     def slots_changed(self) -> None:
-        self._waiting_for_room, self._waiting_for_cap, self._out_of_favour = {}, {}, {}
-        self._idle.has_news, self._swept_at = True, None
-        self.shares.slots_changed()
+        """In any way, or the rules have."""
         self._vacancies.note_anywhere()
         self._passing.forget_all()
+        self._line_up_again(but=())
+        self.reservations.review(self._now)
+
+    def advertised(self, worker: Worker) -> None:
+        """That worker's slots are new, or gone."""
+        is_ranked = bool(self.roster.ranking)
+        was_ranked, self._was_ranked = self._was_ranked, is_ranked
+        if is_ranked or was_ranked:
+            self.slots_changed()
+            return
+        self._now = self.shares.now
+        self._vacancies.note(worker, was_freed=False)
+        for job_class in list(self._idle.shelves.hopeless):
+            slots = (slot for slot in worker.slots.values() if slot.kind.is_vanilla)
+            if any(isinstance(verdict(job_class, s, self._now).answer, Demand) for s in slots):
+                self._idle.put_in_line(job_class)
+        self._line_up_again(but=self._idle.shelves.spots)
+        self.reservations.review_worker(worker.name, self._now)
+
+    def _line_up_again(self, but: Container[JobClass]) -> None:
+        self._waiting_for_room, self._waiting_for_cap, self._out_of_favour = {}, {}, {}
+        self._idle.has_news = True
+        self.shares.slots_changed()
         for job_class in self._idle.classes.values():
             job_class.obstacle = job_class.cast = None
-            present = self.roster.slots[job_class.kind] if job_class.kind else {}
-            for verdicts in job_class.all_verdicts():
-                for gone in verdicts.keys() - present if len(verdicts) > 2 * len(present) else ():
-                    del verdicts[gone]
-            if job_class.entry is None or job_class.favour < math.inf:
+            if job_class.favour < math.inf or (job_class.entry is None and job_class not in but):
                 job_class.favour = math.inf
                 self._idle.put_in_line(job_class)
         self.reserving.review(self._now)
-        self.reservations.review(self._now)
+        if self.roster.slots_gone > len(self.roster.slots[SlotKind.PARTITIONABLE]):
+            self._forget_slots_gone()
+
+    def _forget_slots_gone(self) -> None:
+        self.roster.slots_gone = 0
+        self._passing.forget_all()
+        for job_class in self._idle.classes.values():
+            present = self.roster.slots[job_class.kind] if job_class.kind else {}
+            for verdicts in job_class.all_verdicts():
+                verdicts.refusals.clear()
+                verdicts.is_steady_on.clear()
+                for gone in verdicts.keys() - present:
+                    del verdicts[gone]
 
     def tick(self, steady: float) -> None:
         waiting, self._waiting_for_time = self._waiting_for_time, {}
@@ -117,7 +153,7 @@ class Matchmaker:
             for verdicts in job_class.all_verdicts():
                 verdicts.clear()
             job_class.cast = None
-            job_class.obstacle = job_class.found_no_room_at = self._swept_at = None
+            job_class.obstacle = job_class.found_no_room_at = None
             self._idle.put_in_line(job_class)
         self._backing_off = {c: at for c, at in self._backing_off.items() if c.size and at > steady}
         self._now = self.shares.now
@@ -149,15 +185,13 @@ class Matchmaker:
         A gang gets a match for each node, in the nodes' order, whose job is that node's proc.
         """
         self._now = now
+        if self._vacancies.fresh:
+            self._recall.step(now)
         for lane in LANES:
             ranked = lane.is_vanilla and bool(self.roster.ranking)  # then room can be made
-            if not (ranked or self._has_hope(lane)):
+            if not (ranked or self.roster.with_room[lane]):
                 continue
-            job_class = self._idle.take_from_line(lane, self.shares.turn, self.shares.version)
-            if job_class is None:
-                if lane.is_vanilla:
-                    self._swept_at = self._idle.arrivals
-                    self._vacancies.note_sweep(self._waiting_for_room, now)
+            if (job_class := self._idle.lines[lane].take(self.shares.turn)) is None:
                 continue
             if ranked and job_class.favour == math.inf:
                 job_class.favour = self._highest_rank(job_class, now)
@@ -169,7 +203,7 @@ class Matchmaker:
             if job_class.parts:
                 return self._place_gang(job_class, now, ranked=ranked)
             return self._place(job_class, lane, now, ranked=ranked)
-        self._idle.has_news = False
+        self._idle.has_news = bool(self._vacancies.fresh)
         return None
 
     def place_in_line(self, job_class: JobClass) -> tuple[float, Turn, Entry] | None:
@@ -202,12 +236,6 @@ class Matchmaker:
                     return Wish(room_of(job_class, slot, demand, now))
         return None
 
-    def _has_hope(self, lane: SlotKind) -> bool:
-        if not self.roster.with_room[lane]:
-            return False
-        is_swept = lane.is_vanilla and self._swept_at == self._idle.arrivals
-        return not is_swept or self._vacancies.could_take_any()
-
     def _highest_rank(self, job_class: JobClass, now: float) -> float:
         ranking = self.roster.ranking
         ranks = [verdict(job_class, slot, now).rank[0] for slot in ranking]
@@ -226,14 +254,19 @@ class Matchmaker:
         best: tuple[Ranks, Match, Needs] | None = None
         missed: list[Missed] = []
         lacking: dict[Cap, Needs] = {}
+        passed: list[Slot] = []
         reads_clock, is_vanilla = False, lane.is_vanilla
+        cores, memory = least_of(job_class, now) if is_vanilla else (0, 0)
         for slot in self._vacancies.worth_trying(job_class, lane):
-            if is_vanilla and self._vacancies.is_too_full(slot, job_class, now):
+            passed.append(slot)
+            is_short = is_vanilla and (cores > slot.free["Cpus"] or memory > slot.free["Memory"])
+            if is_short and (
+                len(missed) >= _FEW_SLOTS
+                or self._vacancies.is_too_full(slot, job_class, cores, memory)
+            ):
                 continue
             answer, rank, reusable = when_empty = verdict(job_class, slot, now)
-            room = reservations.room_for(job_class, slot, rank[0])
-            if room is not slot.free and reservations.is_lent_to(job_class, slot):
-                room = reservations.room_for(job_class, slot, rank[0], borrowing=True)
+            room = reservations.room_or_loan(job_class, slot, rank[0])
             if isinstance(answer, Demand) and not reusable:
                 answer, rank = judge(job, slot, room, now)
             if isinstance(answer, Misfit):
@@ -257,15 +290,21 @@ class Matchmaker:
                     break
         if best is not None:
             (by_machine, _), match, needs = best
+            if is_vanilla and any_will_do:
+                self._vacancies.put_last(passed[:-1])
             starts = self._start(job_class, [(by_machine, match)], needs, ranked=ranked)
             return match if starts else None
         if reads_clock:
             self._waiting_for_time[job_class] = None
-        if self.outlook.obstacle(job_class, now) is not None:
+        is_hopeful = self.outlook.obstacle(job_class, now) is None
+        if is_vanilla:
+            job_class.found_no_room_at = self._idle.vacancies
+        if is_vanilla and not (ranked or lacking):
+            self._idle.shelves.add(job_class, cores, memory, is_hopeful=is_hopeful)
+        elif is_hopeful:
+            self._waiting_for_room[job_class] = None
+        if not is_hopeful:
             return None
-        self._waiting_for_room[job_class] = None
-        if lane.is_vanilla:
-            self._vacancies.found_none(job_class, now)
         if lacking:
             self._wait_for(job_class, lacking, now)
         for each in missed:
@@ -294,7 +333,7 @@ class Matchmaker:
         if cap is None or packing is not None:
             self._waiting_for_room[job_class] = None
             job_class.least = min(c for c, _ in cast.least), min(m for _, m in cast.least)
-            self._vacancies.found_none(job_class, now)
+            job_class.found_no_room_at = self._idle.vacancies
         if cap is not None:
             self._wait_for(job_class, {cap: needs}, now)
             return None
@@ -335,6 +374,8 @@ class Matchmaker:
         if is_early:
             return False
         for rank, (_, slot, _, granted, _, _) in matches:
+            if slot.kind.is_vanilla and self._recall.is_overtaking(job_class, slot, now):
+                return False
             if self._passing.reserves_before(job_class, slot, rank, granted, needs, now):
                 return False
             if self.reserving.waiting and self.reserving.reserves_before(
@@ -368,7 +409,7 @@ class Matchmaker:
 
     def _caps_were_freed(self, needs: Needs) -> None:
         for cap in needs:
-            self._idle.has_news, self._swept_at = True, None
+            self._idle.has_news = True
             self._passing.forget_cap(cap)
             for job_class in self._waiting_for_cap.pop(cap, ()):
                 job_class.has_seen_a_release = True

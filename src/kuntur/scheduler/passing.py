@@ -37,9 +37,11 @@ class Passing:
 
     def missed_slot(self, job_class: JobClass, missed: Missed) -> None:
         vacancy = self._vacancies.latest.get(missed.slot)
-        if vacancy and vacancy.number > job_class.waiting_since:
+        if vacancy and vacancy.was_freed and vacancy.number > job_class.waiting_since:
             waiting = self._at_slot.setdefault(missed.slot, {})
-            waiting.setdefault(job_class.submitter, (job_class, missed))
+            earlier, _ = waiting.setdefault(job_class.submitter, (job_class, missed))
+            if not earlier.size or job_class.first() < earlier.first():
+                waiting[job_class.submitter] = job_class, missed
 
     def missed_cap(self, job_class: JobClass, cap: Cap, needs: Needs) -> None:
         if job_class.has_seen_a_release:
@@ -65,10 +67,12 @@ class Passing:
                     del self._at_cap[cap][large.submitter]
                     if self._reservations.keep_units(large, its_needs, now):
                         return True
-        if slot not in self._at_slot:
+        if slot not in self._at_slot or not self._reservations.may_keep_a_slot():
             return False
         for large, missed in list(self._at_slot[slot].values()):
-            if rank > missed.rank or not self._is_due(large, small, now):
+            if rank > missed.rank or self._reservations.has_a_slot(large):
+                continue
+            if not self._is_due(large, small, now):
                 continue
             room = room_of(large, slot, missed.demand, now).items()
             if not any(amount > slot.free[name] and granted.get(name) for name, amount in room):
@@ -78,7 +82,7 @@ class Passing:
             was_outranked = vacancy and all(n <= vacancy.free[name] for name, n in room)
             if large.submitter is small.submitter or not was_outranked:
                 del self._at_slot[slot][large.submitter]
-                if self._reservations.keep_slot(large, now):
+                if self._reservations.keep_slot(large, slot, now):
                     return True
         return False
 

@@ -11,9 +11,10 @@ those have left, so a wrong guess costs the large job the time of one more job a
 """
 
 import heapq
+import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from kuntur.model.slots import Resources, SlotKind, amounts
@@ -22,9 +23,10 @@ from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.fit import Demand
 from kuntur.scheduler.roster import Roster, Slot, Worker
 from kuntur.scheduler.shares import Place, Shares, Tenancy
+from kuntur.scheduler.submitters import Submitter
 from kuntur.scheduler.verdicts import judge, price, verdict
 
-_SLOTS_COMPARED = 16
+_SLOTS_COMPARED, _SLOTS_SEARCHED = 16, 64
 _MACHINES_PER_RESERVATION = 10
 _MOST_DOUBLINGS = 20
 _REST_FACTOR = 8  # of a slot where another server's jobs may be the endless ones
@@ -93,6 +95,23 @@ class Reservations:
                     room = {name: max(n - kept.get(name, 0), 0) for name, n in room.items()}
         return room
 
+    def room_or_loan(self, job_class: JobClass, slot: Slot, rank: float) -> Resources:
+        """The same, with what is kept there if it may borrow that."""
+        room = self.room_for(job_class, slot, rank)
+        if room is not slot.free and self.is_lent_to(job_class, slot):
+            return self.room_for(job_class, slot, rank, borrowing=True)
+        return room
+
+    def bounds(self, submitter: Submitter, slot: Slot) -> tuple[tuple[float, ...], Resources]:
+        """Its jobs that are behind this place in line can have no more than this room."""
+        held = self.of_slot.get(slot)
+        if held is None or not held.job_class.size or held.rank < 0 or self.of_gangs_on:
+            return (), slot.free
+        if submitter.quickest < held.spare_until - self._shares.steady:
+            return (), slot.free
+        room = {name: n - held.room.get(name, 0) for name, n in slot.free.items()}
+        return held.job_class.first()[:3] if held.job_class.submitter is submitter else (), room
+
     def binding(self, job_class: JobClass, slot: Slot, rank: float) -> Iterator[Reservation]:
         """Where a gang is concerned the older of two goes first, so none wait for each other."""
         own = self.of_class.get(job_class)
@@ -142,19 +161,24 @@ class Reservations:
         self._begin(Reservation(job_class, needs, in_the_way=in_the_way), now)
         return True
 
-    def keep_slot(self, job_class: JobClass, now: float) -> bool:
-        """Reserve the slot that is likely to have room soonest."""
-        rules, slots = self._shares.rules, self._roster.slots[SlotKind.PARTITIONABLE]
+    def may_keep_a_slot(self) -> bool:
+        rules = self._shares.rules
         most = rules.most_reserved
         most = 1 + len(self._roster.workers) // _MACHINES_PER_RESERVATION if most is None else most
-        earlier = self.of_class.get(job_class)
-        if (earlier and earlier.slot) or len(self.of_slot) >= most or not rules.reservation_seconds:
+        return len(self.of_slot) < most and bool(rules.reservation_seconds)
+
+    def has_a_slot(self, job_class: JobClass) -> bool:
+        return job_class in self.of_class and self.of_class[job_class].slot is not None
+
+    def keep_slot(self, job_class: JobClass, passed_on: Slot, now: float) -> bool:
+        """Reserve the slot that is likely to have room soonest."""
+        if self.has_a_slot(job_class) or not self.may_keep_a_slot():
             return False
         if job_class in self._found_nothing:
             return False
         fitting = [
             (slot, demand)
-            for slot in slots
+            for slot in self._candidates(passed_on)
             if slot.kind is SlotKind.PARTITIONABLE
             and not (slot.closed or slot in self.of_slot or place_of(slot) in self._resting)
             and isinstance(demand := verdict(job_class, slot, now).answer, Demand)
@@ -172,7 +196,8 @@ class Reservations:
                 self.of_slot[slot] = Reservation(job_class, needs, slot, room, rank, tenants)
                 self._begin(self.of_slot[slot], now)
                 return True
-        self._found_nothing.add(job_class)
+        if len(self._roster.slots[SlotKind.PARTITIONABLE]) <= _SLOTS_SEARCHED:
+            self._found_nothing.add(job_class)
         return False
 
     def keep_rooms(
@@ -216,6 +241,13 @@ class Reservations:
             self._move(reservation, {})
             self._on_release(reservation)
 
+    def review_worker(self, name: str, now: float) -> None:
+        """Its slots have been made anew, or are gone."""
+        self._found_nothing.clear()
+        for slot in [slot for slot in self.of_slot if slot.worker.name == name]:
+            if (held := self.of_slot.get(slot)) and not self._is_of_use(held, now):
+                self.release(held.job_class)
+
     def review(self, now: float) -> list[Slot]:
         """Returns the slots whose reserved room has become of use to more short jobs."""
         steady, opened = self._shares.steady, []
@@ -245,6 +277,14 @@ class Reservations:
                     reservation.spare_announced = spare
                     opened.append(reservation.slot)
         return opened
+
+    def _candidates(self, passed_on: Slot) -> Iterable[Slot]:
+        """In a large pool, that slot and those that have had room for the shortest time."""
+        slots = self._roster.slots[SlotKind.PARTITIONABLE]
+        if len(slots) <= _SLOTS_SEARCHED:
+            return slots
+        latest = reversed(self._roster.with_room[SlotKind.PARTITIONABLE])
+        return dict.fromkeys([passed_on, *itertools.islice(latest, _SLOTS_COMPARED)])
 
     def _move(self, held: Reservation, rooms: dict[Slot, Resources]) -> None:
         before, held.rooms = held.rooms, rooms

@@ -1,24 +1,30 @@
 """The server's view of its workers' slots. It is only a view: a worker may refuse any offer."""
 
 import itertools
+import sys
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
-from kuntur.classad import ClassAd, EvaluationLimit, Expr
+from kuntur.classad import ClassAd, EvaluationLimit, Expr, unparse
 from kuntur.model.jobs import VacateCode
 from kuntur.model.slots import Resources, SlotKind, amounts
 from kuntur.model.tickets import Cause
 from kuntur.protocol import link
 from kuntur.protocol.link import SlotAdvert
 from kuntur.scheduler.booking import Booking
-from kuntur.scheduler.slot_ads import christen, shift_dates, slot_id
+from kuntur.scheduler.slot_ads import christen, shift_dates, slot_id, with_room
 from kuntur.scheduler.vetting import sound_cause
 
 LANES = (SlotKind.SCHEDULER, SlotKind.LOCAL, SlotKind.PARTITIONABLE)
 """Jobs line up for one of these. Static slots serve the same line as partitionable ones."""
 
 _MOST_LOSSES = 200  # of races for one worker, in a second
+_MOST_TRAITS = 256
+
+Trait = tuple[tuple[str, ...], tuple[str, ...]]
+"""Some of a slot's attributes while it is empty: their names, and their values as text."""
 
 
 class Origin(NamedTuple):
@@ -46,6 +52,28 @@ class Slot:
         self.kept_for: float | None = None  # the least Rank that may have what is free
         self._closed = advert.closed and sound_cause(advert.closed)
         self._scarce = "Cpus" if self.kind.is_vanilla else "Jobs"  # every job takes some of it
+        self.weighs_cores = str(self.ad.get("SlotWeight", "Cpus")).lower() == "cpus"
+        self._values: dict[tuple[str, ...], tuple[str, ...]] = {}
+
+    @cached_property
+    def form(self) -> str:
+        """Alike for slots on which an expression would read the same attributes."""
+        parts = (
+            f"{name}={unparse(value)}" if type(value) in (Expr, list, ClassAd) else name
+            for name, value in self.ad.items()
+        )
+        return sys.intern("\n".join([*parts, "", *self.capacity]))
+
+    def values_of(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        if (values := self._values.get(names)) is None:
+            if len(self._values) > _MOST_TRAITS:
+                self._values.clear()
+            empty = with_room(self.ad, self.capacity)
+            values = self._values[names] = tuple(repr(empty.get(name)) for name in names)
+        return values
+
+    def has(self, trait: Trait) -> bool:
+        return self.values_of(trait[0]) == trait[1]
 
     @property
     def closed(self) -> Cause | None:
@@ -53,7 +81,9 @@ class Slot:
         return self._closed or self.worker.set_aside
 
     def has_room(self) -> bool:
-        return self.free[self._scarce] > 0 and not self.closed and not self.worker.is_paused
+        worker = self.worker
+        is_open = not (self._closed or worker.set_aside or worker.is_paused)
+        return is_open and self.free[self._scarce] > 0
 
     def job_attributes_read(self) -> Iterator[str]:
         for name in amounts(self.capacity):
@@ -127,6 +157,7 @@ class Roster:
         self.ranking: dict[Slot, None] = {}  # the slots that prefer some jobs to others
         self.shared: dict[Slot, None] = {}  # those of which another server has some
         self.stirred: dict[Worker, None] = {}  # shared ones, of which we may want something else
+        self.slots_gone = 0  # since the matchmaker last forgot such
         self._losses: Counter[Worker] = Counter()
         self._serials = itertools.count((epoch % 2**21 << 40) + 1)
 
@@ -142,6 +173,7 @@ class Roster:
             del self.slots[slot.lane][slot]
             for chosen in (self.with_room[slot.lane], self.ranking, self.shared):
                 chosen.pop(slot, None)
+        self.slots_gone += len(worker.slots)
         worker.slots = slots
         for slot in slots.values():
             self.slots[slot.lane][slot] = None

@@ -136,6 +136,7 @@ class Shares:
         self._count(tenancy, -1)
         if attempt.started_at is not None:
             took = max(self._queue.now - attempt.offered_at, 0)
+            tenancy.submitter.quickest = min(tenancy.submitter.quickest, took)
             for key in (job.cluster, tenancy.submitter):
                 self.run_times[key] = (took + self.run_times.get(key, took)) / 2
         self.on_discharge(tenancy)
@@ -193,10 +194,8 @@ class Shares:
 
     def turn(self, submitter: Submitter, lane: SlotKind) -> Turn | None:
         """The least goes first. None if its group has all that it may have."""
-        if lane is not SlotKind.PARTITIONABLE:
-            return (), (0, 0.0, submitter.served)
-        if not self.rules.groups:
-            return (), submitter.turn
+        if not (lane.is_vanilla and self.usage.rules.groups):
+            return (), submitter.turn_for(lane)
         if (key := submitter.record.group) not in self._group_turns:
             group = self.quotas.of(key)
             if not group.is_full():

@@ -4,7 +4,11 @@ The real priority follows the weight in use, and the gap halves with each half-l
 up to date whenever that weight changes, so the shortest job is charged exactly.
 """
 
+import math
+
 from msgspec import Struct
+
+from kuntur.model.slots import SlotKind
 
 LEAST_PRIORITY = 0.5
 LAST_RESORT = 1e9  # a factor from here on gets only what nobody else wants
@@ -34,6 +38,7 @@ class Submitter:
         self.factor = 1.0
         self.in_use = 0.0
         self.running = 0
+        self.quickest = math.inf  # the seconds that the shortest of its jobs took
         self.served = 0  # the serial number of its latest start
         # How much of the time it has lately had any slot. It stands for the part of a job that
         # cannot be given, so that those who are due less than one job take turns in proportion.
@@ -63,6 +68,10 @@ class Submitter:
         """Serving the least of these makes the weights in use inverse to the priorities."""
         tier = 0 if self.in_use < (self.record.floor or 0) else 1 + (self.factor >= LAST_RESORT)
         self.turn = tier, (self.in_use + self.presence) * self.effective_priority, self.served
+
+    def turn_for(self, lane: SlotKind) -> tuple[int, float, int]:
+        """Within its group. Local and scheduler universe jobs simply take turns."""
+        return self.turn if lane.is_vanilla else (0, 0.0, self.served)
 
     def may_hold_back(self, rival: "Submitter", weight: float) -> bool:
         """Is a job of this weight due, so that the rival's smaller ones should wait for it?"""

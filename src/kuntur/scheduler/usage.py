@@ -46,6 +46,7 @@ class Usage:
             if not self.is_restoring:
                 submitter.settle(self.steady, self.rules.halflife)
             submitter.find_turn()
+            self._queue.idle.turn_changed(submitter)
 
     def add(self, submitter: Submitter, weight: float, jobs: int) -> None:
         if not self.is_restoring:
@@ -56,6 +57,7 @@ class Usage:
         submitter.running += jobs
         submitter.in_use = round(submitter.in_use + weight, 9) if submitter.running else 0.0
         submitter.find_turn()
+        self._queue.idle.turn_changed(submitter)
 
     def end_restoring(self) -> None:
         if self.is_restoring:

@@ -9,61 +9,55 @@ from kuntur.scheduler.classes import IdleJobs, JobClass
 from kuntur.scheduler.references import reads
 from kuntur.scheduler.roster import Roster, Slot, Worker
 
-_MISSES_BEFORE_RECOUNT = 32
+_FEW_SLOTS = 16
 
 
 class Vacancy(NamedTuple):
     number: int
     free: Resources  # at that moment
+    was_freed: bool  # or else the slot is new
 
 
 class Vacancies:
     def __init__(self, idle: IdleJobs, roster: Roster) -> None:
         self.latest: dict[Slot, Vacancy] = {}  # the oldest first
-        self._promising: dict[Slot, None] = {}
+        self.fresh: dict[Slot, int] = {}  # with their vacancies' numbers; see `recall`
+        self.swept_at = 0  # the count when no slot was fresh
         self._idle = idle
         self._with_room = roster.with_room
+        self._vanilla = roster.with_room[SlotKind.PARTITIONABLE]
         self._anywhere_at = 0
-        self._least: dict[int, int] = {}  # by cores, the least memory of a class that found no room
-        self._misses = 0
 
-    def note(self, worker: Worker) -> None:
-        self._idle.vacancies += 1
+    def note(self, worker: Worker, *, was_freed: bool = True) -> None:
+        if not self.fresh:
+            self.note_sweep()
+        number = self._idle.vacancies = self._idle.vacancies + 1
+        present = self._vanilla
         for slot in worker.slots.values():
             self.latest.pop(slot, None)
-            if slot.kind.is_vanilla and slot.has_room():
-                self.latest[slot] = Vacancy(self._idle.vacancies, slot.free)
-                self._promising[slot] = None
+            if slot in present:
+                self.latest[slot] = Vacancy(number, slot.free, was_freed)
+                if self._idle.shelves.spots:
+                    self.fresh[slot] = number
+        if len(self.latest) > 2 * len(present) + _FEW_SLOTS:
+            self.latest = {slot: each for slot, each in self.latest.items() if slot in present}
 
     def note_anywhere(self) -> None:
+        """The caller must bring back every shelved class."""
         self._idle.vacancies += 1
-        self._anywhere_at, self._promising = self._idle.vacancies, {}
-        self._least = {}
-        present = self._with_room[SlotKind.PARTITIONABLE]
-        self.latest = {slot: each for slot, each in self.latest.items() if slot in present}
+        self._anywhere_at = self._idle.vacancies
+        self.fresh.clear()
 
-    def found_none(self, job_class: JobClass, now: float) -> None:
-        job_class.found_no_room_at = self._idle.vacancies
-        self._misses += 1
-        self._note_needs(job_class, now)
+    def note_sweep(self) -> None:
+        self.swept_at = self._idle.vacancies
 
-    def note_sweep(self, waiting: Iterable[JobClass], now: float) -> None:
-        """Every class has been tried, and these found no room."""
-        self._promising.clear()
-        if self._misses >= _MISSES_BEFORE_RECOUNT:  # so the needs of those that left are forgotten
-            self._least, self._misses = {}, 0
-            for job_class in waiting:
-                if job_class.size:
-                    self._note_needs(job_class, now)
+    def is_too_full(self, slot: Slot, job_class: JobClass, cores: int, memory: int) -> bool:
+        """Given that less is free, can it be passed over unjudged? Not if room appeared there.
 
-    def is_too_full(self, slot: Slot, job_class: JobClass, now: float) -> bool:
-        """Can it be passed over unjudged? Not if room appeared there, which it might reserve."""
-        cores, memory = least_of(job_class, now)
-        free, capacity = slot.free, slot.capacity
-        if cores <= free["Cpus"] and memory <= free["Memory"]:
-            return False
-        vacancy = self.latest.get(slot)
-        is_news = vacancy is not None and vacancy.number > job_class.waiting_since
+        For then the class might reserve it.
+        """
+        vacancy, capacity = self.latest.get(slot), slot.capacity
+        is_news = vacancy and vacancy.was_freed and vacancy.number > job_class.waiting_since
         return not is_news and cores <= capacity["Cpus"] and memory <= capacity["Memory"]
 
     def worth_trying(self, job_class: JobClass, lane: SlotKind) -> Iterable[Slot]:
@@ -72,26 +66,16 @@ class Vacancies:
             return self._with_room[lane]
         return self._since(since)
 
-    def could_take_any(self) -> bool:
-        """Is there room for even the smallest of the classes that have found none before?"""
-        while self._promising:
-            slot = next(reversed(self._promising))
-            cores, memory = slot.free["Cpus"], slot.free["Memory"]
-            if any(c <= cores and m <= memory for c, m in self._least.items()) and slot.has_room():
-                return True
-            del self._promising[slot]
-        return False
-
-    def _note_needs(self, job_class: JobClass, now: float) -> None:
-        cores, memory = least_of(job_class, now)
-        self._least[cores] = min(memory, self._least.get(cores, memory))
+    def put_last(self, passed: list[Slot]) -> None:
+        """In a large pool, slots with room that nobody can use would pile up at the front."""
+        for slot in passed if len(passed) > _FEW_SLOTS else ():
+            self._vanilla[slot] = self._vanilla.pop(slot)
 
     def _since(self, count: int) -> Iterator[Slot]:
-        present = self._with_room[SlotKind.PARTITIONABLE]
         for slot, vacancy in reversed(self.latest.items()):
             if vacancy.number <= count:
                 return
-            if slot in present:
+            if slot in self._vanilla:
                 yield slot
 
 

@@ -3,7 +3,7 @@
 import math
 
 from kuntur.classad import ClassAd, EvaluationLimit, Expr
-from kuntur.model.slots import Resources, SlotKind
+from kuntur.model.slots import Resources, SlotKind, has_devices
 from kuntur.model.tickets import Evidence
 from kuntur.scheduler.charges import Charge, parse_limits
 from kuntur.scheduler.classes import JobClass, Ranks, Verdict
@@ -12,6 +12,7 @@ from kuntur.scheduler.fit import (
     Demand,
     Misfit,
     fit,
+    grounds_of,
     holds_for_any_room,
     too_costly,
 )
@@ -27,15 +28,26 @@ _EVALUATED = (*MATCH_ATTRIBUTES, "concurrencylimits")
 
 def verdict(job_class: JobClass, slot: Slot, now: float) -> Verdict:
     """How the class fits the slot when that is empty."""
-    if (found := job_class.verdicts.get(slot)) is None:
-        job = job_class.first()[3]
-        answer, rank = judge(job, slot, slot.capacity, now)
-        reusable = isinstance(answer, Demand) and holds_for_any_room(
-            job.ad, slot.ad, slot.capacity, answer
-        )
-        found = Verdict(answer, rank, reusable)
-        if not (isinstance(answer, Misfit) and answer.too_costly):  # which is one cluster's affair
-            job_class.verdicts[slot] = found
+    known = job_class.verdicts
+    if (found := known.get(slot)) is not None:
+        return found
+    if trait := known.trait_against(slot):
+        return known.refusals[trait[0]][trait[1]]
+    job = job_class.first()[3]
+    answer, rank = judge(job, slot, slot.capacity, now)
+    if isinstance(answer, Misfit):
+        found = Verdict(answer, rank)
+        if (names := grounds_of(answer, job.ad, with_room(slot.ad, slot.capacity))) is not None:
+            known.refusals.setdefault(names, {})[slot.values_of(names)] = found
+        elif not answer.too_costly:  # which is one cluster's affair
+            known[slot] = found
+        return found
+    if slot.form not in known.is_steady_on:
+        known.is_steady_on[slot.form] = holds_for_any_room(job.ad, slot.ad, slot.capacity)
+    found = Verdict(answer, rank, known.is_steady_on[slot.form] and not has_devices(answer.rounded))
+    if found != known.latest:  # most are alike, and can be one object
+        known.latest = found
+    known[slot] = known.latest
     return found
 
 

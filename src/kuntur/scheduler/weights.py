@@ -18,7 +18,7 @@ class Weights:
 
     @cached_property
     def are_cores(self) -> bool:
-        return self._expression is None and all(map(_weighs_cores, self._slots))
+        return self._expression is None and all(slot.weighs_cores for slot in self._slots)
 
     @cached_property
     def pool_size(self) -> float:
@@ -27,7 +27,7 @@ class Weights:
     def of(self, slot: Slot, granted: Resources, now: float) -> float:
         """Its cores, if the expression gives nothing that can be used."""
         cores = granted.get("Cpus", 0)
-        if self._expression is None and _weighs_cores(slot):
+        if self._expression is None and slot.weighs_cores:
             return cores
         part = with_room(slot.ad, dict.fromkeys(slot.capacity, 0) | granted)
         if self._expression is not None:
@@ -37,7 +37,3 @@ class Weights:
         except EvaluationLimit:
             return cores
         return weight if 0 <= weight < 2**53 else cores
-
-
-def _weighs_cores(slot: Slot) -> bool:
-    return str(slot.ad.get("SlotWeight", "Cpus")).lower() == "cpus"
