@@ -1,9 +1,11 @@
 """What is free in each of one machine's slots. The worker and the server keep the same sums."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 
 from kuntur.model.slots import Resources, SlotKind
+
+_STATIC = SlotKind.STATIC
 
 
 class Booking:
@@ -11,13 +13,16 @@ class Booking:
 
     def __init__(self) -> None:
         self._slots: Mapping[str, tuple[SlotKind, Resources]] = {}
-        self._capacity: Counter[str] = Counter()
-        self._used: dict[str, Counter[str]] = {}
-        self._all_used: Counter[str] = Counter()
+        self._capacity: Resources = {}
+        self._used: dict[str, Resources] = defaultdict(lambda: defaultdict(int))
+        self._all_used: Resources = defaultdict(int)
 
     def configure(self, slots: Mapping[str, tuple[SlotKind, Resources]]) -> None:
         self._slots = slots
-        self._capacity = sum((Counter(capacity) for _, capacity in slots.values()), Counter())
+        self._capacity = defaultdict(int)
+        for _, capacity in slots.values():
+            for name, amount in capacity.items():
+                self._capacity[name] += amount
 
     def take(self, slot: str, granted: Resources) -> None:
         self._book(slot, granted, +1)
@@ -26,13 +31,14 @@ class Booking:
         self._book(slot, granted, -1)
 
     def free(self, slot: str) -> Resources:
-        (kind, capacity), used = self._slots[slot], self._used.get(slot) or Counter()
-        if kind is SlotKind.STATIC and used["Cpus"]:
+        (kind, capacity), used = self._slots[slot], self._used[slot]
+        if kind is _STATIC and used["Cpus"]:
             return dict.fromkeys(capacity, 0)
-        return {
-            name: min(amount - used[name], self._capacity[name] - self._all_used[name])
-            for name, amount in capacity.items()
-        }
+        free, of_all, used_by_all = {}, self._capacity, self._all_used
+        for name, amount in capacity.items():
+            here, anywhere = amount - used[name], of_all[name] - used_by_all[name]
+            free[name] = here if here < anywhere else anywhere
+        return free
 
     def is_overdrawn(self) -> bool:
         """Does a slot's job hold what is now another slot's? Only then do slots affect others."""
@@ -43,9 +49,7 @@ class Booking:
         )
 
     def _book(self, slot: str, granted: Resources, sign: int) -> None:
-        if slot not in self._used:
-            self._used[slot] = Counter()
-        used = self._used[slot]
+        used, used_by_all = self._used[slot], self._all_used
         for name, amount in granted.items():
             used[name] += sign * amount
-            self._all_used[name] += sign * amount
+            used_by_all[name] += sign * amount

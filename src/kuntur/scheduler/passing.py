@@ -63,7 +63,7 @@ class Passing:
         for cap in needs:
             for large, its_needs in list(self._at_cap.get(cap, {}).values()):
                 is_larger = its_needs[cap] > needs[cap]
-                if is_larger and self._is_due(large, small, now):
+                if is_larger and self.is_due(large, small, now):
                     del self._at_cap[cap][large.submitter]
                     if self._reservations.keep_units(large, its_needs, now):
                         return True
@@ -72,7 +72,7 @@ class Passing:
         for large, missed in list(self._at_slot[slot].values()):
             if rank > missed.rank or self._reservations.has_a_slot(large):
                 continue
-            if not self._is_due(large, small, now):
+            if not self.is_due(large, small, now):
                 continue
             room = room_of(large, slot, missed.demand, now).items()
             if not any(amount > slot.free[name] and granted.get(name) for name, amount in room):
@@ -86,7 +86,7 @@ class Passing:
                     return True
         return False
 
-    def _is_due(self, large: JobClass, small: JobClass, now: float) -> bool:
+    def is_due(self, large: JobClass, small: JobClass, now: float) -> bool:
         if not large.size or large is small:
             return False
         if large.submitter is small.submitter:

@@ -4,7 +4,6 @@ A slot is *fresh* from when room appears on it until no shelved class can use th
 class fits no slot but fresh ones, and needs to be tried on no other.
 """
 
-from collections.abc import Iterator
 from operator import attrgetter
 
 from kuntur.model.slots import SlotKind
@@ -20,7 +19,9 @@ from kuntur.scheduler.vacancies import Vacancies
 from kuntur.scheduler.verdicts import verdict
 
 _LANE = SlotKind.PARTITIONABLE
-_LOOKS_FOR_A_PASSED_CLASS = 64
+# At each start, so many are looked at for a reservation. The others' turns come when they have one.
+_PASSED_SUBMITTERS, _PASSED_CLASSES_OF_EACH = 8, 64
+_BORROWERS = 64  # and so many for a loan of reserved room
 
 
 class Recall:
@@ -73,39 +74,36 @@ class Recall:
             job_class.found_no_room_at = max(job_class.found_no_room_at, self._vacancies.swept_at)
         self._idle.put_in_line(job_class)
 
-    def _in_turn(self, rival: JobClass | None) -> Iterator[tuple[Submitter, Turn | None]]:
-        """The submitters with shelved classes, as far as the rival's. Full groups' come first."""
+    def _in_turn(self) -> list[Submitter]:
+        """The submitters with shelved classes. Those of full groups come first."""
         shares, submitters = self._shares, self._idle.shelves.submitters
         if shares.rules.groups:
             submitters.sort(key=lambda each: shares.turn(each, _LANE) or ())
-        elif len(submitters) > 1:
+        else:
             submitters.sort(key=attrgetter("turn"))
-        last = rival and shares.turn(rival.submitter, _LANE)
-        for submitter in submitters.copy():
-            turn = shares.turn(submitter, _LANE)
-            if turn and last and turn > last:
-                return
-            yield submitter, turn
+        return submitters.copy()
 
     def _first_for(
         self, slot: Slot, number: int, rival: JobClass | None, now: float
     ) -> Spot | None:
         """The first shelved class that might start there, if it is ahead of the rival."""
         shelves = self._idle.shelves
-        if not (racks := shelves.racks_for(slot, slot.free)):
+        if not (racks := shelves.racks_for(slot)):
             return None
         best: tuple[Turn, tuple[int, int, int], Spot | None] | None = None
         if rival and (turn := self._shares.turn(rival.submitter, _LANE)):
             best = turn, rival.first()[:3], None
         search = _Search(slot, number, racks, self._reservations, now)
-        for submitter, turn in self._in_turn(rival):
-            if turn is None:  # they wait in line, where it is noticed when the group may have more
-                for shelf in list(shelves.of_submitter[submitter].values()):
+        for submitter in self._in_turn():
+            if racks.isdisjoint(own := shelves.of_submitter[submitter]):
+                continue
+            if (turn := self._shares.turn(submitter, _LANE)) is None:
+                for shelf in list(own.values()):  # the line notices when its group may have more
                     for each in shelf.copy():
                         self._wake(each.job_class)
             elif best and turn > best[0]:
                 break
-            elif (spot := search.first(submitter, shelves.of_submitter[submitter])) and (
+            elif (spot := search.first(submitter, own)) and (
                 best is None or (turn, spot.order) < best[:2]
             ):
                 best = turn, spot.order, spot
@@ -121,17 +119,27 @@ class Recall:
         vacancy = self._vacancies.latest.get(slot)
         if vacancy is None or not vacancy.was_freed:
             return
-        for submitter, turn in self._in_turn(small):
-            spots = self._idle.shelves.in_order[submitter] if turn else []
-            for spot in spots[:_LOOKS_FOR_A_PASSED_CLASS]:
+        looks, own = _PASSED_SUBMITTERS, self._shares.turn(small.submitter, _LANE)
+        for submitter in self._in_turn():
+            if (turn := self._shares.turn(submitter, _LANE)) is None:
+                continue
+            if not looks or own is None or turn > own:
+                return
+            for spot in self._idle.shelves.in_order[submitter][:_PASSED_CLASSES_OF_EACH]:
                 large = spot.job_class
-                if submitter is small.submitter and spot.order > small.first()[:3]:
+                if vacancy.number <= large.waiting_since or slot.has_any(large.aversions):
+                    continue
+                if self._reservations.has_a_slot(large):
                     break
-                if vacancy.number > large.waiting_since:
+                if spot.rack.cores > slot.capacity["Cpus"] or spot.memory > slot.capacity["Memory"]:
+                    continue
+                if self._passing.is_due(large, small, now):
                     demand, (rank, _), _ = verdict(large, slot, now)
-                    if isinstance(demand, Demand):
-                        self._passing.missed_slot(large, Missed(slot, demand, rank))
-                        break
+                    if not isinstance(demand, Demand):
+                        continue
+                    self._passing.missed_slot(large, Missed(slot, demand, rank))
+                looks -= 1
+                break
 
 
 class _Search:
@@ -145,27 +153,34 @@ class _Search:
         self._slot, self._number, self._racks = slot, number, racks
         self._reservations = reservations
         self._now = now
+        self._borrowers = _BORROWERS
 
     def first(self, submitter: Submitter, shelves: dict[Rack, list[Spot]]) -> Spot | None:
-        if self._racks.isdisjoint(shelves):
-            return None
         best, memory = None, self._slot.free["Memory"]
         bound_after, unreserved = self._reservations.bounds(submitter, self._slot)
         for rack, shelf in shelves.items():
             if rack not in self._racks:
                 continue
-            is_short = rack.cores > unreserved["Cpus"] or rack.least_memory > unreserved["Memory"]
+            spare = unreserved["Memory"] if rack.cores <= unreserved["Cpus"] else 0
             for spot in shelf:
                 if best is not None and spot > best:
                     break
-                if spot.memory <= memory:
-                    self.met.add(rack)
-                    if is_short and spot.order > bound_after:
+                if spot.memory > memory:
+                    continue
+                self.met.add(rack)
+                if spot.memory > spare and spot.order > bound_after and not self._may_borrow(spot):
+                    if rack.least_memory > spare and not self._borrowers:
                         break
-                    if self._might_start(spot):
-                        best = spot
-                        break
+                elif self._might_start(spot):
+                    best = spot
+                    break
         return best
+
+    def _may_borrow(self, spot: Spot) -> bool:
+        if not self._borrowers:
+            return False
+        self._borrowers -= 1
+        return self._reservations.is_lent_to(spot.job_class, self._slot)
 
     def _might_start(self, spot: Spot) -> bool:
         job_class, slot = spot.job_class, self._slot

@@ -103,11 +103,9 @@ class Reservations:
         return room
 
     def bounds(self, submitter: Submitter, slot: Slot) -> tuple[tuple[float, ...], Resources]:
-        """Its jobs that are behind this place in line can have no more than this room."""
+        """Its jobs that are behind this place in line can have no more, but as a loan."""
         held = self.of_slot.get(slot)
         if held is None or not held.job_class.size or held.rank < 0 or self.of_gangs_on:
-            return (), slot.free
-        if submitter.quickest < held.spare_until - self._shares.steady:
             return (), slot.free
         room = {name: n - held.room.get(name, 0) for name, n in slot.free.items()}
         return held.job_class.first()[:3] if held.job_class.submitter is submitter else (), room

@@ -54,6 +54,7 @@ class Slot:
         self._scarce = "Cpus" if self.kind.is_vanilla else "Jobs"  # every job takes some of it
         self.weighs_cores = str(self.ad.get("SlotWeight", "Cpus")).lower() == "cpus"
         self._values: dict[tuple[str, ...], tuple[str, ...]] = {}
+        self._has_any: dict[frozenset[Trait], bool] = {}
 
     @cached_property
     def form(self) -> str:
@@ -72,8 +73,12 @@ class Slot:
             values = self._values[names] = tuple(repr(empty.get(name)) for name in names)
         return values
 
-    def has(self, trait: Trait) -> bool:
-        return self.values_of(trait[0]) == trait[1]
+    def has_any(self, traits: frozenset[Trait]) -> bool:
+        if (found := self._has_any.get(traits)) is None:
+            if len(self._has_any) > _MOST_TRAITS:
+                self._has_any.clear()
+            found = self._has_any[traits] = any(self.values_of(n) == v for n, v in traits)
+        return found
 
     @property
     def closed(self) -> Cause | None:

@@ -136,7 +136,6 @@ class Shares:
         self._count(tenancy, -1)
         if attempt.started_at is not None:
             took = max(self._queue.now - attempt.offered_at, 0)
-            tenancy.submitter.quickest = min(tenancy.submitter.quickest, took)
             for key in (job.cluster, tenancy.submitter):
                 self.run_times[key] = (took + self.run_times.get(key, took)) / 2
         self.on_discharge(tenancy)

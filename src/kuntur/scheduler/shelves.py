@@ -26,14 +26,6 @@ class Need(NamedTuple):
     others: tuple[tuple[str, int], ...]  # requests such as `requestgpus`
     aversions: frozenset[Trait]  # no slot with one of these will do
 
-    def may_be_met(self, slot: Slot, room: Resources) -> bool:
-        """As far as the last two fields go."""
-        if self.others:
-            free = {f"request{name.lower()}": amount for name, amount in room.items()}
-            if any(amount > free.get(name, amount) for name, amount in self.others):
-                return False
-        return not any(map(slot.has, self.aversions))
-
 
 @dataclass(slots=True, eq=False)
 class Rack:
@@ -106,21 +98,27 @@ class Shelves:
             self.discard(job_class)
             self.add(job_class, spot.rack.cores, spot.memory, is_hopeful=is_hopeful)
 
-    def racks_for(self, slot: Slot, room: Resources) -> set[Rack]:
-        """Those that may hold a class for that room."""
-        cores, memory = room["Cpus"], room["Memory"]
-        found = set()
-        for rack in self.racks.values():
-            if rack.cores <= cores and rack.least_memory <= memory:
-                need = rack.need
-                if not (need.others or need.aversions) or need.may_be_met(slot, room):
-                    found.add(rack)
-        return found
+    def racks_for(self, slot: Slot) -> set[Rack]:
+        """Those that may hold a class for what is free there."""
+        cores, memory = slot.free["Cpus"], slot.free["Memory"]
+        return {
+            rack
+            for rack in self.racks.values()
+            if rack.cores <= cores and rack.least_memory <= memory
+            if not (rack.need.aversions and slot.has_any(rack.need.aversions))
+            if not rack.need.others or _covers(slot.free, rack.need.others)
+        }
 
     def recount(self, rack: Rack) -> None:
         """Forget how little was needed by classes that have left."""
         shelves = (own[rack] for own in self.of_submitter.values() if rack in own)
         rack.least_memory = min((spot.memory for shelf in shelves for spot in shelf), default=0)
+
+
+def _covers(room: Resources, requests: tuple[tuple[str, int], ...]) -> bool:
+    """Of a resource that the slot does not have at all, only its verdict can tell."""
+    free = {f"request{name.lower()}": amount for name, amount in room.items()}
+    return all(amount <= free.get(name, amount) for name, amount in requests)
 
 
 def _remove(spots: list[Spot], spot: Spot) -> None:

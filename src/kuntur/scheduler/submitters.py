@@ -4,8 +4,6 @@ The real priority follows the weight in use, and the gap halves with each half-l
 up to date whenever that weight changes, so the shortest job is charged exactly.
 """
 
-import math
-
 from msgspec import Struct
 
 from kuntur.model.slots import SlotKind
@@ -38,7 +36,6 @@ class Submitter:
         self.factor = 1.0
         self.in_use = 0.0
         self.running = 0
-        self.quickest = math.inf  # the seconds that the shortest of its jobs took
         self.served = 0  # the serial number of its latest start
         # How much of the time it has lately had any slot. It stands for the part of a job that
         # cannot be given, so that those who are due less than one job take turns in proportion.

@@ -53,9 +53,8 @@ def verdict(job_class: JobClass, slot: Slot, now: float) -> Verdict:
 
 def judge(job: Job, slot: Slot, free: Resources, now: float) -> tuple[Demand | Misfit, Ranks]:
     """The fit and both Ranks. A cluster pays for runaway expressions only once."""
-    expressions = tuple(value for name in _EVALUATED if isinstance(value := job.ad.get(name), Expr))
-    if expressions in job.cluster.costly:
-        return too_costly(job.cluster.costly[expressions]), _UNRANKED
+    if job.cluster.costly and (paid := job.cluster.costly.get(_expressions(job))):
+        return too_costly(paid), _UNRANKED
     try:
         answer = fit(job.ad, slot.ad, slot.kind, free, now)
         if isinstance(answer, Misfit):
@@ -68,8 +67,12 @@ def judge(job: Job, slot: Slot, free: Resources, now: float) -> tuple[Demand | M
         if slot.is_costly_for(job.ad, now):
             reason = f"the machine's own expressions cannot be evaluated: {limit.cause}"
             return Misfit(reason, Evidence(), side="machine"), _UNRANKED
-        job.cluster.costly[expressions] = limit
+        job.cluster.costly[_expressions(job)] = limit
         return too_costly(limit), _UNRANKED
+
+
+def _expressions(job: Job) -> tuple[Expr, ...]:
+    return tuple(value for name in _EVALUATED if isinstance(value := job.ad.get(name), Expr))
 
 
 def rank_of(my: ClassAd, target: ClassAd, now: float) -> float:
