@@ -191,7 +191,7 @@ class Matchmaker:
             ranked = lane.is_vanilla and bool(self.roster.ranking)  # then room can be made
             if not (ranked or self.roster.with_room[lane]):
                 continue
-            if (job_class := self._idle.lines[lane].take(self.shares.turn)) is None:
+            if (job_class := self._idle.lineups[lane].take(self.shares.turn)) is None:
                 continue
             if ranked and job_class.favour == math.inf:
                 job_class.favour = self._highest_rank(job_class, now)
