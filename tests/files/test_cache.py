@@ -109,8 +109,13 @@ def test_a_small_file_goes_at_once_and_is_only_offered_afterwards(tmp_path):
     source, sent = Source(f"{tmp_path}/small", "small"), SentFiles()
 
     firsts = [
-        type(next(read_sources([source], reader=Offerer("ana", sent, worker, "1.0.1"))))
-        for worker in ("one", "one", "two")
+        type(next(read_sources([source], reader=Offerer("ana", sent, worker, attempt))))
+        for worker, attempt in (
+            ("one", "1.0.1"),
+            ("one", "1.1.1"),
+            ("two", "1.2.1"),
+            ("one", "1.0.1"),
+        )
     ]
 
-    assert firsts == [File, Offer, File]
+    assert firsts == [File, Offer, File, File]  # the last asks again, so it lost the answer

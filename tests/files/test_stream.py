@@ -3,12 +3,14 @@
 import contextlib
 import io
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from kuntur.files.access import OWN
+from kuntur.files.manifests import Manifest
 from kuntur.files.outputs import Staging, publish
 from kuntur.files.receiving import receive
 from kuntur.files.stream import (
@@ -99,7 +101,7 @@ def test_the_limit_is_on_all_the_files_together(tmp_path, limit, is_over):
 def test_an_output_opens_its_target_to_no_new_readers(tmp_path, earlier, later):
     (target := tmp_path / "out").touch()
     target.chmod(earlier)
-    staging = Staging(lambda _: str(target), manifests=tmp_path)
+    staging = Staging(lambda _: str(target), Manifest(tmp_path / "manifest"))
     receive([File("out", 0o755), b"new", b""], staging, go_on=True)
     publish(staging.whole, lambda _: OWN, replay=False)
     assert target.stat().st_mode & 0o777 == later
@@ -108,7 +110,7 @@ def test_an_output_opens_its_target_to_no_new_readers(tmp_path, earlier, later):
 def test_only_whole_outputs_replace_their_targets_and_only_when_published(tmp_path):
     for name in ("torn", "whole"):
         (tmp_path / name).write_text("old")
-    staging = Staging(lambda name: f"{tmp_path}/{name}", manifests=tmp_path)
+    staging = Staging(lambda name: f"{tmp_path}/{name}", Manifest(Path(os.devnull)))
     sent = [File("torn", 0o644), b"ne", FAILURE, File("whole", 0o644), b"new", b""]
 
     assert receive(sent, staging, go_on=True).failure == FAILURE

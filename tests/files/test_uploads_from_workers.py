@@ -9,6 +9,7 @@ import pytest
 from kuntur.classad import ClassAd
 from kuntur.files.access import OWN
 from kuntur.files.checkpoints import Checkpoints
+from kuntur.files.manifests import Manifest
 from kuntur.files.outputs import Staging, publish
 from kuntur.files.receiving import Receiver
 from kuntur.files.screening import Bounds, Screen
@@ -35,7 +36,9 @@ def upload(folder, items, bounds=ROOMY, **attributes):
     job = ClassAd({"Iwd": str(folder), "Cmd": "/bin/job", "Out": "out"} | attributes)
     declared, targets = DeclaredFiles(job, checkpoint=False), OutputTargets(job)
     staging = Staging(
-        targets, folder.parent, spared=lambda name: [] if declared.names(name) else event_logs(job)
+        targets,
+        Manifest(folder.parent / "manifest"),
+        spared=lambda name: [] if declared.names(name) else event_logs(job),
     )
     receiver = Receiver(staging)
     feed(Screen(receiver, declared, bounds, targets), items)

@@ -26,6 +26,7 @@ from pool.probes import (
     tickets,
     wait_until_running,
 )
+from support.mounts import hung_mount
 from support.pools import PersonalPool, until
 
 from kuntur.host.home import ROLES
@@ -33,6 +34,7 @@ from kuntur.host.home import ROLES
 ONE_RUN = [SUBMITTED, EXECUTING, TERMINATED]
 TWO_RUNS = [SUBMITTED, EXECUTING, EVICTED, EXECUTING, TERMINATED]
 WITH_FILES = f"{TRANSFER}\nlog = log\noutput = out"
+IN_A_PARCEL = 200_000  # bytes, and more than a pipe holds
 
 
 @pytest.fixture(scope="module")
@@ -147,13 +149,30 @@ def test_a_job_whose_fetch_is_cut_runs_once_on_whole_inputs(pool, role):
     assert Path("out").read_text() == f"{size}\n"
 
 
+@pytest.mark.parametrize("role", ["server", "worker"])
+def test_a_job_whose_parcel_of_inputs_is_cut_runs_once_and_logs_one_transfer(pool, folder, role):
+    Path("real").write_text("data")
+    with hung_mount(folder / "hung") as hung:
+        os.symlink(hung / "data", "input")
+        job = submit_script(pool, "cat input", f'{WITH_FILES}\n+TransferInput = "input"')
+        until(lambda: "waiting for the disk" in str(pool.api.why(job)), "the inputs to hang")
+        os.unlink("input")
+        os.symlink("real", "input")
+
+        pool.kill(role)
+
+        assert pool.finish(job)["NumJobStarts"] == 1
+    assert Path("out").read_text() == "data"
+    assert logged("log")[0].count(40) == 4
+
+
 @contextlib.contextmanager
-def upload_stuck_halfway(pool):
+def upload_stuck_halfway(pool, size=4_000_000):
     """A job whose second output goes to a pipe, which is read only after the block."""
     os.mkfifo("pipe")
     pipe = os.open("pipe", os.O_RDWR)
     Path("first").write_text("old")
-    script = "echo new > first; head -c 4000000 /dev/zero > pipe; echo last > third"
+    script = f"echo new > first; head -c {size} /dev/zero > pipe; echo last > third"
     job = submit_script(pool, script, WITH_FILES)
     os.read(pipe, 1)
 
@@ -172,9 +191,12 @@ def upload_stuck_halfway(pool):
         os.close(pipe)
 
 
-@pytest.mark.parametrize("role", ROLES)
-def test_outputs_appear_together_and_whole_though_their_upload_is_cut(pool, role):
-    with upload_stuck_halfway(pool) as job:
+@pytest.mark.parametrize(
+    ("role", "size"),
+    [*((role, 4_000_000) for role in ROLES), ("server", IN_A_PARCEL), ("worker", IN_A_PARCEL)],
+)
+def test_outputs_appear_together_and_whole_though_their_upload_is_cut(pool, role, size):
+    with upload_stuck_halfway(pool, size) as job:
         pool.kill(role)
         assert Path("first").read_text() == "old"
 
@@ -183,8 +205,9 @@ def test_outputs_appear_together_and_whole_though_their_upload_is_cut(pool, role
     assert milestones(logged("log")[0]) == ONE_RUN
 
 
-def test_removing_a_job_by_force_breaks_off_its_upload(pool):
-    with upload_stuck_halfway(pool) as job:
+@pytest.mark.parametrize("size", [4_000_000, IN_A_PARCEL])
+def test_removing_a_job_by_force_breaks_off_its_upload(pool, size):
+    with upload_stuck_halfway(pool, size) as job:
         pool.api.act("remove", job, force=True)
 
         assert pool.api.wait(job, timeout=10).settled

@@ -27,7 +27,7 @@ from support.web import Site, multi_file_plugin
 
 from kuntur.files.stream import File, to_chunks
 from kuntur.host.remote import endpoint_of
-from kuntur.protocol import link
+from kuntur.protocol import link, parcels
 from kuntur.protocol.codec import encode
 from kuntur.worker.connecting import open_link
 
@@ -94,6 +94,22 @@ def test_inputs_that_sixteen_jobs_share_cross_once_and_each_job_has_its_own_copy
     assert pool.neck.passed < size + MIB // 2
     assert sum(ad["BytesRecvd"] for ad in ads) == size
     assert sum(ad["TransferInputStats"].get("CacheSizeBytesLastRun", 0) for ad in ads) == 15 * size
+
+
+def test_small_files_need_no_request_in_either_direction(pool):
+    script = random_file("tool", 150_000) + random_file("small", 1000) + "cp small result.$$"
+    succeed(pool, submit(pool, script, "tool, small"))
+    pool.neck.cut_all_but_the_oldest()  # which is the link
+    before = pool.neck.connections
+
+    ads = succeed(pool, submit(pool, script, "tool, small", "log = log", count=4))
+
+    assert pool.neck.connections == before
+    assert [ad["BytesSent"] for ad in ads] == [1000] * 4
+    assert [each.count(40) for each in logged("log").values()] == [4] * 4
+    assert [path.read_bytes() for path in Path().glob("result.*")] == [
+        Path("small").read_bytes()
+    ] * 5
 
 
 def test_the_cache_outlasts_the_worker_and_drops_the_least_recently_used(pool):
@@ -283,6 +299,12 @@ def test_another_workers_token_reaches_no_file_of_this_ones_attempt(pool):
         async with open_link(server) as socket:
             await socket.send_bytes(encode([hello]))
             welcome, *_ = json.loads(await socket.receive_bytes())
+            for outputs in (None, planted):
+                request = parcels.Request(7, (job, 0, 1, None), outputs=outputs)
+                await socket.send_bytes(parcels.to_frame(request))
+                while not parcels.is_parcel(frame := await socket.receive_bytes()):
+                    pass
+                assert frame == parcels.to_frame(parcels.Answer(7, None))
             return list(statuses(welcome["transfer_pass"]))
 
     assert list(statuses("guess")) == [409] * 3

@@ -13,9 +13,10 @@ class Bottleneck:
     """`standing` has the connections that `allow` has brought to a stop."""
 
     def __init__(self, address):
-        self.passed = 0
+        self.passed = self.connections = 0
         self._allowance, self._sizes = None, Counter()
         self.standing = set()
+        self._flows = {}  # that are open, the oldest first
         self._address = parse_address(address)
         self._changed = threading.Condition()
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -39,6 +40,10 @@ class Bottleneck:
             self.standing = set()
             self._changed.notify_all()
 
+    def cut_all_but_the_oldest(self):
+        for flow in list(self._flows)[1:]:
+            flow.cut()
+
     def close(self):
         self.open()
         self._listener.shutdown(socket.SHUT_RDWR)
@@ -53,7 +58,8 @@ class Bottleneck:
                 except OSError:
                     near.close()
                     continue
-                flow = _Flow(near, far)
+                self.connections += 1
+                self._flows[flow := _Flow(near, far)] = None
                 for ends in ((near, far), (far, near)):
                     ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(target=self._pump, args=[flow, *ends], daemon=True).start()
@@ -68,10 +74,9 @@ class Bottleneck:
                     self._changed.wait_for(lambda: flow not in self.standing and not flow.is_lost)
                     self.passed += len(data)
                 target.sendall(data)
+        self._flows.pop(flow, None)
         if not flow.is_lost:
-            for end in flow.ends:
-                with contextlib.suppress(OSError):
-                    end.shutdown(socket.SHUT_RDWR)
+            flow.cut()
         source.close()
 
 
@@ -79,3 +84,8 @@ class _Flow:
     def __init__(self, *ends):
         self.ends = ends
         self.is_lost = False
+
+    def cut(self):
+        for end in self.ends:
+            with contextlib.suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)

@@ -58,7 +58,6 @@ class Cache:
         self._kept: OrderedDict[str, int] = OrderedDict()  # the least recently used first
         self._filling: dict[str, int] = {}
         self._used = 0
-        self._arriving: set[str] = set()
         folder.mkdir(0o700, parents=True, exist_ok=True)
         status = folder.stat()
         if status.st_uid != os.geteuid() or status.st_mode & 0o022:
@@ -108,20 +107,6 @@ class Cache:
         """Until something has arrived, or somebody has given up."""
         with self._changed:
             self._changed.wait(seconds)
-
-    @contextlib.contextmanager
-    def receiving(self, carrier: str) -> Iterator[None]:
-        """While files may come that nobody has claimed."""
-        self._arriving.add(carrier)
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._arriving.discard(carrier)
-                self._changed.notify_all()
-
-    def is_receiving(self, carrier: str) -> bool:
-        return carrier in self._arriving
 
     def settle(self, name: str, kept_as: str | None, size: int) -> None:
         """The end of a claim."""

@@ -13,7 +13,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 
-from kuntur.files.stream import Changed, File, Item, Offer, mode_of, read_data
+from kuntur.files.stream import CHUNK_BYTES, Changed, File, Item, Offer, mode_of, read_data
 from kuntur.model.transfers import Source
 from kuntur.protocol.transfers import Wanted
 
@@ -25,7 +25,7 @@ _CLOCK_DOUBT = 600.0  # the times may be a file server's
 
 
 class SentFiles:
-    """The small files that each worker was sent lately. Only a guess at what it still has."""
+    """The smaller files that each worker was sent lately. Only a guess at what it still has."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -49,17 +49,32 @@ class Offerer:
 
     def __init__(self, scope: str, sent: SentFiles, worker: str, attempt: str) -> None:
         self._scope, self._sent, self._worker, self._attempt = scope, sent, worker, attempt
+        self._own: set[str] = set()  # the keys that go with this answer
 
     def __call__(self, source: Source, descriptor: int, status: os.stat_result) -> Iterator[Item]:
         path, name, mode = source.path, source.name, mode_of(source, status)
         if status.st_size > SMALL_BYTES:
-            yield Offer(path, name, mode, _large_key(self._scope, status), status.st_size)
+            key = _large_key(self._scope, status)
+            may_queue = status.st_size >= CHUNK_BYTES  # so the server must hear how it ends
+            yield Offer(
+                path, name, mode, key, status.st_size, "" if may_queue else self._carrier(key)
+            )
             return
         data, key = _read_small(self._scope, descriptor)
-        if key and (carrier := self._sent.earlier_carrier(self._worker, key, self._attempt)):
+        if key and (carrier := self._carrier(key)):
             yield Offer(path, name, mode, key, len(data), carrier)
         else:
             yield from _small_file(File(name, mode, key, len(data)), data, descriptor)
+
+    def _carrier(self, key: str) -> str:
+        """An attempt that asks again may not have got the first answer."""
+        if key in self._own:
+            return self._attempt
+        carrier = self._sent.earlier_carrier(self._worker, key, self._attempt)
+        if carrier is None or carrier == self._attempt:
+            self._own.add(key)
+            return ""
+        return carrier
 
 
 class Supplier:

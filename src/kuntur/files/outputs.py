@@ -8,27 +8,25 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from pathlib import Path
 
 from kuntur.files.access import OWN, Access, AccessOf
+from kuntur.files.manifests import Manifest, listed_in
 from kuntur.files.modes import as_private_as
 from kuntur.files.stream import File, Folder, failure
 from kuntur.formats.transfer_lists import url_scheme
 from kuntur.model.accounts import FileOwner
 from kuntur.model.transfers import Rename, TransferFailure
-from kuntur.protocol.codec import Decoder, MalformedMessage, encode
-
-_decode_rename = Decoder[Rename](Rename)
 
 
 class Staging:
     """A `Destination` that leaves the targets untouched.
 
-    Until the upload is committed, a manifest in `manifests` names the staged files, so that the
+    Until the upload is committed, the manifest names the staged files, so that the
     next server can delete them if this one is killed.
     """
 
     def __init__(
         self,
         targets: Callable[[str], str],
-        manifests: Path,
+        manifest: Manifest,
         owner: FileOwner = "",
         files: AccessOf = lambda _: OWN,
         *,
@@ -40,7 +38,8 @@ class Staging:
         self._owner, self._files, self._access = owner, files, files(owner)
         self.whole: list[Rename] = []
         self._label = os.urandom(8).hex()
-        self._manifest = manifests / self._label
+        self._manifest = manifest
+        manifest.uploads.add(self)
         self._begun: list[Rename] = []
         self._current: Rename | None = None
 
@@ -61,8 +60,7 @@ class Staging:
         name = f".kuntur-{self._label}-{len(self._begun)}"
         self._current = Rename(os.path.join(os.path.dirname(target), name), target, self._owner)
         self._begun.append(self._current)
-        with contextlib.suppress(OSError), self._manifest.open("ab") as manifest:
-            manifest.write(encode(self._current) + b"\n")
+        self._manifest.add(self._current)
         mode = entry.mode if status is None else as_private_as(status.st_mode, entry.mode)
         return self._access.create(self._current.staged, mode & 0o777)
 
@@ -90,8 +88,7 @@ class Staging:
 
     def forget(self) -> None:
         """The store knows the staged files now, or they are gone."""
-        if self._begun:
-            self._manifest.unlink(missing_ok=True)
+        self._manifest.uploads.discard(self)
 
     def _drop_torn(self) -> None:
         """At once, since it may have filled the disk that the next file needs."""
@@ -117,10 +114,7 @@ def discard_abandoned(
     """Delete what a killed server had staged, unless it had also committed it."""
     for manifest in manifests:
         with contextlib.suppress(OSError):
-            for line in manifest.read_bytes().splitlines():
-                with contextlib.suppress(MalformedMessage):  # torn, so its file was never made
-                    if (rename := _decode_rename(line)).staged not in committed:
-                        discard([rename], files)
+            discard((each for each in listed_in(manifest) if each.staged not in committed), files)
             manifest.unlink()
 
 

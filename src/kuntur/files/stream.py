@@ -7,6 +7,7 @@ cannot pass for a whole one.
 """
 
 import errno
+import itertools
 import os
 import stat
 import struct
@@ -16,6 +17,7 @@ from msgspec import Struct
 
 from kuntur.files.access import OWN, Access
 from kuntur.model.transfers import Source, TransferFailure
+from kuntur.protocol import parcels
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 
 CHUNK_BYTES = 2**20
@@ -88,6 +90,9 @@ def frame(item: Item) -> bytes:
     return _HEADER.pack(kind, len(payload)) + payload
 
 
+_END = frame(End())
+
+
 def to_chunks(items: Iterable[Item]) -> Iterator[bytes]:
     """The whole stream, with small frames joined so that a few small files take one write."""
     pending: list[bytes] = []
@@ -98,7 +103,19 @@ def to_chunks(items: Iterable[Item]) -> Iterator[bytes]:
         if size >= CHUNK_BYTES:
             yield b"".join(pending)
             pending, size = [], 0
-    yield b"".join([*pending, frame(End())])
+    yield b"".join([*pending, _END])
+
+
+def to_parcel(items: Iterable[Item]) -> tuple[bytes | None, Iterator[Item]]:
+    """The whole stream, if it is small enough. If not, None and all the items once more."""
+    rest, taken, frames, size = iter(items), [], [], 0
+    for item in rest:
+        taken.append(item)
+        frames.append(frame(item))
+        size += len(frames[-1])
+        if size > parcels.MOST_BYTES or len(taken) > parcels.MOST_ITEMS:
+            return None, itertools.chain(taken, rest)
+    return b"".join([*frames, _END]), rest
 
 
 class Meter:

@@ -1,8 +1,9 @@
 """The messages between a worker and its server.
 
-Each WebSocket frame is a list of them. A link begins with `Hello` and `Welcome`, which settle
-what each side holds, so no other message has to survive a broken link. The link itself stands for
-the pool's id and the server's epoch; a file transfer names it by the pass in its `Welcome`.
+Each WebSocket frame is a list of them, or one of `parcels`. A link begins with `Hello` and
+`Welcome`, which settle what each side holds, so no other message has to survive a broken link. The
+link itself stands for the pool's id and the server's epoch; a file transfer names it by the pass in
+its `Welcome`.
 
 Workers give times as "seconds ago", so that all times are on the server's clock. A message that
 would do harm if it came again has a `serial`, which rises. Neither side trusts the other: the
@@ -21,7 +22,7 @@ from kuntur.model.tickets import Cause, Ticket, Usage
 from kuntur.protocol.api import WireAd
 from kuntur.protocol.nodes import Member, Place, Port, Whereabouts
 
-VERSION = 1
+VERSION = 2
 ROUTE = "/worker/link"
 FILES_ROUTE = "/worker/files"  # then /ATTEMPT/CARGO
 PASS_HEADER = "Kuntur-Pass"

@@ -19,6 +19,7 @@ from kuntur.protocol.transfers import BEAT_HEADER
 from kuntur.scheduler.jobs import Job
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.transfer_queue import TransferQueue
+from kuntur.server.transit import SLOW_DISK, Transit
 
 T = TypeVar("T")
 
@@ -27,11 +28,10 @@ _QUEUED = {
     TransferStage.INPUT_STARTED: TransferStage.INPUT_QUEUED,
     TransferStage.OUTPUT_STARTED: TransferStage.OUTPUT_QUEUED,
 }
-_SLOW_DISK = "the server is waiting for the disk that has its input files"
 _NEXT_TURN = "the rest of its input files wait in the server's queue (MAX_CONCURRENT_UPLOADS)"
 
 
-class Passage:
+class Passage(Transit):
     def __init__(
         self,
         coordinator: Coordinator,
@@ -42,13 +42,9 @@ class Passage:
         started: TransferStage,
         beat: bytes,
     ) -> None:
-        self.request, self.attempt, self.job = request, attempt, job
-        self._coordinator, self._queue, self._started, self._beat = (
-            coordinator,
-            queue,
-            started,
-            beat,
-        )
+        super().__init__(coordinator, attempt, job)
+        self.request = request
+        self._queue, self._started, self._beat = queue, started, beat
         self._threads: Executor = coordinator.files.threads(job.cluster.file_owner)
         self._granted = asyncio.Event()
         self._place = queue.join(job.cluster.user, self._granted.set)
@@ -58,17 +54,6 @@ class Passage:
         self._beat_seconds = 15.0
         with contextlib.suppress(ValueError):
             self._beat_seconds = float(request.headers.get(BEAT_HEADER, ""))
-
-    def note(self, stage: TransferStage, size: int = 0) -> None:
-        self._coordinator.scheduler.attempts.note_transfer(self.attempt, stage, size)
-        self._coordinator.wake()
-
-    def set_step(self, step: str) -> None:
-        """Only for showing, so it waits for some other change to be stored."""
-        attempt = self.job.attempt
-        is_present = attempt and attempt.number == self.attempt.number
-        if attempt and is_present and attempt.transfer_stage < TransferStage.INPUT_FINISHED:
-            attempt.step = step
 
     async def take_turn(self) -> None:
         """Before each chunk of a transfer that has more than one."""
@@ -82,9 +67,7 @@ class Passage:
 
     async def on_thread(self, work: Callable[[], T]) -> T:
         self._running = running = self._threads.submit(work)
-        result = await self.wait_for(
-            asyncio.wrap_future(running), lambda: self.set_step(_SLOW_DISK)
-        )
+        result = await self.wait_for(asyncio.wrap_future(running), lambda: self.set_step(SLOW_DISK))
         self.set_step("")
         self._check_link()  # or a request that was replaced could undo the work of its successor
         return result

@@ -14,6 +14,7 @@ from kuntur.protocol.transfers import CACHE_HEADER, FROM_CACHE, FROM_SERVER, Rec
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.passage import Passage
 from kuntur.server.transfer_limits import size_limit
+from kuntur.server.transit import Transit
 
 Items = Generator[stream.Item, None, None]
 
@@ -27,30 +28,38 @@ class Sender:
         self._coordinator = coordinator
         self._sent = SentFiles()
 
-    async def send_inputs(self, passage: Passage) -> web.StreamResponse:
-        job, ad = passage.job, passage.job.matched_ad()
+    def inputs(self, transit: Transit, *, has_cache: bool) -> Items:
+        """For a thread to read."""
+        job, ad = transit.job, transit.job.matched_ad()
         assert job.attempt is not None
         reader: stream.Reader = stream.read_file
-        if CACHE_HEADER in passage.request.headers:
-            scope = self._scope(passage)
-            reader = Offerer(scope, self._sent, job.attempt.worker, str(passage.attempt))
-        items = self._read(passage, ad, reader)
+        if has_cache:
+            scope = self._scope(transit)
+            reader = Offerer(scope, self._sent, job.attempt.worker, str(transit.attempt))
+        items = self._read(transit, ad, reader)
         if "CheckpointNumber" in ad:
-            items = _then(items, self._coordinator.checkpoints.restore(job.id))
-        has_urls = transfer_plan.has_urls(ad) and bool(transfer_plan.input_urls(ad))
-        meter, last = await self._pump(passage, items, 0)
-        # All this comes before the last chunk, or the job's start could come first.
+            return _then(items, self._coordinator.checkpoints.restore(job.id))
+        return items
+
+    def note_sent(self, transit: Transit, meter: stream.Meter, *, has_cache: bool) -> None:
+        """Before the last of `inputs` is sent, or the job's start could come first."""
+        ad = transit.job.matched_ad()
         if meter.has_new_offers:  # it may yet have to queue, so it has not started
-            passage.set_step(_FROM_CACHE)
-        elif has_urls:
-            passage.note(TransferStage.INPUT_STARTED)
-            passage.set_step(_FROM_URLS)
-        elif reader is stream.read_file:
-            passage.note(TransferStage.INPUT_STARTED)
-            passage.note(TransferStage.INPUT_FINISHED, meter.size)
-        else:
+            transit.set_step(_FROM_CACHE)
+        elif transfer_plan.has_urls(ad) and transfer_plan.input_urls(ad):
+            transit.note(TransferStage.INPUT_STARTED)
+            transit.set_step(_FROM_URLS)
+        elif has_cache:
             cached = meter.offers, meter.offered_size
-            self.finish(passage, {FROM_SERVER: (meter.files, meter.size), FROM_CACHE: cached})
+            self.finish(transit, {FROM_SERVER: (meter.files, meter.size), FROM_CACHE: cached})
+        else:
+            transit.note(TransferStage.INPUT_STARTED)
+            transit.note(TransferStage.INPUT_FINISHED, meter.size)
+
+    async def send_inputs(self, passage: Passage) -> web.StreamResponse:
+        has_cache = CACHE_HEADER in passage.request.headers
+        meter, last = await self._pump(passage, self.inputs(passage, has_cache=has_cache), 0)
+        self.note_sent(passage, meter, has_cache=has_cache)
         return await passage.answer(last)
 
     async def send_wanted(self, passage: Passage, wanted: list[Wanted]) -> web.StreamResponse:
@@ -66,10 +75,10 @@ class Sender:
         passage.set_step(_FROM_URLS if transfer_plan.input_urls(ad) else _FROM_CACHE)
         return await passage.answer(last)
 
-    def finish(self, passage: Passage, receipt: Receipt) -> None:
+    def finish(self, transit: Transit, receipt: Receipt) -> None:
         """Only what came from this server counts as received. A later word corrects an earlier."""
         scheduler, size = self._coordinator.scheduler, receipt.get(FROM_SERVER, (0, 0))[1]
-        job = scheduler.attempts.current(passage.attempt)
+        job = scheduler.attempts.current(transit.attempt)
         if job is None or job.attempt is None:
             return
         is_correction = job.attempt.transfer_stage >= TransferStage.INPUT_FINISHED
@@ -77,20 +86,20 @@ class Sender:
         job.ad["TransferInputStats"] = _statistics(earlier, receipt, is_correction=is_correction)
         job.attempt.bytes_in = size
         scheduler.queue.changed(job)
-        passage.set_step("")
-        passage.note(TransferStage.INPUT_STARTED)
-        passage.note(TransferStage.INPUT_FINISHED, size)
+        transit.set_step("")
+        transit.note(TransferStage.INPUT_STARTED)
+        transit.note(TransferStage.INPUT_FINISHED, size)
 
-    def _scope(self, passage: Passage) -> str:
-        return f"{self._coordinator.store.pool_id} {passage.job.cluster.user}"
+    def _scope(self, transit: Transit) -> str:
+        return f"{self._coordinator.store.pool_id} {transit.job.cluster.user}"
 
-    def _read(self, passage: Passage, ad: ClassAd, reader: stream.Reader) -> Items:
+    def _read(self, transit: Transit, ad: ClassAd, reader: stream.Reader) -> Items:
         coordinator = self._coordinator
         limit, _ = size_limit(coordinator, ad, "MaxTransferInputMB", knobs.MAX_TRANSFER_INPUT_MB)
         return stream.read_sources(
             transfer_plan.input_sources(ad, with_image=coordinator.is_shared),
             limit,
-            coordinator.files.of(passage.job.cluster.file_owner),
+            coordinator.files.of(transit.job.cluster.file_owner),
             reader=reader,
             visits=reader.visits if isinstance(reader, Supplier) else lambda _: True,
         )

@@ -4,12 +4,12 @@ import asyncio
 import functools
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from aiohttp import StreamReader, web
 from aiohttp.http import HttpProcessingError
 
 from kuntur.errors import PoolError
+from kuntur.files.manifests import Manifests
 from kuntur.files.outputs import Staging
 from kuntur.files.receiving import Receiver
 from kuntur.files.screening import Bounds, Screen
@@ -21,6 +21,7 @@ from kuntur.model.transfers import TransferResult
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.passage import Passage
 from kuntur.server.transfer_limits import size_limit
+from kuntur.server.transit import Transit
 
 _START_SECONDS = 60.0
 
@@ -40,43 +41,63 @@ async def wait_for_start(coordinator: Coordinator, passage: Passage) -> None:
         await passage.wait_for(started())
 
 
+class Outputs:
+    """Those of one upload. They wait beside their targets, for the attempt's ticket."""
+
+    def __init__(self, coordinator: Coordinator, transit: Transit, manifests: Manifests) -> None:
+        self._coordinator, self._transit = coordinator, transit
+        ad, owner = transit.job.matched_ad(), transit.job.cluster.file_owner
+        targets = transfer_plan.OutputTargets(ad)
+        declared = transfer_plan.DeclaredFiles(ad, checkpoint=False)
+        logs = transfer_plan.event_logs(ad)
+        limit, knob = size_limit(
+            coordinator, ad, "MaxTransferOutputMB", knobs.MAX_TRANSFER_OUTPUT_MB
+        )
+        if isinstance(owner, int):
+            room = coordinator.files.spool.mirror(owner).room()
+            if limit is None or room < limit:
+                limit, knob = room, f"what is left of {knobs.MAX_SPOOL_MB_PER_USER.name}"
+        bounds = Bounds(limit, knob, coordinator.config.current[knobs.MAX_TRANSFER_OUTPUT_FILES])
+        self._staging = Staging(
+            targets,
+            manifests.current(),
+            owner,
+            coordinator.files.of,
+            spared=lambda name: () if declared.names(name) else logs,
+        )
+        self._receiver = Receiver(self._staging)
+        self.screen = Screen(self._receiver, declared, bounds, targets)
+
+    def finish(self) -> None:
+        """On a thread, as is `abandon`."""
+        self._receiver.close()
+        self._staging.finish()
+
+    def abandon(self) -> None:
+        self._receiver.close()
+        self._staging.abandon()
+
+    def note(self) -> TransferResult:
+        """Tell the scheduler. Once that is committed, `forget` them and answer."""
+        size, failure = self._receiver.size, self._receiver.failure
+        self._transit.note(TransferStage.OUTPUT_FINISHED, size)
+        attempts = self._coordinator.scheduler.attempts
+        attempts.note_outputs(self._transit.attempt, self._staging.whole, failure)
+        return TransferResult(size, failure)
+
+    def forget(self) -> None:
+        self._staging.forget()
+
+
 async def take_outputs(
-    coordinator: Coordinator, passage: Passage, manifests: Path
+    coordinator: Coordinator, passage: Passage, manifests: Manifests
 ) -> TransferResult:
-    """They wait beside their targets, for the attempt's ticket."""
-    job, ad = passage.job, passage.job.matched_ad()
-    targets = transfer_plan.OutputTargets(ad)
-    declared = transfer_plan.DeclaredFiles(ad, checkpoint=False)
-    logs = transfer_plan.event_logs(ad)
-    staging = Staging(
-        targets,
-        manifests,
-        job.cluster.file_owner,
-        coordinator.files.of,
-        spared=lambda name: () if declared.names(name) else logs,
-    )
-    receiver = Receiver(staging)
-
-    def abandon() -> None:
-        receiver.close()
-        staging.abandon()
-
-    def finish() -> None:
-        receiver.close()
-        staging.finish()
-
-    limit, knob = size_limit(coordinator, ad, "MaxTransferOutputMB", knobs.MAX_TRANSFER_OUTPUT_MB)
-    if isinstance(owner := job.cluster.file_owner, int):
-        room = coordinator.files.spool.mirror(owner).room()
-        if limit is None or room < limit:
-            limit, knob = room, f"what is left of {knobs.MAX_SPOOL_MB_PER_USER.name}"
-    bounds = Bounds(limit, knob, coordinator.config.current[knobs.MAX_TRANSFER_OUTPUT_FILES])
-    await _take(passage, Screen(receiver, declared, bounds, targets), finish, abandon)
-    passage.note(TransferStage.OUTPUT_FINISHED, receiver.size)
-    coordinator.scheduler.attempts.note_outputs(passage.attempt, staging.whole, receiver.failure)
+    outputs = Outputs(coordinator, passage, manifests)
+    await _take(passage, outputs.screen, outputs.finish, outputs.abandon)
+    result = outputs.note()
     await _commit(coordinator, passage)
-    staging.forget()
-    return TransferResult(receiver.size, receiver.failure)
+    outputs.forget()
+    return result
 
 
 async def take_checkpoint(coordinator: Coordinator, passage: Passage) -> TransferResult:

@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from kuntur.files import stream
+from kuntur.files.manifests import Manifests
 from kuntur.files.outputs import discard_abandoned
 from kuntur.formats.config import knobs
 from kuntur.model.events import TransferStage
@@ -23,6 +24,7 @@ from kuntur.protocol.link import Cargo
 from kuntur.protocol.transfers import MOST_WANTED, RECEIPT, WANTED, Receipt, Wanted
 from kuntur.server.callers import needs
 from kuntur.server.coordinator import Coordinator
+from kuntur.server.parcels import Parcels
 from kuntur.server.part import Part
 from kuntur.server.passage import Passage
 from kuntur.server.placed import placed
@@ -48,8 +50,13 @@ class Transfers(Part):
         self._sender = Sender(coordinator)
         self._inputs, self._outputs = TransferQueue(), TransferQueue()
         self._passages: dict[AttemptId, Passage] = {}
-        self._manifests = manifests = coordinator.config.at_start[knobs.SPOOL] / "staging"
+        manifests = coordinator.config.at_start[knobs.SPOOL] / "staging"
         manifests.mkdir(0o700, exist_ok=True)
+        self._manifests = Manifests(manifests)
+        self._parcels = Parcels(
+            coordinator, self._sender, self._manifests, self._passages.__contains__
+        )
+        workers.on_parcel = self._parcels.take
         if left_behind := list(manifests.iterdir()):
             attempts = (job.attempt for job in placed(coordinator.scheduler.queue) if job.attempt)
             committed = {rename.staged for attempt in attempts for rename in attempt.outputs}
@@ -76,6 +83,8 @@ class Transfers(Part):
                 passage.break_off()
         for queue in (self._inputs, self._outputs):
             queue.tick(time.monotonic())
+        self._parcels.tick()
+        self._manifests.tick()
 
     @needs(Right.DAEMON)
     async def _send_inputs(self, request: web.Request) -> web.StreamResponse:
@@ -136,6 +145,7 @@ class Transfers(Part):
         )
         if earlier := self._passages.get(attempt):
             earlier.break_off()
+        self._parcels.supersede(attempt)
         passage = Passage(self._coordinator, request, attempt, job, *manner)
         self._passages[attempt] = passage
         try:

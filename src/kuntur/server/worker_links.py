@@ -7,6 +7,7 @@ import logging
 import secrets
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import TypeVar
 
 from aiohttp import WSCloseCode, WSMsgType, web
@@ -18,7 +19,7 @@ from kuntur.formats.config import knobs
 from kuntur.host import logs
 from kuntur.model.ids import AttemptId
 from kuntur.model.rights import Right
-from kuntur.protocol import absence, api, link
+from kuntur.protocol import absence, api, link, parcels
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 from kuntur.protocol.tailing import ReadOutput
 from kuntur.scheduler.contacts import StaleLink, Twin
@@ -65,13 +66,16 @@ class _Link:
         self._has_unsent = asyncio.Event()
 
     def send(self, messages: list[link.ToWorker]) -> None:
+        self.send_frame(encode(messages))
+
+    def send_frame(self, data: bytes) -> None:
         if self._unsent_bytes > _MOST_UNSENT_BYTES:
             if not self._has_overflowed:
                 logging.warning("dropping the link of %s: it does not read what is sent", self.who)
             self._has_overflowed = True
             self.cut()
             return
-        self._unsent.append(data := encode(messages))
+        self._unsent.append(data)
         self._unsent_bytes += len(data) + 100
         self._has_unsent.set()
 
@@ -107,6 +111,8 @@ class _Link:
 
 
 class WorkerLinks(Part):
+    on_parcel: Callable[[str, bytes, Callable[[bytes], None]], None]
+
     def __init__(self, coordinator: Coordinator) -> None:
         super().__init__(coordinator)
         self._links: dict[Worker, _Link] = {}
@@ -239,19 +245,27 @@ class WorkerLinks(Part):
         since = time.perf_counter()
         if connection.worker is None:
             self._check_version(connection, frame)
+        elif parcels.is_parcel(frame):
+            if self._coordinator.scheduler.roster.is_linked(connection.worker):
+                self.on_parcel(connection.worker.name, frame, connection.send_frame)
+            await self._give_way(connection, since)
+            return
         messages = _decode(frame)
         logs.trace("from the worker", messages)
         if not messages:
             raise link.Breach("it sent an empty frame")
         for message in messages:
             self._hear(connection, message)
-            connection.busy += time.perf_counter() - since
-            if connection.busy > SLICE_SECONDS:
-                self._coordinator.wake()
-                await asyncio.sleep(0 if connection.origin.address is None else connection.busy)
-                connection.busy = 0.0
+            await self._give_way(connection, since)
             since = time.perf_counter()
         self._coordinator.wake()
+
+    async def _give_way(self, connection: _Link, busy_since: float) -> None:
+        connection.busy += time.perf_counter() - busy_since
+        if connection.busy > SLICE_SECONDS:
+            self._coordinator.wake()
+            await asyncio.sleep(0 if connection.origin.address is None else connection.busy)
+            connection.busy = 0.0
 
     def _hear(self, connection: _Link, message: link.FromWorker) -> None:
         try:

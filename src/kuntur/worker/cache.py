@@ -29,6 +29,10 @@ class CacheKeeper:
                 self._size(config, self._config.at_start[knobs.INPUT_CACHE_DIR])
             return self._cache if self._max_bytes else None
 
+    def is_ready(self) -> bool:
+        """Would `get` give a cache at once?"""
+        return self._config.current is self._sized_by and bool(self._cache and self._max_bytes)
+
     def _size(self, config: Config, folder: Path) -> None:
         try:
             self._max_bytes = _limit(config, folder, _used(folder))

@@ -2,12 +2,13 @@
 
 import contextlib
 import errno
+import io
 import os
 import time
 from collections.abc import Iterator
 
 from kuntur.files.cache import Absent, Filling, entry_name
-from kuntur.files.stream import File, Item, Offer, failure
+from kuntur.files.stream import File, Item, Offer, failure, from_stream
 from kuntur.protocol.link import Cargo
 from kuntur.protocol.transfers import CACHE_HEADER, FROM_SERVER, MOST_WANTED, WANTED, Wanted
 from kuntur.worker.filling import Failed, Filler
@@ -20,20 +21,30 @@ _LOOK_SECONDS = 0.1
 _Batch = dict[str, tuple[Offer, Filling | None]]
 
 
+Expected = set[tuple[str, str]]
+"""The servers and attempts whose first answers are on their way, maybe with files for others."""
+
+
 class ServerInputs:
-    def __init__(self, line: Line, filler: Filler, server_key: str, attempt: str) -> None:
+    def __init__(
+        self, line: Line, filler: Filler, server_key: str, attempt: str, expected: Expected
+    ) -> None:
         self._line, self._filler, self._cache = line, filler, filler.cache
-        self._server_key, self._attempt = server_key, attempt
+        self._server_key, self._attempt, self._expected = server_key, attempt, expected
         self._needs_receipt = False
 
-    def fetch(self) -> bool:
+    def fetch(self, parcel: bytes | None) -> bool:
         """Returns whether the server needs a receipt. Raises `Failed`."""
+        if parcel is not None:
+            items = from_stream(io.BytesIO(parcel).read)
+        else:
+            headers = {CACHE_HEADER: "1"} if self._cache else {}
+            items = self._line.download(Cargo.INPUTS, headers=headers)
         if self._cache is None:
-            self._filler.take(self._line.download(Cargo.INPUTS), FROM_SERVER, lambda _: None)
+            self._filler.take(items, FROM_SERVER, lambda _: None)
             return False
-        with self._cache.receiving(self._entry(self._attempt)):
-            items = self._line.download(Cargo.INPUTS, headers={CACHE_HEADER: "1"})
-            offers = self._filler.take(self._noting_offers(items), FROM_SERVER, self._claim_small)
+        offers = self._filler.take(self._noting_offers(items), FROM_SERVER, self._claim_small)
+        self._expected.discard((self._server_key, self._attempt))
         impatient_at = time.monotonic() + _CARRIER_SECONDS
         while offers:
             with contextlib.ExitStack() as claims:
@@ -73,7 +84,7 @@ class ServerInputs:
         size = 0
         for offer in list(offers.values()):
             entry = self._entry(offer.key)
-            is_coming = offer.carrier and self._cache.is_receiving(self._entry(offer.carrier))
+            is_coming = (self._server_key, offer.carrier) in self._expected
             if is_patient and is_coming and not self._cache.has(entry):
                 continue
             if (found := self._filler.from_cache(offer, entry)) is Absent.COMING:

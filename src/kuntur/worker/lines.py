@@ -100,7 +100,7 @@ class Line:
         spares: Spares,
     ) -> None:
         self._server, self._spares = server, spares
-        self._connection = server.connection()
+        self._connection: http.client.HTTPConnection | None = None
         self._headers = headers | {BEAT_HEADER: str(stall_seconds / _BEATS)}
         self._route, self._stall_seconds, self._cancellation = route, stall_seconds, cancellation
         self._socket: socket.socket | None = None
@@ -108,14 +108,15 @@ class Line:
     def close(self) -> None:
         """The next request connects again."""
         self._cancellation.forget(self._socket)
-        self._connection.close()
+        if self._connection is not None:
+            self._connection.close()
 
     def release(self) -> None:
         """After an answer that was read to its end."""
         self._cancellation.forget(self._socket)
-        if self._connection.sock is not None:
+        if self._connection is not None and self._connection.sock is not None:
             self._spares.give(self._server, self._connection)
-            self._connection = self._server.connection()
+            self._connection = None
 
     def download(
         self, what: str, body: object = None, headers: dict[str, str] | None = None
@@ -130,15 +131,16 @@ class Line:
 
     def upload(self, what: str, chunks: Iterable[bytes]) -> bytes | None:
         """The answer; None if the attempt has its ticket already."""
-        connection = self._connect()
+        http_connection = self._connect()
+        connection = http_connection.sock
         headers = self._headers | {"Transfer-Encoding": "chunked"}
-        self._connection.request("PUT", f"{self._route}/{what}", None, headers)
+        http_connection.request("PUT", f"{self._route}/{what}", None, headers)
         with contextlib.suppress(ConnectionError):  # an early refusal can still be read
             for chunk in chunks:
                 self._send(connection, b"%x\r\n%b\r\n" % (len(chunk), chunk))
             self._send(connection, b"0\r\n\r\n")
         connection.settimeout(self._stall_seconds)
-        with self._connection.getresponse() as response:
+        with http_connection.getresponse() as response:
             if response.status == http.client.GONE:
                 self.close()
                 return None
@@ -146,15 +148,15 @@ class Line:
             return response.read()
 
     def _ask(self, what: str, body: object, headers: dict[str, str]) -> http.client.HTTPResponse:
-        self._connect()
+        connection = self._connect()
         method, data = ("GET", None) if body is None else ("POST", encode(body))
-        self._connection.request(method, f"{self._route}/{what}", data, self._headers | headers)
-        response = self._connection.getresponse()
+        connection.request(method, f"{self._route}/{what}", data, self._headers | headers)
+        response = connection.getresponse()
         _check(response)
         return response
 
-    def _connect(self) -> socket.socket:
-        if self._connection.sock is None:
+    def _connect(self) -> http.client.HTTPConnection:
+        if self._connection is None or self._connection.sock is None:
             self.close()
             self._connection = self._spares.take(self._server)
         if self._connection.sock is None:
@@ -163,7 +165,7 @@ class Line:
         self._socket = connection
         connection.settimeout(self._stall_seconds)
         self._cancellation.cuts(connection)
-        return connection
+        return self._connection
 
     def _send(self, connection: socket.socket, data: bytes) -> None:
         """The beats pile up unread meanwhile, as the start of the answer."""

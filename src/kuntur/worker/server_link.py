@@ -16,11 +16,12 @@ from kuntur.errors import KunturError
 from kuntur.host import logs
 from kuntur.host.endpoints import Endpoint, LocalEndpoint
 from kuntur.machine.machine import Machine
-from kuntur.protocol import link
+from kuntur.protocol import link, parcels
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 from kuntur.worker import dialling
 from kuntur.worker.connecting import Unwelcome
 from kuntur.worker.network import Ends
+from kuntur.worker.parcels import ParcelPost
 from kuntur.worker.transfers import Door
 
 _PAUSE_AFTER_A_FAULT = 5.0
@@ -33,6 +34,7 @@ _OTHER_ADDRESS = (
 
 _decode = Decoder[list[link.ToWorker]](list[link.ToWorker])
 
+_Outgoing = asyncio.Queue[list[link.FromWorker] | bytes]  # bytes: a parcel
 ReadAhead = Callable[[list[link.ToWorker]], Awaitable[None]]
 
 
@@ -54,9 +56,10 @@ class ServerLink:
         self.has_joined = False
         self.refusal: Unwelcome | None = None  # the answer to the latest try
         self.ends: Ends | None = None  # of the latest link
+        self.parcels = ParcelPost(None)
         self._host = host
         self._is_local = isinstance(server, LocalEndpoint)
-        self._outgoing: asyncio.Queue[list[link.FromWorker]] | None = None
+        self._outgoing: _Outgoing | None = None
         self._reading: asyncio.Task[None] | None = None
         self._pass = ""
         self._is_missed = False  # has it said that it cannot reach the server?
@@ -107,7 +110,7 @@ class ServerLink:
         own, other = socket.get_extra_info("sockname"), socket.get_extra_info("peername")
         if own and other and not self._is_local:
             self.ends = own[0], other[0]
-        outgoing = self._outgoing = asyncio.Queue[list[link.FromWorker]]()
+        outgoing = self._outgoing = _Outgoing()
         outgoing.put_nowait([self._host.machine().hello(self.key)])
         sending = asyncio.create_task(_keep_sending(outgoing, socket))
         reading = self._reading = asyncio.create_task(self._read(socket))
@@ -120,6 +123,7 @@ class ServerLink:
             sending.cancel()
             reading.cancel()
             self._outgoing = self._reading = None
+            self.parcels.close()
             if time.monotonic() > began + _SOUND_SECONDS:
                 self._complaint = None
             self._host.machine().server_lost(self.key)
@@ -132,6 +136,9 @@ class ServerLink:
         read_ahead = self._host.read_ahead(self.key)
         async for frame in socket:
             if frame.type is not aiohttp.WSMsgType.BINARY:
+                continue
+            if parcels.is_parcel(frame.data):
+                self.parcels.take(frame.data)
                 continue
             messages = _decode(frame.data)
             logs.trace("from the server", messages)
@@ -149,6 +156,9 @@ class ServerLink:
 
     def _welcomed(self, welcome: link.Welcome) -> None:
         self._pass = welcome.transfer_pass
+        assert self._outgoing is not None
+        self.parcels.close()
+        self.parcels = ParcelPost(self._outgoing.put_nowait)
         logging.info("connected to the server of pool %s, epoch %d", welcome.pool, welcome.epoch)
         if not self._is_local and (not self.has_joined or self._is_missed):
             self._host.announce(f"Joined the pool at {self.server.name} as {welcome.name}.")
@@ -189,9 +199,7 @@ def _in_words(error: Exception) -> str:
     return getattr(cause, "strerror", None) or str(cause) or type(cause).__name__
 
 
-async def _keep_sending(
-    frames: asyncio.Queue[list[link.FromWorker]], socket: aiohttp.ClientWebSocketResponse
-) -> None:
+async def _keep_sending(frames: _Outgoing, socket: aiohttp.ClientWebSocketResponse) -> None:
     """Until the link breaks, which whoever reads from it will notice."""
 
     async def send(messages: list[link.FromWorker]) -> None:
@@ -203,4 +211,5 @@ async def _keep_sending(
 
     with contextlib.suppress(OSError):
         while True:
-            await send(await frames.get())
+            frame = await frames.get()
+            await (socket.send_bytes(frame) if isinstance(frame, bytes) else send(frame))

@@ -223,7 +223,7 @@ class _Worker:
             if isinstance(order, Cancel):
                 self._carrier.cancel(order.key)
             elif source := self._links.get(order.terms.server):
-                outcome = self._carrier.carry(order, source.door())
+                outcome = self._carrier.carry(order, source.door(), source.parcels)
                 self._background.start(self._transfer(order.key, outcome))
             else:
                 self.machine().transfer_broke(order.key, "its server is no longer served")

@@ -1,12 +1,11 @@
 """Move an attempt's files, from and to its server and URLs. Each transfer blocks a thread."""
 
-import contextlib
 import errno
 import http.client
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from kuntur.errors import KunturError
 from kuntur.files import stream
@@ -21,11 +20,15 @@ from kuntur.model.transfers import Catalog, Source, TransferFailure, TransferRes
 from kuntur.protocol import link
 from kuntur.protocol.codec import Decoder, MalformedMessage
 from kuntur.protocol.transfers import RECEIPT
-from kuntur.worker.fetching import ServerInputs
+from kuntur.worker.fetching import Expected, ServerInputs
 from kuntur.worker.filling import Failed, Filler, Tally
 from kuntur.worker.lines import Cancellation, Line, Spares
 from kuntur.worker.lines import TransferBroke as TransferBroke
 from kuntur.worker.urls import UrlJob, Urls
+
+T = TypeVar("T")
+
+Outcome = tuple[TransferFailure | None, Catalog]
 
 _LINK_FAULTS = (OSError, http.client.HTTPException, stream.BrokenStream, MalformedMessage)
 
@@ -69,44 +72,58 @@ class Transfer:
             *door, route, config[knobs.TRANSFER_STALL_TIMEOUT], self._cancellation, spares
         )
 
-    def run(self, cache: Cache | None) -> tuple[TransferFailure | None, Catalog]:
+    def fetch(self, cache: Cache | None, expected: Expected, parcel: bytes | None) -> Outcome:
+        """`parcel` is the server's first answer, if that came on the link."""
+        return self._guarded(lambda: (None, self._fetch(cache, expected, parcel)))
+
+    def send(self, *, may_pack: bool) -> Outcome | bytes:
+        """Outputs that fit a parcel are only read, for the caller to send."""
+        return self._guarded(lambda: self._send(may_pack))
+
+    def delivered(self, answer: bytes) -> Outcome:
+        """From the server's answer to an upload. Never blocks."""
         try:
-            with contextlib.closing(self._line):
-                order = self._progress.order
-                outcome = (
-                    (self._send(order), {})
-                    if isinstance(order, Send)
-                    else (None, self._fetch(cache))
-                )
-                self._line.release()
-                return outcome
+            return _decode_result(answer).failure or self._progress.upload_failure, {}
+        except MalformedMessage as error:
+            raise TransferBroke(str(error)) from None
+
+    def cancel(self) -> None:
+        """From another thread: make `run` fail, whatever it is waiting for."""
+        self._cancellation.cancel()
+
+    def _guarded(self, work: Callable[[], T]) -> T | Outcome:
+        try:
+            self._cancellation.check()
+            outcome = work()
+            self._line.release()
+            return outcome
         except Failed as error:
             return error.failure, {}
         except KunturError as error:
             raise TransferBroke(error.cause) from None
         except _LINK_FAULTS as error:
             raise TransferBroke(str(error) or type(error).__name__) from None
+        finally:
+            self._line.close()
 
-    def cancel(self) -> None:
-        """From another thread: make `run` fail, whatever it is waiting for."""
-        self._cancellation.cancel()
-
-    def _fetch(self, cache: Cache | None) -> Catalog:
+    def _fetch(self, cache: Cache | None, expected: Expected, parcel: bytes | None) -> Catalog:
         progress, needs_receipt = self._progress, True
         if progress.catalog is None:
             try:
-                progress.catalog, needs_receipt = self._fill(cache)
+                progress.catalog, needs_receipt = self._fill(cache, expected, parcel)
             except Failed as error:
                 is_full = error.failure.errno == errno.ENOSPC and not error.failure.sending
                 if not (is_full and cache and cache.clear()):
                     raise
                 self._line.close()
-                progress.catalog, needs_receipt = self._fill(None)
+                progress.catalog, needs_receipt = self._fill(None, expected, None)
         if needs_receipt:
             self._line.tell(RECEIPT, progress.tally.receipt())
         return progress.catalog
 
-    def _fill(self, cache: Cache | None) -> tuple[Catalog, bool]:
+    def _fill(
+        self, cache: Cache | None, expected: Expected, parcel: bytes | None
+    ) -> tuple[Catalog, bool]:
         terms = self._terms
         try:
             make_sandbox(terms.sandbox, terms.account)
@@ -116,16 +133,18 @@ class Transfer:
             self._urls(self._url_job).check_outputs()
         sandbox = Sandbox(terms.sandbox, self._access)
         filler = Filler(sandbox, cache, self._progress.tally, self._cancellation)
-        inputs = ServerInputs(self._line, filler, self._server_key, str(terms.attempt))
-        needs_receipt = inputs.fetch()
+        inputs = ServerInputs(self._line, filler, self._server_key, str(terms.attempt), expected)
+        needs_receipt = inputs.fetch(parcel)
         if self._url_job is not None and self._url_job.inputs:
             self._line.release()  # a download may outlast it
             self._urls(self._url_job).download(filler, self._server_key)
             needs_receipt = True
         return sandbox.catalog, needs_receipt
 
-    def _send(self, order: Send) -> TransferFailure | None:
-        terms, access, progress = order.terms, self._access, self._progress
+    def _send(self, may_pack: bool) -> Outcome | bytes:
+        order, access, progress = self._progress.order, self._access, self._progress
+        assert isinstance(order, Send)
+        terms = order.terms
         sources = collect(terms.sandbox, order.listed, order.rules, terms.catalog, access)
         if self._url_job is None or order.cargo is not link.Cargo.OUTPUTS:
             items: Iterator[stream.Item] = stream.read_sources(
@@ -136,10 +155,12 @@ class Transfer:
                 progress.upload_failure = self._upload(self._url_job, order, sources)
                 progress.has_uploaded = True
             items = self._not_for_urls(self._url_job, order, sources)
+        if may_pack:
+            parcel, items = stream.to_parcel(items)
+            if parcel is not None:
+                return parcel
         answer = self._line.upload(order.cargo, stream.to_chunks(items))
-        if answer is None:
-            return None
-        return _decode_result(answer).failure or progress.upload_failure
+        return (None, {}) if answer is None else self.delivered(answer)
 
     def _upload(self, job: UrlJob, order: Send, sources: list[Source]) -> TransferFailure | None:
         def measure(source: Source, _: int, status: os.stat_result) -> list[stream.Item]:
