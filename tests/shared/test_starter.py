@@ -159,4 +159,4 @@ def test_sandbox_is_measured_at_any_depth_and_through_no_link(tmp_path):
         folder, left = os.open("d" * 200, os.O_RDONLY, dir_fd=folder), folder
         os.close(left)
     os.close(folder)
-    assert 160 <= disk.measure(str(tmp_path / "sandbox")).kib < 200
+    assert 160 <= disk.measure(str(tmp_path / "sandbox")) < 200

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import ItemsView, Iterable, Iterator, Mapping, MutableMapping, ValuesView
-from typing import Any, Self, TypeAlias, TypeVar, cast, overload
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any, Self, TypeAlias, TypeVar, overload
 
 from kuntur.classad.expr import Expr, parse_printed
 from kuntur.classad.limits import MAX_NESTING, ParseError, nested_too_deeply, within
@@ -33,6 +35,8 @@ WireAd: TypeAlias = dict[str, bool | int | float | str | dict[str, str]]
 T = TypeVar("T")
 
 _STORED_AS_GIVEN = frozenset({bool, float, str, Special, AbsTime})
+_PRINTED_ALIKE = frozenset({bool, int, str})  # if they are equal, unlike 0.0 and -0.0
+_spelling = attrgetter("spelling")
 _LONGEST_LINE_KEPT = 1000
 _DATA_NODES = (Literal, ListOf, Record)
 _NO_DEFAULT: Any = object()
@@ -202,26 +206,17 @@ class ClassAd(MutableMapping[str, "Value | Expr"]):
         """Plain JSON data, in which whatever JSON cannot hold is `{"expr": "<new syntax>"}`."""
         return {
             name.spelling: value
-            if type(value) is int or (type(value) is str and value.isascii()) or type(value) is bool
-            else _to_wire(value)
+            if type(value) is int
+            or (type(value) is float and math.isfinite(value))
+            or (type(value) is str and value.isascii())
+            or type(value) is bool
+            else value_to_wire(value)
             for name, value in (self._own if own else self._merged()).items()
         }
 
     def own_names(self) -> Iterable[str]:
         """In lower case."""
         return self._own.keys()
-
-    def own_among(self, names: set[str]) -> WireAd:
-        """Those of its own attributes that have these lower-case names, as `to_wire` gives them."""
-        if names.isdisjoint(self._own):
-            return {}
-        return {
-            name.spelling: value
-            if type(value) is int or (type(value) is str and value.isascii())
-            else _to_wire(value)
-            for name, value in self._own.items()
-            if name in names
-        }
 
     @classmethod
     def from_wire(cls, wire: Mapping[str, Any], *, base: ClassAd | None = None) -> Self:
@@ -311,7 +306,7 @@ def _old(value: Stored) -> str:
     return _print(value, Style.OLD)
 
 
-def _to_wire(value: Stored) -> float | str | dict[str, str]:
+def value_to_wire(value: Stored) -> float | str | dict[str, str]:
     if type(value) is Expr:
         return {"expr": value._exact_text}
     if type(value) is float and math.isfinite(value):
@@ -323,12 +318,19 @@ def _to_wire(value: Stored) -> float | str | dict[str, str]:
 
 
 def _print(value: Stored, style: Style) -> str:
-    """An ad of scalars needs no tree, and every job that has ended holds one."""
+    """Every job that has ended holds an ad of scalars, mostly the same as the last job's."""
     if type(value) is ClassAd:
-        fields = [(name.spelling, member) for name, member in value._merged().items()]
-        if _STORED_AS_GIVEN.issuperset([type(v) for _, v in fields if type(v) is not int]):
-            return print_flat_record(cast("list[tuple[str, Scalar]]", fields), style)
+        fields: dict[Name, Any] = value._merged()
+        kinds = tuple(map(type, fields.values()))
+        if _PRINTED_ALIKE.issuperset(kinds) and len(kinds) < 10:
+            return _print_flat(tuple(map(_spelling, fields)), kinds, style, *fields.values())
     return print_tree(to_tree(value), style)
+
+
+@lru_cache(maxsize=16)
+def _print_flat(names: tuple[str, ...], _kinds: object, style: Style, *values: Any) -> str:
+    """`_kinds` tells 1 from true in the cache."""
+    return print_flat_record(list(zip(names, values, strict=True)), style)
 
 
 def _from_wire(name: str, value: object) -> Stored:

@@ -36,7 +36,7 @@ def uses_transfer(job: ClassAd, slot: ClassAd) -> bool:
 
 
 def has_urls(job: ClassAd) -> bool:
-    return any("://" in job.string(name, "") for name in MAY_HOLD_URLS)
+    return "://" in " ".join([job.string(name, "") for name in MAY_HOLD_URLS])
 
 
 def submit_path(job: ClassAd, attribute: str) -> str:
@@ -45,7 +45,7 @@ def submit_path(job: ClassAd, attribute: str) -> str:
 
 
 def _located(folder: str, name: str) -> str:
-    return name if url_scheme(name) else posixpath.join(folder, name)
+    return name if name.startswith("/") or url_scheme(name) else posixpath.join(folder, name)
 
 
 def travels(job: ClassAd, attribute: str) -> bool:

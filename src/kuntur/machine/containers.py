@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from kuntur.classad import ClassAd, Value, is_true, parse
+from kuntur.classad.shortcuts import has_any, keys
 from kuntur.errors import KunturError
 from kuntur.formats import transfer_plan as plan
 from kuntur.formats.arguments import split_new
@@ -19,7 +20,7 @@ from kuntur.model.slots import SlotKind
 from kuntur.protocol.containers import Container, Image, Mount, Runtime, Runtimes
 from kuntur.protocol.starter import Launch
 
-_REQUESTS = ("ContainerImage", "DockerImage", "SingularityImage", "WantContainer", "WantDocker")
+_REQUESTS = keys("ContainerImage", "DockerImage", "SingularityImage", "WantContainer", "WantDocker")
 _REGISTRIES = ("docker://", "oras://", "library://")
 _IMAGE_NAME = re.compile(r"[A-Za-z0-9\[][\w.:/@\[\]-]*", re.ASCII)
 # With no room for a prefix such as `containers-storage:[...]`, by which Podman would read a path.
@@ -38,7 +39,7 @@ def contain(
 ) -> Launch:
     """Raises a KunturError if the job wants a container that it cannot have here."""
     runtimes = settings.runtimes
-    if not runtimes.rules.singularity_job and not any(name in job for name in _REQUESTS):
+    if not runtimes.rules.singularity_job and not has_any(job, _REQUESTS):
         return launch
     request = _Request(launch, job, terms, slot.ad, settings)
     chosen = request.choose(may_impose=slot.kind not in (SlotKind.LOCAL, SlotKind.SCHEDULER))

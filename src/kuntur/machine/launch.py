@@ -4,6 +4,7 @@ import posixpath
 import signal
 
 from kuntur.classad import UNDEFINED, ClassAd
+from kuntur.classad.shortcuts import has_any, keys
 from kuntur.formats import transfer_plan as plan
 from kuntur.formats.arguments import job_arguments
 from kuntur.formats.environment import job_environment
@@ -23,6 +24,13 @@ from kuntur.scheduler.slot_ads import claimed_slot_ad
 
 _SCRATCH_VARIABLES = ("TMPDIR", "TMP", "TEMP", "APPTAINER_CACHEDIR", "SINGULARITY_CACHEDIR")
 _NICE_USER = 19
+_OF_ENDING = keys(
+    "KillSig",
+    "JobMaxVacateTime",
+    "KillSigTimeout",
+    "SuccessCheckpointExitBySignal",
+    "SuccessCheckpointExitCode",
+)
 _LEAST_LIMITS = {"Memory": 128, "Disk": 1024}  # of a shared pool's job that was granted none
 
 
@@ -128,6 +136,12 @@ def _streams_in_sandbox(job: ClassAd, *, may_reach_server: bool) -> dict[str, st
 
 
 def _read_terms(terms: Terms, job: ClassAd, now: float) -> None:
+    when = job.string("WhenToTransferOutput", "").upper()
+    terms.save_on_eviction = when == "ON_EXIT_OR_EVICT"
+    if when == "ON_SUCCESS":
+        terms.success_code = job.integer("JobSuccessExitCode", None)
+    if not has_any(job, _OF_ENDING):
+        return
     terms.kill_signal = signal_number(job.evaluate("KillSig", now=now)) or signal.SIGTERM.value
     wanted = job.integer("JobMaxVacateTime", job.integer("KillSigTimeout", None, now=now), now=now)
     if wanted is not None:
@@ -138,10 +152,6 @@ def _read_terms(terms: Terms, job: ClassAd, now: float) -> None:
         )
     elif (code := job.integer("SuccessCheckpointExitCode", None)) is not None:
         terms.checkpoint_exit = Exit(code=code)
-    when = job.string("WhenToTransferOutput", "").upper()
-    terms.save_on_eviction = when == "ON_EXIT_OR_EVICT"
-    if when == "ON_SUCCESS":
-        terms.success_code = job.integer("JobSuccessExitCode", None)
 
 
 def _granted_limits(terms: Terms) -> Limits:

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from kuntur.classad import ClassAd
+from kuntur.classad.shortcuts import has_any, keys
 from kuntur.machine.claims import Terms
 from kuntur.machine.settings import Settings
 from kuntur.protocol import chirp
@@ -11,7 +12,7 @@ from kuntur.protocol.starter import Launch
 from kuntur.scheduler.chirp import wishes_of
 from kuntur.tools import PROGRAMS
 
-_WISHES = ("WantIOProxy", "WantRemoteUpdates", "WantDelayedUpdates")
+_WISHES = keys("WantIOProxy", "WantRemoteUpdates", "WantDelayedUpdates")
 _LIBEXEC = "_CONDOR_LIBEXEC"
 _USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
 # Root's personal pool runs its jobs as root, which Open MPI refuses unless it is told twice.
@@ -21,7 +22,7 @@ _ROOT_IS_MEANT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM
 def equip(launch: Launch, job: ClassAd, terms: Terms, settings: Settings) -> Launch:
     """Before the launch is put in a container."""
     is_node = terms.attempt.node is not None
-    asks = is_node or (any(name in job for name in _WISHES) and any(wishes_of(job)))
+    asks = is_node or (has_any(job, _WISHES) and any(wishes_of(job)))
     command = job.string("Cmd", "")
     is_tool = command in PROGRAMS and not job.boolean("TransferExecutable", True)
     if not (asks or is_tool):

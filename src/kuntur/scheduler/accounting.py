@@ -2,17 +2,20 @@
 
 import signal
 from collections.abc import Container
+from functools import lru_cache
 
 from kuntur.classad import UNDEFINED, ClassAd, Expr, Value, parse
+from kuntur.classad.shortcuts import add, has_any, keys, put
 from kuntur.model import events
 from kuntur.model.jobs import HoldCode, VacateCode
 from kuntur.model.slots import Resources, amounts, devices
 from kuntur.model.tickets import Cause, Exit, Ticket, Usage, Who
 from kuntur.scheduler.jobs import Attempt
 
-_MEMORY_USAGE = parse("((ResidentSetSize + 1023) / 1024)")
+_MEMORY_USAGE = ClassAd({"MemoryUsage": parse("((ResidentSetSize + 1023) / 1024)")})
 _WHILE_CLAIMED = ("RemoteHost", "RemoteSlotID", "ShadowBday", "StartdIpAddr")
 _WHILE_TRANSFERRING = ("TransferringInput", "TransferringOutput", "TransferQueued")
+_MACHINE_WISHES = keys("JobMachineAttrs", "JobMachineAttrsHistoryLength")
 _HOLD_NAMES = {code.value: code.name for code in HoldCode}
 _VACATE_NAMES = _HOLD_NAMES | {code.value: code.name for code in VacateCode}
 
@@ -35,9 +38,9 @@ def increase(ad: ClassAd, name: str, amount: float = 1) -> None:
 
 def _number(stored: Value | Expr | None) -> float:
     """Users can set any attribute to anything."""
-    if isinstance(stored, bool) or not isinstance(stored, int | float):
-        return 0
-    return stored if abs(stored) < 2**62 else 0  # which also catches NaN
+    if type(stored) is int or type(stored) is float:
+        return stored if abs(stored) < 2**62 else 0  # which also catches NaN
+    return 0
 
 
 def note_hold(ad: ClassAd, reason: str, code: int, subcode: int) -> None:
@@ -68,37 +71,41 @@ def note_claim(ad: ClassAd, slot: str, address: str, granted: Resources, now: fl
     second = int(now)
     move(ad, "JobCurrentStartDate", "JobLastStartDate")
     if "JobStartDate" not in ad:
-        ad["JobStartDate"] = ad["FirstJobMatchDate"] = second
-        ad["InitialWaitDuration"] = max(second - int(_number(ad.get("QDate"))), 0)
-        ad["BytesSent"] = ad["BytesRecvd"] = 0.0
-    ad["JobCurrentStartDate"] = ad["ShadowBday"] = second
-    ad["CurrentHosts"] = 1
-    increase(ad, "NumShadowStarts")
-    increase(ad, "JobRunCount")
+        wait = max(second - int(_number(ad.get("QDate"))), 0)
+        put(ad, JobStartDate=second, FirstJobMatchDate=second, InitialWaitDuration=wait)
+        put(ad, BytesSent=0.0, BytesRecvd=0.0)
+    put(ad, JobCurrentStartDate=second, ShadowBday=second, CurrentHosts=1)
+    add(ad, NumShadowStarts=1, JobRunCount=1)
     if "Cpus" in granted:
-        ad["RemoteSlotID"] = 1
-        ad["StartdIpAddr"] = address
-        ad["LastMatchTime"] = ad["LastJobLeaseRenewal"] = second
-        increase(ad, "NumJobMatches")
+        put(ad, RemoteSlotID=1, StartdIpAddr=address)
+        put(ad, LastMatchTime=second, LastJobLeaseRenewal=second)
+        add(ad, NumJobMatches=1)
     note_slot(ad, slot, granted)
 
 
 def note_slot(ad: ClassAd, slot: str, granted: Resources) -> None:
     if "Cpus" in granted:
         ad["RemoteHost"] = slot
-        ad["GPUsProvisioned"] = 0
-        for name, amount in amounts(granted).items():
-            ad[f"{name}Provisioned"] = amount
-        for name, ids in devices(granted).items():
-            ad[f"Assigned{name}"] = ",".join(ids)
+        ad.update(_provisions(tuple(granted.items())))
+
+
+@lru_cache(maxsize=256)
+def _provisions(grant: tuple[tuple[str, int], ...]) -> ClassAd:
+    granted, ad = dict(grant), ClassAd({"GPUsProvisioned": 0})
+    ad.update({f"{name}Provisioned": amount for name, amount in amounts(granted).items()})
+    ad.update({f"Assigned{name}": ",".join(ids) for name, ids in devices(granted).items()})
+    return ad
 
 
 def note_machine(ad: ClassAd, slot: ClassAd, now: float) -> None:
     """Keep the last few values of the machine attributes that `job_machine_attrs` names."""
-    wanted = ad.get("JobMachineAttrs")
-    kept = int(min(_number(ad.get("JobMachineAttrsHistoryLength", 1)), 100))
-    for name in ("Cpus", "SlotWeight", *str(wanted or "").replace(",", " ").split()[:100]):
-        if kept > 0 and name.isidentifier() and name in slot:
+    names, kept = ["Cpus", "SlotWeight"], 1
+    if has_any(ad, _MACHINE_WISHES):
+        wanted = str(ad.get("JobMachineAttrs") or "").replace(",", " ").split()[:100]
+        names += filter(str.isidentifier, wanted)
+        kept = int(min(_number(ad.get("JobMachineAttrsHistoryLength", 1)), 100))
+    for name in names:
+        if kept > 0 and name in slot:
             for age in range(kept - 1, 0, -1):
                 move(ad, f"MachineAttr{name}{age - 1}", f"MachineAttr{name}{age}")
             ad[f"MachineAttr{name}0"] = slot.evaluate(name, now=now)
@@ -106,7 +113,7 @@ def note_machine(ad: ClassAd, slot: ClassAd, now: float) -> None:
 
 def note_start(ad: ClassAd, when: float) -> None:
     ad["JobCurrentStartExecutingDate"] = int(when)
-    increase(ad, "NumJobStarts")
+    add(ad, NumJobStarts=1)
 
 
 def note_transfer(ad: ClassAd, stage: events.TransferStage, now: float) -> None:
@@ -123,14 +130,14 @@ def note_transfer(ad: ClassAd, stage: events.TransferStage, now: float) -> None:
 
 
 def note_usage(ad: ClassAd, usage: Usage) -> None:
-    ad["RemoteUserCpu"] = round(usage.user_seconds, 3)
-    ad["RemoteSysCpu"] = round(usage.system_seconds, 3)
-    ad["ResidentSetSize"] = ad["ResidentSetSize_RAW"] = usage.peak_memory_kib
-    ad["MemoryUsage"] = _MEMORY_USAGE
-    if usage.peak_memory_kib:
-        ad["ImageSize"] = ad["ImageSize_RAW"] = usage.peak_memory_kib
-    if usage.disk_kib:
-        ad["DiskUsage"] = ad["DiskUsage_RAW"] = usage.disk_kib
+    user, system = round(usage.user_seconds, 3), round(usage.system_seconds, 3)
+    peak, disk = usage.peak_memory_kib, usage.disk_kib
+    put(ad, RemoteUserCpu=user, RemoteSysCpu=system, ResidentSetSize=peak, ResidentSetSize_RAW=peak)
+    ad.update(_MEMORY_USAGE)
+    if peak:
+        put(ad, ImageSize=peak, ImageSize_RAW=peak)
+    if disk:
+        put(ad, DiskUsage=disk, DiskUsage_RAW=disk)
 
 
 def note_requests(ad: ClassAd, changed: Container[str]) -> None:
@@ -175,28 +182,39 @@ def execution_tag(ticket: Ticket) -> events.ExecutionTag:
 
 def note_ticket(ad: ClassAd, ticket: Ticket) -> None:
     tag = execution_tag(ticket)
-    toe = ClassAd({"Who": tag.who, "How": tag.how, "HowCode": tag.how_code, "When": int(tag.when)})
-    if ticket.exit is not None:
-        toe["ExitBySignal"] = ticket.exit.signal is not None
-        if ticket.exit.signal is None:
-            toe["ExitCode"] = ticket.exit.code or 0
+    reason = None if ticket.cause.who is Who.JOB else ticket.cause.reason
+    ad.update(_with_toe(tag.who, tag.how, tag.how_code, int(tag.when), ticket.exit, reason))
+
+
+@lru_cache(maxsize=16)
+def _with_toe(
+    who: str, how: str, how_code: int, when: int, ending: Exit | None, reason: str | None
+) -> ClassAd:
+    """The jobs that end alike in one second share it."""
+    toe = ClassAd({"Who": who, "How": how, "HowCode": how_code, "When": when})
+    if ending is not None:
+        toe["ExitBySignal"] = ending.signal is not None
+        if ending.signal is None:
+            toe["ExitCode"] = ending.code or 0
         else:
-            toe["ExitSignal"] = ticket.exit.signal
-    if ticket.cause.who is not Who.JOB:
-        toe["Reason"] = ticket.cause.reason
-    ad["ToE"] = toe
+            toe["ExitSignal"] = ending.signal
+    if reason is not None:
+        toe["Reason"] = reason
+    return ClassAd({"ToE": toe})
 
 
 def note_end(ad: ClassAd, attempt: Attempt, ticket: Ticket) -> None:
     if attempt.dynamic_slot is not None:
         move(ad, "RemoteHost", "LastRemoteHost")
         wall = _claimed_seconds(attempt, ticket)
-        ad["CurrentHosts"] = 0
-        ad["LastRemoteWallClockTime"] = wall
-        increase(ad, "RemoteWallClockTime", wall)
-        increase(ad, "CumulativeSlotTime", wall * attempt.granted.get("Cpus", 1))
-        increase(ad, "BytesRecvd", float(attempt.bytes_in))
-        increase(ad, "BytesSent", float(attempt.bytes_out))
+        put(ad, CurrentHosts=0, LastRemoteWallClockTime=wall)
+        add(
+            ad,
+            RemoteWallClockTime=wall,
+            CumulativeSlotTime=wall * attempt.granted.get("Cpus", 1),
+            BytesRecvd=float(attempt.bytes_in),
+            BytesSent=float(attempt.bytes_out),
+        )
     for name in (*_WHILE_CLAIMED, *_WHILE_TRANSFERRING):
         ad.pop(name, None)
     if ticket.cause.who is not Who.REFUSAL:
@@ -204,12 +222,15 @@ def note_end(ad: ClassAd, attempt: Attempt, ticket: Ticket) -> None:
     if attempt.started_at is not None:
         note_end_of_suspension(ad, ticket.when)
         note_usage(ad, ticket.usage)
-        increase(ad, "CumulativeRemoteUserCpu", round(ticket.usage.user_seconds, 3))
-        increase(ad, "CumulativeRemoteSysCpu", round(ticket.usage.system_seconds, 3))
-        ad["CpusUsage"] = _cpus_used(attempt, ticket)
-        ad["ActivationDuration"] = int(ticket.when - attempt.offered_at)
-        ad["ActivationSetupDuration"] = int(attempt.started_at - attempt.offered_at)
-        ad["ActivationExecutionDuration"] = int(ticket.when - attempt.started_at)
+        user, system = round(ticket.usage.user_seconds, 3), round(ticket.usage.system_seconds, 3)
+        add(ad, CumulativeRemoteUserCpu=user, CumulativeRemoteSysCpu=system)
+        put(
+            ad,
+            CpusUsage=_cpus_used(attempt, ticket),
+            ActivationDuration=int(ticket.when - attempt.offered_at),
+            ActivationSetupDuration=int(attempt.started_at - attempt.offered_at),
+            ActivationExecutionDuration=int(ticket.when - attempt.started_at),
+        )
 
 
 def note_exit(ad: ClassAd, ending: Exit) -> None:
@@ -228,8 +249,7 @@ def note_exit(ad: ClassAd, ending: Exit) -> None:
 
 def note_committed_time(ad: ClassAd, attempt: Attempt, ticket: Ticket) -> None:
     wall = _claimed_seconds(attempt, ticket)
-    increase(ad, "CommittedTime", int(wall))
-    increase(ad, "CommittedSlotTime", wall * attempt.granted.get("Cpus", 1))
+    add(ad, CommittedTime=int(wall), CommittedSlotTime=wall * attempt.granted.get("Cpus", 1))
 
 
 def run_usage(attempt: Attempt, ticket: Ticket) -> events.Usage:
@@ -239,7 +259,7 @@ def run_usage(attempt: Attempt, ticket: Ticket) -> events.Usage:
 
 def total_usage(ad: ClassAd) -> events.Usage:
     names = ("CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu", "BytesSent", "BytesRecvd")
-    user, system, sent, received = (max(0, _number(ad.get(name))) for name in names)
+    user, system, sent, received = [max(0, _number(ad.get(name))) for name in names]
     return events.Usage(user, system, int(sent), int(received))
 
 
@@ -252,17 +272,18 @@ def resource_table(ad: ClassAd, attempt: Attempt, ticket: Ticket) -> tuple[event
         "Disk": ticket.usage.disk_kib or _number(ad.get("DiskUsage")),
         "Memory": mebibytes(ticket.usage.peak_memory_kib),
     }
+    rows = [
+        events.Resource(
+            name,
+            used.get(name),
+            attempt.requested.get(name),
+            amount,
+            ",".join(assigned[name]) if name in assigned else "",
+        )
+        for name, amount in sorted(amounts(attempt.granted).items())
+    ]
     return (
-        *(
-            events.Resource(
-                name,
-                used.get(name),
-                attempt.requested.get(name),
-                amount,
-                ",".join(assigned.get(name, ())),
-            )
-            for name, amount in sorted(amounts(attempt.granted).items())
-        ),
+        *rows,
         events.Resource("TimeExecute", int(ticket.when - attempt.started_at)),
         events.Resource("TimeSlotBusy", int(ticket.when - attempt.offered_at)),
     )

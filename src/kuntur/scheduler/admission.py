@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from kuntur.classad import ClassAd
+from kuntur.classad.shortcuts import own_among
 from kuntur.errors import PoolError
 from kuntur.model import events
 from kuntur.model.jobs import MAX_NODES, Status
@@ -320,7 +321,7 @@ def _settle_status(ad: ClassAd, of_cluster: Status | None) -> Status:
     if ad.get("JobStatus") != status:
         ad["JobStatus"] = status.value
     if of_cluster is Status.HELD:
-        if not ad.own_among(_OF_HOLDS):
+        if not own_among(ad, _OF_HOLDS):
             return status
         accounting.unset(ad, "NumHolds")
         accounting.unset(ad, "NumHoldsByReason")

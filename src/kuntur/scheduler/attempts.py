@@ -300,7 +300,8 @@ class Attempts:
         self.outcomes.conclude(job, self._unless_failed(job, job.attempt.ticket, failure))
 
     def _find(self, attempt_id: AttemptId) -> Job | None:
-        job, number = self._queue.find(attempt_id.job), attempt_id.node
+        cluster, number = self._queue.clusters.get(attempt_id.cluster), attempt_id.node
+        job = cluster.jobs.get(attempt_id.proc) if cluster else None
         if job is None or (gang := job.cluster.gang) is None:
             return job if number is None else None
         node = gang.nodes[number] if number is not None and 0 <= number < len(gang.nodes) else None

@@ -40,7 +40,8 @@ class Brevity:
     def unplaced(self, job: Job, attempt: Attempt) -> None:
         """Before its room is given back."""
         worker = self._roster.workers.get(attempt.worker)
-        if worker in self._counted and self._counted[worker].pop(job, None):
+        if worker is not None and job in self._counted.get(worker, ()):
+            del self._counted[worker][job]
             worker.count_brief(attempt.slot, attempt.granted, -1)
 
     def ended(self, job: Job, attempt: Attempt, ticket: Ticket) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -22,6 +23,7 @@ from kuntur.scheduler.charges import Charge
 from kuntur.scheduler.gangs.gang import Gang, is_parallel
 
 if TYPE_CHECKING:
+    from kuntur.scheduler.changes import EventLog
     from kuntur.scheduler.classes import Entry, JobClass
 
 _decode_batch = Decoder[JobsLine](JobsLine)
@@ -142,9 +144,10 @@ class Cluster:
         self.classes: Counter[JobClass] = Counter()
         self.costly: dict[Expr | tuple[Expr, ...], EvaluationLimit] = {}
         self.gang = Gang(self) if is_parallel(ad) else None
+        self.logs: tuple[EventLog, ...] | None = None  # of its jobs that name none themselves
         self._mixed_priorities: bool | None = None
 
-    @property
+    @cached_property
     def user(self) -> str:
         """`name@domain`. Like the next, it comes from attributes that only the server sets."""
         return str(self.ad.get("User"))

@@ -7,6 +7,7 @@ out for the first job of a group then holds for the rest.
 from collections.abc import Iterable, Sequence
 
 from kuntur.classad import ClassAd, Expr
+from kuntur.classad.shortcuts import own_among
 from kuntur.protocol.codec import encode
 from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.references import reads
@@ -25,7 +26,7 @@ def alike(
         return [[job] for job in jobs]
     groups: dict[bytes, list[Job]] = {}
     for job in jobs:
-        own = job.ad.own_among(deciding)
+        own = own_among(job.ad, deciding)
         groups.setdefault(encode(own) if own else b"", []).append(job)
     found: list[Sequence[Job]] = []
     for key, group in groups.items():

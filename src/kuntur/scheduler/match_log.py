@@ -1,6 +1,7 @@
 """What became of each offer, for the server to write down."""
 
 from collections import deque
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from kuntur.model.ids import AttemptId
@@ -22,9 +23,15 @@ class Entry(NamedTuple):
     def text(self) -> str:
         detail = self.detail
         if not isinstance(detail, str):
-            detail = " ".join(f"{name}={amount}" for name, amount in amounts(detail).items())
-        job, number = self.attempt.job, self.attempt.number
-        return f"{self.outcome} job {job} attempt {number} of {self.user} on {self.slot}: {detail}"
+            detail = _listed(tuple(detail.items()))
+        cluster, proc, number, _ = self.attempt
+        attempt = f"job {cluster}.{proc} attempt {number}"
+        return f"{self.outcome} {attempt} of {self.user} on {self.slot}: {detail}"
+
+
+@lru_cache(maxsize=64)
+def _listed(room: tuple[tuple[str, int], ...]) -> str:
+    return " ".join(f"{name}={amount}" for name, amount in amounts(dict(room)).items())
 
 
 def new_match_log() -> deque[Entry]:

@@ -5,6 +5,7 @@ that fires wins, and the reasons are in HTCondor's words. An undefined expressio
 """
 
 from kuntur.classad import ClassAd, EvaluationLimit, Expr, is_true, unparse
+from kuntur.classad.shortcuts import has_any, keys
 from kuntur.model.jobs import HoldCode, Status, VacateCode
 from kuntur.model.tickets import Cause, Evidence, Who
 from kuntur.scheduler.damage import UNREADABLE
@@ -19,6 +20,9 @@ _ACTIVE = (Status.IDLE, Status.RUNNING, Status.SUSPENDED)
 _TIMERS = ("AllowedJobDuration", "AllowedExecuteDuration", "TimerRemove", "DeferralTime")
 _EXPRESSIONS = ("PeriodicHold", "PeriodicRelease", "PeriodicRemove", "PeriodicVacate")
 ATTRIBUTES = (*_EXPRESSIONS, *_TIMERS)
+_PERIODIC = keys(*ATTRIBUTES)
+_AT_EXIT = keys(*ATTRIBUTES, "OnExitHold", "OnExitRemove")
+_ENDED = (Status.COMPLETED, Status.REMOVED)
 _RUN_TIME = "RemoteWallClockTime"
 _CODES = {Step.HOLD: HoldCode.JobPolicy, Step.VACATE: VacateCode.JobPolicyVacate}
 
@@ -31,11 +35,9 @@ _OF_OTHERS = (_TIMER, _REMOVE)
 
 def is_set(job: Job) -> bool:
     """Is there anything to evaluate periodically?"""
-    get = job.ad.get
-    for name in ATTRIBUTES:
-        if get(name, False) is not False:
-            return True
-    return job.status in (Status.COMPLETED, Status.REMOVED)  # kept by LeaveJobInQueue
+    if has_any(job.ad, _PERIODIC) and any(job.ad.get(n, False) is not False for n in ATTRIBUTES):
+        return True
+    return job.status in _ENDED  # kept by LeaveJobInQueue
 
 
 def reads_clock(job: Job) -> bool:
@@ -81,6 +83,8 @@ def at_exit(job: Job, site: SitePolicy, now: float) -> Ruling | None:
     """None means that the job is complete. Its ad must already say how it exited."""
     if site.is_set:
         site.begin(now)
+    elif not has_any(job.ad, _AT_EXIT):
+        return None
     if ruling := _first(job, site, now, is_periodic=False, may_vacate=False):
         return ruling
     try:

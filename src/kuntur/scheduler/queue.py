@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from kuntur.classad import UNDEFINED, is_true
+from kuntur.classad import UNDEFINED, Expr, is_true
+from kuntur.classad.shortcuts import has_own, keys
 from kuntur.formats.eventlog import job_ad_information
 from kuntur.model.events import JobEvent
 from kuntur.model.ids import JobId, Target
@@ -29,6 +30,7 @@ _BRIEF_HOLDS = 5
 # All that `index` reads of a waiting job, but for its class.
 _INDEXED = ("JobStatus", "JobPrio", DAG_ID, *policy.ATTRIBUTES)
 LOG_ATTRIBUTES = ("UserLog", "DAGManNodesLog", "Iwd", "UserLogUseXML")  # what `logs` reads
+_OF_LOGS = keys(*LOG_ATTRIBUTES)
 
 
 class Queue:
@@ -208,6 +210,17 @@ class Queue:
             self.changes.events.append((job_ad_information(event, known), logs))
 
     def logs(self, job: Job) -> tuple[EventLog, ...]:
+        cluster = job.cluster
+        if job.ad.base is not cluster.ad or has_own(job.ad, _OF_LOGS):
+            return self._read_logs(job)
+        if cluster.logs is not None:
+            return cluster.logs
+        logs = self._read_logs(job)
+        if not any(isinstance(cluster.ad.get(name), Expr) for name in LOG_ATTRIBUTES):
+            cluster.logs = logs
+        return logs
+
+    def _read_logs(self, job: Job) -> tuple[EventLog, ...]:
         logs: tuple[EventLog, ...] = ()
         for attribute in ("UserLog", "DAGManNodesLog"):
             if attribute in job.ad and (path := job.text(attribute, self.now)):

@@ -1,6 +1,7 @@
 """A slot's ad as it stands at one moment: with what is free, or with a job on it."""
 
 from kuntur.classad import ClassAd
+from kuntur.classad.shortcuts import put
 from kuntur.model.slots import (
     Activity,
     Resources,
@@ -19,6 +20,7 @@ _FROM_JOB = {
     "JobUniverse": "JobUniverse",
 }
 
+_CLAIMED, _IDLE, _BUSY = State.CLAIMED.value, Activity.IDLE.value, Activity.BUSY.value
 _DATES = ("EnteredCurrentState", "EnteredCurrentActivity", "MyCurrentTime", "DaemonStartTime")
 
 
@@ -68,14 +70,19 @@ def claimed_slot_ad(
     """The ad of the dynamic slot that was cut for a job, or of the static one that it has."""
     ad = with_room(slot, dict.fromkeys(capacity, 0) | granted)
     if slot.get("SlotType") != SlotKind.STATIC:
-        ad.update(
-            {f"TotalSlot{resource}": granted.get(resource, 0) for resource in amounts(capacity)}
-        )
-        ad.update(Name=name, SlotType="Dynamic", DynamicSlot=True, PartitionableSlot=False)
-    ad["State"], ad["StateReason"] = State.CLAIMED.value, ""
-    ad["Activity"] = (Activity.IDLE if started_at is None else Activity.BUSY).value
-    ad["JobId"] = f"{job['ClusterId']}.{job['ProcId']}"
-    ad.update({ours: job[theirs] for ours, theirs in _FROM_JOB.items() if theirs in job})
+        put(ad, **{f"TotalSlot{each}": granted.get(each, 0) for each in amounts(capacity)})
+        put(ad, Name=name, SlotType="Dynamic", DynamicSlot=True, PartitionableSlot=False)
+    put(
+        ad,
+        State=_CLAIMED,
+        StateReason="",
+        Activity=_IDLE if started_at is None else _BUSY,
+        JobId=f"{job['ClusterId']}.{job['ProcId']}",
+    )
+    for ours, theirs in _FROM_JOB.items():
+        if (value := job.get(theirs)) is not None:
+            ad[ours] = value
     if started_at is not None:
-        ad["JobStart"] = ad["EnteredCurrentActivity"] = ad["EnteredCurrentState"] = int(started_at)
+        second = int(started_at)
+        put(ad, JobStart=second, EnteredCurrentActivity=second, EnteredCurrentState=second)
     return ad

@@ -24,6 +24,7 @@ _MOST_CORES = 100_000
 _MOST_ATTRIBUTES = 5000
 _MOST_EXPRESSION_TEXT = 500_000
 _STEPS_PER_SLOT = 500
+_CUT = re.compile(r"(_\d{1,18})?")
 _SLOT = re.compile(r"[A-Za-z0-9]{1,40}")
 _RESOURCE = re.compile(r"[A-Za-z_]\w{0,99}(:[^\s,]{1,200})?", re.ASCII)
 
@@ -81,7 +82,8 @@ def _check_resources(resources: Resources) -> None:
 
 
 def check_acceptance(accepted: link.Accepted, slot: str) -> None:
-    if not re.fullmatch(rf"{slot_id(slot)}(_\d{{1,18}})?", slot_id(accepted.slot)):
+    given, offered = slot_id(accepted.slot), slot_id(slot)
+    if not (given.startswith(offered) and _CUT.fullmatch(given, len(offered))):
         raise Breach(f"it put a job for {slot} in {accepted.slot}")
     if len(accepted.sandbox) > _LONGEST_TEXT:
         raise Breach("the path of a sandbox is too long")

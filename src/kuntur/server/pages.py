@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from kuntur.classad import ClassAd, EvaluationLimit, Expr, is_true
+from kuntur.classad.shortcuts import own_among
 from kuntur.protocol import api
 from kuntur.scheduler.likeness import deciding_names
 from kuntur.scheduler.references import reads
@@ -85,7 +86,7 @@ class _Projection:
         shared = self._shared[cluster]
         if shared is None:
             return ad.to_wire(own=True)
-        own = ad.own_among(shared)
+        own = own_among(ad, shared)
         if dict in map(type, own.values()):  # an expression, perhaps
             return _only(ad, self._needed(ad))
         return own
@@ -118,7 +119,7 @@ class _Folder:
 def _only(ad: ClassAd, names: set[str] | None) -> api.WireAd:
     if names is None:
         return ad.to_wire()
-    return ad.own_among(names) if ad.base is None else _only(ad.base, names) | ad.own_among(names)
+    return own_among(ad, names) if ad.base is None else _only(ad.base, names) | own_among(ad, names)
 
 
 def _among(ad: api.WireAd, names: set[str] | None) -> api.WireAd:

@@ -10,18 +10,13 @@ from typing import NamedTuple
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
-class Size(NamedTuple):
-    kib: int
-    is_whole: bool
-
-
 class _Level(NamedTuple):
     inode: int
     folders: list[str]  # yet to be entered
 
 
-def measure(sandbox: str, max_entries: float = math.inf) -> Size:
-    """Holes, symbolic links' targets, other file systems and closed folders are not counted.
+def measure(sandbox: str, max_entries: float = math.inf) -> int:
+    """In KiB, without holes, symbolic links' targets, other file systems and closed folders.
 
     Root does this for every account, so that closing a folder hides nothing.
     """
@@ -30,12 +25,33 @@ def measure(sandbox: str, max_entries: float = math.inf) -> Size:
     with contextlib.suppress(OSError), contextlib.closing(_entries(sandbox)) as entries:
         for count, status in enumerate(entries, 1):
             if count > max_entries:
-                return Size(math.ceil(size / 1024), False)
+                break
             if not stat.S_ISDIR(status.st_mode) and status.st_ino not in linked:
                 size += min(status.st_size, status.st_blocks * 512)
                 if status.st_nlink > 1:
                     linked.add(status.st_ino)
-    return Size(math.ceil(size / 1024), True)
+    return math.ceil(size / 1024)
+
+
+def measure_flat(sandbox: str, max_entries: int) -> int | None:
+    """As `measure`, but quicker, for a few plain files. None for anything else."""
+    size = 0
+    try:
+        folder = os.open(sandbox, _FOLDER)
+    except OSError:
+        return None
+    try:
+        with os.scandir(folder) as listing:
+            for count, entry in enumerate(listing):
+                status = entry.stat(follow_symlinks=False)
+                if count == max_entries or status.st_nlink > 1 or stat.S_ISDIR(status.st_mode):
+                    return None
+                size += min(status.st_size, status.st_blocks * 512)
+    except OSError:
+        return None
+    finally:
+        os.close(folder)
+    return math.ceil(size / 1024)
 
 
 def _entries(sandbox: str) -> Generator[os.stat_result, None, None]:

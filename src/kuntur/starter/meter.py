@@ -7,7 +7,6 @@ short burst, `ru_maxrss` knows single processes only, and a cgroup's own peak in
 import contextlib
 import itertools
 import resource
-from collections import deque
 from dataclasses import dataclass, field
 
 from kuntur.model.tickets import Usage
@@ -29,7 +28,7 @@ class _Spawn:
     file_traffic_kib: int = 0
     mapped_kib: int = 0
     cache_kib: int = 0
-    recent: deque[Memory] = field(default_factory=lambda: deque(maxlen=_STARVED_SAMPLES))
+    recent: tuple[Memory, ...] = ()
 
 
 @dataclass(slots=True)
@@ -52,7 +51,7 @@ class Meter:
         self.peak_kib = max(self.peak_kib, memory.held)
         self._spawn.mapped_kib = max(self._spawn.mapped_kib, memory.mapped)
         self._spawn.cache_kib = max(self._spawn.cache_kib, memory.cache)
-        self._spawn.recent.append(memory)
+        self._spawn.recent = (*self._spawn.recent, memory)[-_STARVED_SAMPLES:]
 
     def note_disk(self, kib: int) -> None:
         self.disk_kib = max(self.disk_kib, kib)
@@ -89,14 +88,14 @@ class Meter:
 
     def close_spawn(self, group: Group | None) -> None:
         """Once all its processes have ended."""
-        cpu, peak = self.reaped, self._largest_process()
+        cpu, peak = self.reaped, None
         if group is not None:
             with contextlib.suppress(OSError):
                 # It also knows of processes that nobody waited for.
                 if sum(counted := group.cpu()) > sum(cpu) + _ROUNDING_SECONDS:
                     cpu = counted
-                peak = self._group_peak(group, peak)
-        self.peak_kib = max(self.peak_kib, peak)
+                peak = self._group_peak(group)
+        self.peak_kib = max(self.peak_kib, self._largest_process() if peak is None else peak)
         self._earlier = self._earlier.plus(max(cpu, self._cpu, key=sum))
         self._cpu, self._spawn = Cpu(), _Spawn()
 
@@ -106,10 +105,10 @@ class Meter:
             return 0
         return self._spawn.largest_kib - self._spawn.mapped_kib
 
-    def _group_peak(self, group: Group, largest_process: int) -> int:
+    def _group_peak(self, group: Group) -> int | None:
         most = group.high_water_kib()
         if most is None or most < _SLIGHT_KIB:
-            return most or largest_process
+            return most or None
         # Files that were deleted have left the cache, but not the count of what was written.
         cache = max(group.memory().cache, self._spawn.cache_kib) + self._spawn.file_traffic_kib
-        return max(most - cache, min(most, largest_process))
+        return max(most - cache, min(most, self._largest_process()))

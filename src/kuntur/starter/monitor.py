@@ -211,6 +211,6 @@ def _is_due(run: Run, walk: _Walk, rested: float) -> bool:
 def _walk(sandbox: str, walk: _Walk) -> int:
     began = time.thread_time()
     walk.free_kib = disk.free_kib(sandbox)
-    walk.used_kib = disk.measure(sandbox).kib
+    walk.used_kib = disk.measure(sandbox)
     walk.at, walk.cost = boot_clock(), time.thread_time() - began
     return walk.used_kib

@@ -166,8 +166,8 @@ def send_signal(pid: int, number: int) -> None:
 def _orphans() -> set[int]:
     try:
         # Orphans go to the first thread, and programs to the threads that spawned them.
-        with open(f"/proc/self/task/{os.getpid()}/children", "rb") as listing:
-            return set(map(int, listing.read().split()))
+        with open(f"/proc/self/task/{os.getpid()}/children", "rb", buffering=0) as listing:
+            return set(map(int, listing.readall().split()))
     except FileNotFoundError:
         return {process.pid for process in _processes() if process.parent == os.getpid()}
 

@@ -337,9 +337,9 @@ class Supervisor:
         has_survivors = bool(shells) or family.has_survivors()
         has_tail = launch.program.stderr != os.devnull
         if not (has_survivors or launch.secrets or (has_tail and launch.account)):
-            size = disk.measure(sandbox, _FEW_ENTRIES)
-            if size.is_whole:
-                gone = functools.partial(self._gone, run, family, ended, size.kib)
+            size = disk.measure_flat(sandbox, _FEW_ENTRIES)
+            if size is not None:
+                gone = functools.partial(self._gone, run, family, ended, size)
                 if has_tail:
                     self._loop.soon(lambda: stderr_tail(launch), gone)
                 else:
@@ -351,7 +351,7 @@ class Supervisor:
                 see_off(shells)
                 family.end_survivors()
             remove_secrets(launch)
-            return disk.measure(sandbox, _MANY_ENTRIES).kib, stderr_tail(launch)
+            return disk.measure(sandbox, _MANY_ENTRIES), stderr_tail(launch)
 
         def wound_up(result: tuple[int, str]) -> None:
             if has_survivors:

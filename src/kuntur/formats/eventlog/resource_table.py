@@ -3,7 +3,6 @@
 HTCondor reads a cell by the position of its column's heading, so the widths are part of the format.
 """
 
-from collections.abc import Sequence
 from functools import lru_cache
 
 from kuntur.classad import unparse
@@ -20,7 +19,8 @@ _UNITS = {
 }
 
 
-def format_resources(resources: Sequence[Resource]) -> str:
+@lru_cache(maxsize=64)
+def format_resources(resources: tuple[Resource, ...]) -> str:
     if not resources:
         return ""
     rows = sorted(resources, key=lambda row: row.name.lower())

@@ -59,7 +59,13 @@ class Group(ABC):
         """False if this group cannot."""
 
     def is_populated(self) -> bool:
-        return bool(members(self.folders[0]))
+        folder = self.folders[0]
+        try:
+            if not read(f"{folder}/cgroup.procs") and os.stat(folder).st_nlink == 2:
+                return False
+        except OSError:
+            pass
+        return bool(members(folder))
 
     def kill(self) -> None:
         kill_members(self.folders)
