@@ -103,6 +103,7 @@ def test_an_output_opens_its_target_to_no_new_readers(tmp_path, earlier, later):
     target.chmod(earlier)
     staging = Staging(lambda _: str(target), Manifest(tmp_path / "manifest"))
     receive([File("out", 0o755), b"new", b""], staging, go_on=True)
+    staging.finish()
     publish(staging.whole, lambda _: OWN, replay=False)
     assert target.stat().st_mode & 0o777 == later
 

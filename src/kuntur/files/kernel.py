@@ -1,4 +1,4 @@
-"""The Linux calls that keep accounts apart, and that Python's `os` lacks."""
+"""The Linux calls that Python's `os` lacks. Most of them keep accounts apart."""
 
 import contextlib
 import ctypes
@@ -11,6 +11,7 @@ _LIBC = ctypes.CDLL(None, use_errno=True)
 _PR_SET_DUMPABLE, _PR_SET_NAME = 4, 15
 _OPENAT2, _AT_FDCWD, _RESOLVE_NO_MAGICLINKS = 437, -100, 2
 _CAPABILITY_VERSION = 0x20080522
+_SYNC_FILE_RANGE_WRITE = 2
 _CLONE_NEWNS = 0x20000
 _MS_BIND, _MS_REC, _MS_SLAVE = 0x1000, 0x4000, 0x80000
 _KEYCTL = {"x86_64": 250, "aarch64": 219, "riscv64": 219, "ppc64le": 271}
@@ -60,6 +61,12 @@ def writing_for_owner(descriptor: int) -> Iterator[None]:
     finally:
         _LIBC.setfsuid(uid)
         _LIBC.capset(header, held)
+
+
+def begin_writing_back(descriptor: int) -> None:
+    """Without waiting for the disk, so that a later fsync has less to wait for."""
+    whole = ctypes.c_int64(0), ctypes.c_int64(0)
+    _LIBC.sync_file_range(descriptor, *whole, _SYNC_FILE_RANGE_WRITE)
 
 
 def leave_keyring() -> None:

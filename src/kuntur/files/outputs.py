@@ -2,18 +2,47 @@
 
 import contextlib
 import errno
+import itertools
 import os
 import stat
 from collections.abc import Callable, Container, Iterable, Sequence
 from pathlib import Path
 
+from kuntur.files import kernel
 from kuntur.files.access import OWN, Access, AccessOf
+from kuntur.files.convoy import Steps, run_through
 from kuntur.files.manifests import Manifest, listed_in
 from kuntur.files.modes import as_private_as
 from kuntur.files.stream import File, Folder, failure
 from kuntur.formats.transfer_lists import url_scheme
 from kuntur.model.accounts import FileOwner
 from kuntur.model.transfers import Rename, TransferFailure
+
+_SYNCED_TOGETHER = 16
+_MOST_FOLDERS = 1000
+
+
+class FolderSyncs:
+    """Lets one sync of a folder serve all who changed it before that began."""
+
+    def __init__(self) -> None:
+        self._clock = itertools.count(1)
+        self._began: dict[tuple[FileOwner, str], int] = {}  # of syncs that have ended
+
+    def after(self, renames: list[Rename], files: AccessOf) -> Steps[None]:
+        """Sync the folders in which these were just made, or renamed."""
+        changed_at = next(self._clock)
+        yield
+        for key in {(rename.owner, os.path.dirname(rename.target)) for rename in renames}:
+            if self._began.get(key, 0) < changed_at:
+                began = next(self._clock)
+                sync(key[1], files(key[0]))
+                if len(self._began) >= _MOST_FOLDERS:
+                    self._began.clear()
+                self._began[key] = began
+
+
+_folder_syncs = FolderSyncs()
 
 
 class Staging:
@@ -37,6 +66,8 @@ class Staging:
         self.path_of = targets
         self._owner, self._files, self._access = owner, files, files(owner)
         self.whole: list[Rename] = []
+        self.failure: TransferFailure | None = None  # of a sync
+        self._unsynced: list[tuple[int, Rename, str]] = []
         self._label = os.urandom(8).hex()
         self._manifest = manifest
         manifest.uploads.add(self)
@@ -70,19 +101,44 @@ class Staging:
 
     def keep(self, descriptor: int, entry: File) -> None:
         if self._current is not None:
-            os.fsync(descriptor)
-            self.whole.append(self._current)
+            self._unsynced.append((os.dup(descriptor), self._current, entry.name))
             self._current = None
+            kernel.begin_writing_back(descriptor)
+            if len(self._unsynced) >= _SYNCED_TOGETHER:
+                self.sync_files()
+
+    def sync_files(self) -> None:
+        """Only now do those that were kept count as whole."""
+        unsynced, self._unsynced = self._unsynced, []
+        for descriptor, rename, name in unsynced:
+            try:
+                os.fsync(descriptor)
+                self.whole.append(rename)
+            except OSError as error:
+                problem = failure("write", self.path_of(name), error, sending=False)
+                self.failure = self.failure or problem
+                discard([rename], self._files)
+            with contextlib.suppress(OSError):
+                os.close(descriptor)
 
     def begin_checkpoint(self) -> None:
         """Nothing restored comes this way."""
 
-    def finish(self) -> None:
-        """Make the staged names durable, since the worker's copies are about to go."""
+    def finishing(self) -> Steps[None]:
+        """Make the staged files and their names durable, as the worker's copies are about to go."""
         self._drop_torn()
-        _sync_folders(self.whole, self._files)
+        folders = _folder_syncs.after(self._begun, self._files)
+        yield next(folders)
+        self.sync_files()
+        yield from folders
+
+    def finish(self) -> None:
+        run_through(self.finishing())
 
     def abandon(self) -> None:
+        while self._unsynced:
+            with contextlib.suppress(OSError):
+                os.close(self._unsynced.pop()[0])
         discard(self._begun, self._files)
         self.forget()
 
@@ -129,6 +185,12 @@ def _open_in_place(target: str, access: Access) -> int:
 
 
 def publish(renames: list[Rename], files: AccessOf, *, replay: bool) -> TransferFailure | None:
+    return run_through(publishing(renames, files, replay=replay))
+
+
+def publishing(
+    renames: list[Rename], files: AccessOf, *, replay: bool
+) -> Steps[TransferFailure | None]:
     """Rename the outputs into place. In a replay after a crash, some may be there already."""
     first_failure = None
     for rename in renames:
@@ -140,7 +202,7 @@ def publish(renames: list[Rename], files: AccessOf, *, replay: bool) -> Transfer
                     "rename", rename.target, error, sending=False
                 )
                 discard([rename], files)
-    _sync_folders(renames, files)
+    yield from _folder_syncs.after(renames, files)
     return first_failure
 
 
@@ -154,11 +216,6 @@ def discard(renames: Iterable[Rename], files: AccessOf) -> None:
     for rename in renames:
         with contextlib.suppress(OSError, ValueError):
             files(rename.owner).unlink(rename.staged)
-
-
-def _sync_folders(renames: list[Rename], files: AccessOf) -> None:
-    for owner, folder in {(rename.owner, os.path.dirname(rename.target)) for rename in renames}:
-        sync(folder, files(owner))
 
 
 def sync(path: str, access: Access = OWN) -> None:

@@ -50,6 +50,11 @@ class Receiver:
             path = self._destination.path_of(self._name)
             self.failure = self.failure or failure("write", path, error, sending=False)
 
+    def begin_writing_back(self) -> None:
+        """What has come of a file that is still open."""
+        if self._opened is not None:
+            kernel.begin_writing_back(self._opened[0])
+
     def close(self) -> None:
         if self._opened is not None:
             with contextlib.suppress(OSError):  # `keep` has reported what matters

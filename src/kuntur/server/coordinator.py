@@ -22,7 +22,7 @@ from kuntur.host.reloading import LiveConfig
 from kuntur.host.tasks import Background
 from kuntur.model.accounts import FileOwner
 from kuntur.model.ids import AttemptId, JobId
-from kuntur.model.transfers import Rename
+from kuntur.model.transfers import Rename, TransferFailure
 from kuntur.protocol.link import ToWorker
 from kuntur.scheduler.changes import Changes
 from kuntur.scheduler.roster import Worker
@@ -258,7 +258,7 @@ class Coordinator:
         for observe in self.observers:
             observe(changes)
         for attempt, renames in changes.publish:
-            self.background.start(self._publish(attempt, renames, replay=self._is_first_turn))
+            self._publish(attempt, renames, replay=self._is_first_turn)
         by_owner: dict[FileOwner, list[Rename]] = {}
         for rename in changes.discard:
             by_owner.setdefault(rename.owner, []).append(rename)
@@ -268,15 +268,26 @@ class Coordinator:
             self._spool_thread.submit(self.checkpoints.delete, changes.stale_checkpoints)
         self._is_first_turn = False
 
-    async def _publish(self, attempt: AttemptId, renames: list[Rename], *, replay: bool) -> None:
+    def _publish(self, attempt: AttemptId, renames: list[Rename], *, replay: bool) -> None:
         if attempt.node is not None:
-            failure = await self._node_outputs.publish(attempt, renames, replay=replay)
-        else:
-            failure = await self.files.run(
-                renames[0].owner if renames else "",
-                lambda: outputs.publish(renames, self.files.of, replay=replay),
-            )
-        self.scheduler.attempts.published(attempt, failure)
+            self.background.start(self._publish_for_node(attempt, renames, replay=replay))
+            return
+        self.files.convoy(renames[0].owner if renames else "").add(
+            outputs.publishing(renames, self.files.of, replay=replay),
+            lambda failure: self._published(attempt, failure),
+            self.crash,
+        )
+
+    async def _publish_for_node(
+        self, attempt: AttemptId, renames: list[Rename], *, replay: bool
+    ) -> None:
+        self._published(attempt, await self._node_outputs.publish(attempt, renames, replay=replay))
+
+    def _published(self, attempt: AttemptId, failure: TransferFailure | None) -> None:
+        try:
+            self.scheduler.attempts.published(attempt, failure)
+        except Exception as error:
+            self.crash(error)
         self.wake()
 
     def _cannot_log(self, job: JobId, reason: str) -> None:

@@ -4,13 +4,14 @@ The link never waits for one: the files are touched on a thread of their owner's
 follows the next commit. Whatever is unusual is declined, and left to the routes of `transfers`.
 """
 
-import asyncio
 import contextlib
 from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 from kuntur.errors import KunturError
 from kuntur.files import stream
+from kuntur.files.convoy import Steps, at_once
 from kuntur.files.manifests import Manifests
 from kuntur.model.events import TransferStage
 from kuntur.model.ids import AttemptId
@@ -22,6 +23,8 @@ from kuntur.server.coordinator import Coordinator
 from kuntur.server.sending import Sender
 from kuntur.server.taking import Outputs
 from kuntur.server.transit import SLOW_DISK, Transit
+
+T = TypeVar("T")
 
 Reply = Callable[[bytes], None]
 """Sends a frame on the link that asked, if that still stands."""
@@ -100,50 +103,45 @@ class Parcels:
                 data, _ = stream.to_parcel(meter)
             return data
 
-        def conclude(data: bytes) -> None:
+        def conclude(data: bytes | None) -> None:
+            if data is None:
+                parcel.answer(None)
+                return
             self._sender.note_sent(parcel, meter, has_cache=has_cache)
             self._after_commit.append(partial(parcel.answer, data))
 
-        self._on_thread(parcel, read, conclude, lambda: None)
+        self._on_thread(parcel, at_once(read), conclude, lambda: None)
 
     def _take_outputs(self, parcel: _Parcel, data: bytes) -> None:
         outputs = Outputs(self._coordinator, parcel, self._manifests)
         parcel.note(TransferStage.OUTPUT_STARTED)
 
-        def stage() -> bytes:
-            outputs.screen.feed([data], is_last=True)
-            outputs.finish()
-            return b""
-
-        def conclude(_: bytes) -> None:
+        def conclude(_: None) -> None:
             result = encode(outputs.note())
             self._after_commit += outputs.forget, partial(parcel.answer, result)
 
-        self._on_thread(parcel, stage, conclude, outputs.abandon)
+        self._on_thread(parcel, outputs.taking([data], True), conclude, outputs.abandon)
 
     def _on_thread(
         self,
         parcel: _Parcel,
-        work: Callable[[], bytes | None],
-        conclude: Callable[[bytes], None],
+        steps: Steps[T],
+        conclude: Callable[[T], None],
         abandon: Callable[[], None],
     ) -> None:
-        coordinator, loop = self._coordinator, asyncio.get_running_loop()
-        threads = coordinator.files.threads(parcel.job.cluster.file_owner)
+        coordinator, owner = self._coordinator, parcel.job.cluster.file_owner
 
-        def run() -> None:
-            try:
-                outcome = work()
-            except Exception:  # the request that follows meets it again, and reports it
-                outcome = None
-            loop.call_soon_threadsafe(finish, outcome)
-
-        def finish(outcome: bytes | None) -> None:
+        def decline(_: Exception | None = None) -> None:
+            """The request that follows meets any error again, and reports it."""
             del self._on_threads[parcel.attempt]
-            if outcome is None or not parcel.is_wanted():
-                threads.submit(abandon)
-                parcel.answer(None)
+            coordinator.files.threads(owner).submit(abandon)
+            parcel.answer(None)
+
+        def finish(outcome: T) -> None:
+            if not parcel.is_wanted():
+                decline()
                 return
+            del self._on_threads[parcel.attempt]
             parcel.set_step("")
             try:
                 conclude(outcome)
@@ -152,7 +150,7 @@ class Parcels:
             coordinator.wake()
 
         self._on_threads[parcel.attempt] = parcel
-        threads.submit(run)
+        coordinator.files.convoy(owner).add(steps, finish, decline)
 
     def _committed(self, _: Changes) -> None:
         if self._after_commit:

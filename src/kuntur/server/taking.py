@@ -9,6 +9,7 @@ from aiohttp import StreamReader, web
 from aiohttp.http import HttpProcessingError
 
 from kuntur.errors import PoolError
+from kuntur.files.convoy import Steps, run_through
 from kuntur.files.manifests import Manifests
 from kuntur.files.outputs import Staging
 from kuntur.files.receiving import Receiver
@@ -66,12 +67,17 @@ class Outputs:
             spared=lambda name: () if declared.names(name) else logs,
         )
         self._receiver = Receiver(self._staging)
-        self.screen = Screen(self._receiver, declared, bounds, targets)
+        self._screen = Screen(self._receiver, declared, bounds, targets)
 
-    def finish(self) -> None:
-        """On a thread, as is `abandon`."""
-        self._receiver.close()
-        self._staging.finish()
+    def taking(self, pieces: list[bytes], is_last: bool) -> Steps[None]:
+        """For a thread, as is `abandon`. Raises BrokenStream."""
+        self._screen.feed(pieces, is_last=is_last)
+        if is_last:
+            self._receiver.close()
+            yield from self._staging.finishing()
+        else:
+            self._staging.sync_files()  # or it would hold them open while it queues
+            self._receiver.begin_writing_back()
 
     def abandon(self) -> None:
         self._receiver.close()
@@ -79,7 +85,7 @@ class Outputs:
 
     def note(self) -> TransferResult:
         """Tell the scheduler. Once that is committed, `forget` them and answer."""
-        size, failure = self._receiver.size, self._receiver.failure
+        size, failure = self._receiver.size, self._receiver.failure or self._staging.failure
         self._transit.note(TransferStage.OUTPUT_FINISHED, size)
         attempts = self._coordinator.scheduler.attempts
         attempts.note_outputs(self._transit.attempt, self._staging.whole, failure)
@@ -93,7 +99,7 @@ async def take_outputs(
     coordinator: Coordinator, passage: Passage, manifests: Manifests
 ) -> TransferResult:
     outputs = Outputs(coordinator, passage, manifests)
-    await _take(passage, outputs.screen, outputs.finish, outputs.abandon)
+    await _take(passage, lambda *chunk: run_through(outputs.taking(*chunk)), outputs.abandon)
     result = outputs.note()
     await _commit(coordinator, passage)
     outputs.forget()
@@ -108,7 +114,14 @@ async def take_checkpoint(coordinator: Coordinator, passage: Passage) -> Transfe
     limit, knob = own if own[0] is not None and own[0] < most[0] else most
     bounds = Bounds(limit, knob, config[knobs.MAX_TRANSFER_OUTPUT_FILES])
     declared = transfer_plan.DeclaredFiles(ad, checkpoint=True)
-    await _take(passage, Screen(fresh, declared, bounds, str), fresh.finish, fresh.abandon)
+    screen = Screen(fresh, declared, bounds, str)
+
+    def feed(pieces: list[bytes], is_last: bool) -> None:
+        screen.feed(pieces, is_last=is_last)
+        if is_last:
+            fresh.finish()
+
+    await _take(passage, feed, fresh.abandon)
     passage.note(TransferStage.OUTPUT_FINISHED, fresh.size)
     attempts = coordinator.scheduler.attempts
     # The nodes of a parallel job save at different times, so theirs would not fit together.
@@ -124,13 +137,8 @@ async def take_checkpoint(coordinator: Coordinator, passage: Passage) -> Transfe
 
 
 async def _take(
-    passage: Passage, screen: Screen, finish: Callable[[], None], abandon: Callable[[], None]
+    passage: Passage, feed: Callable[[list[bytes], bool], None], abandon: Callable[[], None]
 ) -> None:
-    def feed(pieces: list[bytes], is_last: bool) -> None:
-        screen.feed(pieces, is_last=is_last)
-        if is_last:
-            finish()
-
     content, is_last = passage.request.content, False
     try:
         while not is_last:

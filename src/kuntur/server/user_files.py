@@ -8,6 +8,7 @@ from typing import NoReturn, TypeVar, TypeVarTuple, cast
 
 from kuntur.files.access import OWN, Access
 from kuntur.files.broker import Broker
+from kuntur.files.convoy import Convoy
 from kuntur.files.lanes import Lanes
 from kuntur.files.spool import Spool
 from kuntur.model.accounts import FileOwner
@@ -29,6 +30,7 @@ class UserFiles:
         self.spool = spool
         self._broker = broker
         self._lanes = Lanes(_THREADS_EACH)
+        self._convoys: dict[Executor, Convoy] = {}
         self._own_name = owner_name() if is_shared and broker is None else None
 
     def reaches(self, name: str) -> bool:
@@ -44,6 +46,11 @@ class UserFiles:
     def threads(self, owner: FileOwner) -> Executor:
         """For work that may block on this owner's files. The spool is one disk, and has one set."""
         return self._lanes[None if isinstance(owner, int) else owner]
+
+    def convoy(self, owner: FileOwner) -> Convoy:
+        """For brief work, on the same threads."""
+        threads = self.threads(owner)
+        return self._convoys.get(threads) or self._convoys.setdefault(threads, Convoy(threads))
 
     async def run(
         self, owner: FileOwner, function: Callable[[*Arguments], T], *arguments: *Arguments

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from kuntur.classad import ClassAd
 from kuntur.errors import KunturError
+from kuntur.files.convoy import Convoy, at_once
 from kuntur.files.lanes import Lane
 from kuntur.host.endpoints import LocalEndpoint
 from kuntur.host.home import Home
@@ -35,7 +36,7 @@ class Carrier:
         self._config, self._files = config, files
         self._caches = CacheKeeper(config)
         self._spares = Spares()
-        self._threads = Lane(_THREADS)
+        self._convoy = Convoy(Lane(_THREADS))
         self._expected: Expected = set()
         self._trips: dict[str, _Trip] = {}
         self._broken: dict[str, tuple[float, Progress]] = {}  # the oldest first
@@ -56,7 +57,7 @@ class Carrier:
             return refused
         access = self._files.of(order.terms.account)
         transfer = Transfer(door, progress, urls, access, self._config.current, self._spares)
-        trip = self._trips[order.key] = _Trip(transfer, self._threads, post, order.terms.attempt)
+        trip = self._trips[order.key] = _Trip(transfer, self._convoy, post, order.terms.attempt)
         arrival = door.server.key, str(order.terms.attempt)
         trip.outcome.add_done_callback(partial(self._ended, progress, arrival))
         # It may have been parcels that were too much for a slow link.
@@ -95,11 +96,10 @@ class _Trip:
     """The steps of one transfer. At any time it waits either for a thread or for a parcel."""
 
     def __init__(
-        self, transfer: Transfer, threads: Lane, post: ParcelPost, attempt: AttemptId
+        self, transfer: Transfer, convoy: Convoy, post: ParcelPost, attempt: AttemptId
     ) -> None:
-        self._loop = asyncio.get_running_loop()
-        self.outcome: asyncio.Future[Outcome] = self._loop.create_future()
-        self._transfer, self._threads, self._post, self._attempt = transfer, threads, post, attempt
+        self.outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+        self._transfer, self._convoy, self._post, self._attempt = transfer, convoy, post, attempt
         self._is_cancelled = False
         self._awaited: int | None = None  # the number of its latest parcel
 
@@ -107,7 +107,7 @@ class _Trip:
         self, fill: Callable[[bytes | None], Outcome], may_pack: bool, *, has_cache: bool
     ) -> None:
         def go_on(parcel: bytes | None) -> None:
-            self._on_thread(partial(fill, parcel), self.outcome.set_result)
+            self._on_thread(partial(fill, parcel), self.outcome.set_result, parcel is not None)
 
         if may_pack:
             self._awaited = self._post.ask(self._attempt, go_on, has_cache=has_cache)
@@ -115,7 +115,9 @@ class _Trip:
             go_on(None)
 
     def send(self, *, may_pack: bool) -> None:
-        self._on_thread(partial(self._transfer.send, may_pack=may_pack), self._read_or_sent)
+        self._on_thread(
+            partial(self._transfer.send, may_pack=may_pack), self._read_or_sent, may_pack
+        )
 
     def cancel(self) -> None:
         self._is_cancelled = True
@@ -140,11 +142,10 @@ class _Trip:
         except TransferBroke as error:
             self.outcome.set_exception(error)
 
-    def _on_thread(self, work: Callable[[], T], then: Callable[[T], None]) -> None:
-        def run() -> None:
-            try:
-                self._loop.call_soon_threadsafe(then, work())
-            except Exception as error:
-                self._loop.call_soon_threadsafe(self.outcome.set_exception, error)
-
-        self._threads.submit(run)
+    def _on_thread(
+        self, work: Callable[[], T], then: Callable[[T], None], may_be_brief: bool
+    ) -> None:
+        if may_be_brief:
+            self._convoy.add(at_once(work), then, self.outcome.set_exception)
+        else:
+            self._convoy.send_alone(work, then, self.outcome.set_exception)
