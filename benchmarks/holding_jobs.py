@@ -12,7 +12,7 @@ from systems import Pool
 
 _LISTINGS = 3
 _SETTLING_SECONDS = 2
-_EVENTS_SECONDS = 300
+_EVENTS_SECONDS = 120
 _FOR_AN_HOUR = "3600"
 _CPUCLOCK_SCHED = 2
 
@@ -38,7 +38,8 @@ def deep_queue(pool: Pool, folder: Path, jobs: int) -> Samples:
 
 def busy_queue(pool: Pool, folder: Path, jobs: int) -> Samples:
     (folder / "job.sub").write_text(
-        f"executable = /bin/sleep\narguments = {_FOR_AN_HOUR}\nlog = job.log\nqueue {jobs}\n"
+        f"executable = /bin/sleep\narguments = {_FOR_AN_HOUR}\nrequest_disk = 1MB\n"
+        f"log = job.log\nqueue {jobs}\n"
     )
     before = _daemons_kb(pool)
     pool.shell("condor_submit job.sub", folder)
