@@ -17,6 +17,8 @@ from simulator.users import Users
 from simulator.workers import Worker
 from simulator.world import Violation, World
 
+SEEDS = 240  # that the tests run
+
 _STORM_SECONDS = 45
 _CALM_SECONDS = 2000
 _OWNERS_POLICY = {

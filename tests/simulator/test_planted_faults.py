@@ -10,7 +10,7 @@ from kuntur.scheduler import leases
 from kuntur.scheduler.attempts import Attempts
 from kuntur.scheduler.queue import Queue
 from simulator import referee
-from simulator.scenario import Failure, run_seed
+from simulator.scenario import SEEDS, Failure, run_seed
 from simulator.servers import Server
 
 
@@ -90,7 +90,7 @@ PLANTED = {
 def test_planted_fault_breaks_the_invariant_that_guards_against_it(plant, monkeypatch):
     plant(monkeypatch.setattr)
     caught_by = []
-    for seed in range(100):
+    for seed in range(SEEDS):
         try:
             run_seed(seed)
         except Failure as failure:

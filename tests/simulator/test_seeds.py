@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
-from simulator.scenario import run_seed
+from simulator.scenario import SEEDS, run_seed
 
-SEEDS, AT_A_TIME = 240, 30
+AT_A_TIME = 60
 
 
 @pytest.mark.parametrize("first", range(0, SEEDS, AT_A_TIME))

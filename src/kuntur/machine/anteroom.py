@@ -30,8 +30,11 @@ class Anteroom:
     def __len__(self) -> int:
         return sum(map(len, self._lines.values()))
 
-    def peers(self) -> list[Peer]:
-        return [peer for peer, _ in self._lines]
+    def counts(self) -> dict[Peer, int]:
+        counts: dict[Peer, int] = {}
+        for (peer, _), line in self._lines.items():
+            counts[peer] = counts.get(peer, 0) + len(line)
+        return counts
 
     def add(self, guest: Guest) -> None:
         self._lines.setdefault((guest.peer, slot_id(guest.offer.slot)), deque()).append(guest)

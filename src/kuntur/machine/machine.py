@@ -311,14 +311,14 @@ class Machine:
         return claim if claim and not claim.is_disowned else None
 
     def _keep_back_reports(self, outbox: Outbox) -> None:
-        """While a server has offers waiting here, its news can gather for one commit."""
+        """While a server has offers enough waiting here, its news can gather for one commit."""
         boot, since = self._custody.boot, self._keeping_since
         self._keeping_since = None
         if since is not None and boot >= since + _GATHERING_SECONDS:
             return
-        for peer in self._intake.anteroom.peers():
-            reports = outbox.to_server.get(peer.key)
-            if reports and _ROUTINE.issuperset(map(type, reports)):
+        for peer, waiting in self._intake.anteroom.counts().items():
+            kinds = list(map(type, outbox.to_server.get(peer.key, ())))
+            if kinds and kinds.count(link.Ended) < waiting and _ROUTINE.issuperset(kinds):
                 self._custody.outbox.to_server[peer.key] = outbox.to_server.pop(peer.key)
                 self._keeping_since = boot if since is None else since
 

@@ -20,6 +20,7 @@ from kuntur.scheduler.vetting import sound_cause
 LANES = (SlotKind.SCHEDULER, SlotKind.LOCAL, SlotKind.PARTITIONABLE)
 """Jobs line up for one of these. Static slots serve the same line as partitionable ones."""
 
+_TIMES_LENT = 2  # so that a worker has jobs in hand while the server commits
 _MOST_LOSSES = 200  # of races for one worker, in a second
 _MOST_TRAITS = 256
 
@@ -258,7 +259,7 @@ class Roster:
             free = slot.free = worker.booking.free(slot.name)
             for name, held in worker.brief[slot.name].items() if slot.name in worker.brief else ():
                 if name in free:  # of all that they hold or wait for, only what exists is lent
-                    free[name] += max(min(held, free[name] + held), 0)
+                    free[name] += max(min(held, _TIMES_LENT * (free[name] + held)), 0)
             self._note_room(slot)
         if worker.occupied_at:
             self.stirred[worker] = None

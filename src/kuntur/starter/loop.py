@@ -22,6 +22,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _MOST_THREADS = 1024  # made on demand; there are many only while users' mounts hang
+_IN_A_ROW = 3  # spawns; the loop then looks for what has ended
 _PATIENCE_SECONDS = 0.05
 _WARY_SECONDS = 10.0  # after a hang, for which all such work goes to other threads
 
@@ -67,19 +68,20 @@ class Loop:
     def in_background(
         self, threads: ThreadPoolExecutor, work: Callable[[], T], then: Callable[[T], None]
     ) -> None:
-        threads.submit(lambda: self._post(_outcome(work, then)))
+        def run() -> None:
+            signal.pthread_sigmask(signal.SIG_SETMASK, ())  # jobs inherit it
+            self._post(_outcome(work, then))
+            _leave_children_to_the_loop()
+
+        threads.submit(run)
 
     def soon(self, work: Callable[[], T], then: Callable[[T], None]) -> None:
         """For work that is quick unless a mount hangs. It may run beside the loop."""
         self._risky.append((work, then))
 
-    @property
-    def backlog(self) -> int:
-        return len(self._risky)
-
     def run(self, drive: Callable[[], None]) -> None:
         """On the first thread. `drive` calls `run_once` until it is done, and may be restarted."""
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])  # or each would wake us
+        _leave_children_to_the_loop()
         driver = self._start(drive)
         while not driver.done():
             risks = self._risks
@@ -98,7 +100,7 @@ class Loop:
             key.data()
         while self._ready:
             self._ready.popleft()()
-        if self._risky:
+        for _ in range(min(len(self._risky), _IN_A_ROW)):
             self._take_risk(*self._risky.popleft())
 
     def _start(self, drive: Callable[[], None]) -> Future[None]:
@@ -141,6 +143,11 @@ class Loop:
         for number in set(os.read(self._wake_reader, 4096)):
             if number in self._on_signal:
                 self._ready.append(self._on_signal[number])
+
+
+def _leave_children_to_the_loop() -> None:
+    """Or the kernel would wake this thread for each that ends while the loop's is spawning."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
 
 
 def _outcome(work: Callable[[], T], then: Callable[[T], None]) -> Callable[[], None]:

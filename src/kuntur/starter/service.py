@@ -25,8 +25,6 @@ from kuntur.starter.supervisor import Supervisor
 
 _BUSY_TICK_SECONDS = 0.25
 _IDLE_TICK_SECONDS = 5.0
-_SPAWNS_IN_HAND = 1
-_BUSY_SECONDS = 0.01
 
 _decode = Decoder[messages.ToStarter](messages.ToStarter)
 
@@ -80,9 +78,7 @@ class _Service:
                 supervisor.tick()
                 if self._daemon.is_abandoned():
                     self._quit()
-            # The worker needs only so long to bring more work, so its news can gather until then.
-            is_stocked = self._loop.backlog > _SPAWNS_IN_HAND and now < post.due_at + _BUSY_SECONDS
-            if (now >= post.due_at and not is_stocked) or self._quitting:
+            if now >= post.due_at or self._quitting:
                 self._unsent += post.take(now)
             if self._unsent:
                 self._send()
