@@ -5,6 +5,7 @@ import contextlib
 import json
 import re
 import socket
+import ssl
 import stat
 import subprocess
 import sys
@@ -236,6 +237,20 @@ def test_silent_strangers_make_way_and_are_dropped(server):
             assert connection.recv(1, socket.MSG_DONTWAIT) == b""
         wait_for_close(silent[-1])
         wait_for_close(unfinished)
+
+
+def test_in_a_crowd_those_who_have_begun_their_handshake_are_not_cut_for_newcomers(server):
+    address, tls = parse_address(server.address), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    with contextlib.ExitStack() as stack:
+        begun = [stack.enter_context(tls.wrap_socket(socket.socket())) for _ in range(5)]
+        for connection in begun:
+            connection.connect(address)
+        with socket.create_connection(address, 30) as newcomer:
+            wait_for_close(newcomer)
+        for connection in begun:
+            connection.sendall(b"GET /api/v1/slots HTTP/1.1\r\nHost: pool\r\n\r\n")
+            assert reply(connection)[0] == 401
 
 
 def test_junk_and_large_requests_are_refused_quickly_and_quietly(server):

@@ -2,7 +2,8 @@
 
 A connection is a stranger's until it shows a token. Strangers have a short time and little room,
 and the oldest makes way for the newest: so those who only hold connections open lock nobody out,
-not even at their own address. Users have a limit each, and neither they nor workers get all.
+not even at their own address. But one that has just begun its handshake is not cut for a newer, or
+none in a crowd would ever finish. Users have a limit each, and neither they nor workers get all.
 """
 
 import asyncio
@@ -11,6 +12,7 @@ import ipaddress
 import logging
 import resource
 import socket
+import struct
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -30,6 +32,8 @@ from kuntur.server.listening import Listeners
 
 IDLE_SECONDS = 300.0  # between the requests of one connection
 _ACCEPTS_AT_ONCE = 64
+_HANDSHAKE_SECONDS = 3.0
+_BYTES_RECEIVED = struct.Struct("128xQ")  # in struct tcp_info
 _SCARCE = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 _NOTICE_SECONDS = 60.0
 _SHARES = {"users": 0.5, "workers": 0.75, "administrators": 1.0}
@@ -51,7 +55,17 @@ class Connection(web.RequestHandler):
         self.opened_at = time.monotonic()
         self.unopened: socket.socket | None = None  # until the event loop takes it over
         self.opening: asyncio.Task[None] | None = None
+        self.tcp: socket.socket | None = None
         self._on_close = on_close
+
+    def is_shaking_hands(self) -> bool:
+        if self.tcp is None or time.monotonic() > self.opened_at + _HANDSHAKE_SECONDS:
+            return False
+        try:
+            info = self.tcp.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _BYTES_RECEIVED.size)
+            return bool(_BYTES_RECEIVED.unpack(info)[0])
+        except (OSError, struct.error):
+            return False
 
     def cut(self) -> None:
         if self.transport is not None:
@@ -211,7 +225,10 @@ class Connections:
         else:
             address = connection.address = ipaddress.ip_address(peer[0])
             connection.source = address.packed[:8].hex()  # one IPv6 host has a whole /64
-        self._make_way(connection.source)
+            connection.tcp = accepted
+        if not self._make_way(connection.source):
+            accepted.close()
+            return
         self._strangers[connection] = None
         self._by_source.setdefault(connection.source, {})[connection] = None
         connection.unopened = accepted
@@ -219,13 +236,18 @@ class Connections:
         self._openings.add(opening)
         opening.add_done_callback(self._openings.discard)
 
-    def _make_way(self, source: str) -> None:
-        crowd = self._by_source.get(source, {})
+    def _make_way(self, source: str) -> bool:
+        """False if it is the newcomer who must come again."""
+        own = crowd = self._by_source.get(source, {})
         if len(crowd) < self._most_per_source:
             if len(self._strangers) < max(self._most // 4, _ACCEPTS_AT_ONCE):
-                return
+                return True
             crowd = max(self._by_source.values(), key=len)
-        next(iter(crowd)).cut()
+        oldest = next(iter(crowd))
+        if len(crowd) <= len(own) + 1 and oldest.is_shaking_hands():
+            return False
+        oldest.cut()
+        return True
 
     async def _open(self, connection: Connection) -> None:
         accepted, connection.unopened = connection.unopened, None
