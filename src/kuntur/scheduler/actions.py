@@ -22,6 +22,7 @@ from kuntur.scheduler.gangs.gang import Gang, Stage
 from kuntur.scheduler.gangs.nodes import varying
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.lifecycle import Lifecycle
+from kuntur.scheduler.pinning import pinned
 from kuntur.scheduler.protection import Protection
 from kuntur.scheduler.queue import Queue
 
@@ -129,7 +130,7 @@ class Actions:
     def _choose(self, choice: _Choice) -> Sliced[list[Job]]:
         """Choosing comes first, so that a constraint that fails halfway changes nothing."""
         targets, constraint, may_change = choice
-        clusters = self._queue.clusters
+        clusters, targets = self._queue.clusters, targets or pinned(constraint)
         asked = targets or [Target(cluster_id, None) for cluster_id in clusters]
         allowed = [t for t in asked if t.cluster in clusters and may_change(clusters[t.cluster])]
         if not allowed:

@@ -13,6 +13,7 @@ from kuntur.protocol import api
 from kuntur.protocol.codec import encode
 from kuntur.scheduler.headcount import count_queue
 from kuntur.scheduler.jobs import Job
+from kuntur.scheduler.pinning import pinned
 from kuntur.scheduler.privacy import Privacy
 from kuntur.server.callers import Caller, caller_of, needs
 from kuntur.server.ownership import privacy_of
@@ -34,7 +35,7 @@ class Searches(Part):
     @needs(Right.READ)
     async def _queue(self, request: web.Request) -> web.StreamResponse:
         search = await read_body(request, api.Search)
-        queue, targets = self._coordinator.scheduler.queue, targets_of(search.jobs)
+        queue, targets = self._coordinator.scheduler.queue, _targets(request, search)
         if search.mine and not targets:  # so that others' jobs cost nothing
             user = caller_of(request).user
             targets = [Target(c.id, None) for c in queue.clusters.values() if c.user == user]
@@ -54,7 +55,7 @@ class Searches(Part):
     @needs(Right.READ)
     async def _history(self, request: web.Request) -> web.StreamResponse:
         search = await read_body(request, api.Search)
-        ended = self._coordinator.store.archive.history(targets_of(search.jobs))
+        ended = self._coordinator.store.archive.history(_targets(request, search))
         return await self._stream(request, search, ended, {})
 
     async def _stream(
@@ -64,7 +65,6 @@ class Searches(Part):
         jobs: Iterable[tuple[int, ClassAd]],
         extra: api.WireAd,
     ) -> web.StreamResponse:
-        check_sizes(request, search)
         caller = caller_of(request)
         seen: Iterable[tuple[int, ClassAd | None]] = jobs
         if search.mine or not caller.is_administrator:
@@ -79,6 +79,11 @@ class Searches(Part):
             await response.write(encode(page) + b"\n")
             await asyncio.sleep(0)
         return response
+
+
+def _targets(request: web.Request, search: api.Search) -> list[Target]:
+    check_sizes(request, search)
+    return targets_of(search.jobs) or pinned(constraint_of(search))
 
 
 def _drained(jobs: list[Job]) -> Iterator[Job]:
