@@ -91,18 +91,22 @@ def _join(fleet: Fleet, workers: int, model: ClassAd) -> Iterator[Finding]:
 def _fill(fleet: Fleet, jobs: int) -> Iterator[Finding]:
     users = [kuntur.connect(token=fleet.token_for(f"user{n:02}")) for n in range(USERS)]
     chance = random.Random(0)
-    meter = _Meter(fleet)
+    unqueued = _Meter(fleet)
+    # Held at first, or this process, which expands the submits, would set the pace.
     for user in users:
-        user.submit(text=_sweep(jobs // USERS, chance), macros={"initialdir": str(fleet.folder)})
+        macros = {"initialdir": str(fleet.folder), "hold": "true"}
+        user.submit(text=_sweep(jobs // USERS, chance), macros=macros)
+    meter = _Meter(fleet)
+    fleet.api.act("release", constraint="true")
     fleet.until(lambda: fleet.counts()["starts"] >= jobs, "the jobs to start")
     waiting = "JobStatus != 2"
     fleet.until(lambda: not list(fleet.api.query(constraint=waiting, limit=1)), "all to run")
     yield Finding(
-        f"Starts on the stand-ins, from the first submit until {jobs:,} jobs of {USERS} users run",
+        f"Starts on the stand-ins, from releasing {jobs:,} jobs of {USERS} users until all run",
         f"{jobs / meter.seconds():,.0f} a second",
     )
     yield Finding("The server's CPU meanwhile", f"{meter.cpu()}, {meter.cpu_each(jobs)} a job")
-    yield Finding("Its memory then", meter.memory(jobs, "a job"))
+    yield Finding("Its memory then", unqueued.memory(jobs, "a job"))
 
 
 def _sweep(jobs: int, chance: random.Random) -> str:
@@ -155,11 +159,14 @@ def _attempts(fleet: Fleet) -> list[tuple[object, ...]]:
 
 
 def _probe(fleet: Fleet, jobs: int, seconds: float) -> Iterator[Finding]:
-    (fleet.folder / "large.sub").write_text(f"{_JOB}queue {jobs}\n")
+    too_large = f"{_JOB}batch_name = large\nrequest_memory = 100 TB\nqueue {jobs}\n"
+    (fleet.folder / "large.sub").write_text(too_large)  # the stand-ins cannot stop a job
     loads = {
-        f"listings of all {jobs:,} jobs' ads": lambda: _quietly(fleet, "q", "--all", "--json"),
+        f"listings of all {jobs:,} jobs' ads": lambda: _quietly(
+            fleet, "q", "--all-users", "--json"
+        ),
         "listings of all slots": lambda: _quietly(fleet, "status"),
-        f"submits of {jobs:,} jobs": lambda: _quietly(fleet, "submit", "large.sub"),
+        f"submits and removals of {jobs:,} jobs": lambda: _submit_and_remove(fleet),
     }
     lost = fleet.counts()["links_lost"]
     command, request = _latencies(fleet, lambda: time.sleep(0.1), seconds)
@@ -174,6 +181,11 @@ def _probe(fleet: Fleet, jobs: int, seconds: float) -> Iterator[Finding]:
             slowdown < _MOST_SLOWDOWN,
         )
     require(fleet.counts()["links_lost"] == lost, "links broke while the server was busy")
+
+
+def _submit_and_remove(fleet: Fleet) -> None:
+    _quietly(fleet, "submit", "large.sub")
+    fleet.api.act("remove", constraint='JobBatchName == "large"')
 
 
 def _quietly(fleet: Fleet, *arguments: str) -> None:

@@ -130,7 +130,7 @@ def test_an_owner_keeps_new_jobs_away_and_they_are_told_so(sim):
     sim.advance(1)
 
     (job,) = sim.submit()
-    assert sim.scheduler.slot_ads()[0]["State"] == "Owner"
+    assert next(sim.scheduler.slot_ads())["State"] == "Owner"
     assert "IS_OWNER" in sim.progress(job.cluster).delays[0]
     worker.load = 0.0
     sim.advance(1)
@@ -280,7 +280,7 @@ def test_a_broken_machine_is_set_aside_before_it_holds_a_job_and_is_tried_again_
     jobs = sim.submit(20, RunsFor=1)
 
     sim.advance(30)
-    assert "cannot make the sandbox" in sim.scheduler.slot_ads()[0]["SetAsideReason"]
+    assert "cannot make the sandbox" in next(sim.scheduler.slot_ads())["SetAsideReason"]
     assert sim.progress(jobs[0].cluster).idle == 20
     broken.starter.fault = None
     sim.advance(100)
@@ -292,7 +292,7 @@ def test_unclear_faults_set_a_machine_aside_only_once_they_strike_a_second_user(
     sim.add_worker().starter.fault = Blame.UNCLEAR
 
     sim.submit(10, owner="ann")
-    assert "SetAsideReason" not in sim.scheduler.slot_ads()[0]
+    assert "SetAsideReason" not in next(sim.scheduler.slot_ads())
     sim.submit(owner="bob")
 
-    assert "SetAsideReason" in sim.scheduler.slot_ads()[0]
+    assert "SetAsideReason" in next(sim.scheduler.slot_ads())

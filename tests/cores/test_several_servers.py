@@ -52,7 +52,7 @@ def test_each_server_sees_how_much_the_other_holds_but_not_for_whom(sim, other):
     assert (slot["Cpus"], slot["OtherServersCpus"]) == (1, 3)
     assert "owner" not in slot.to_old()
     sim.advance(10)
-    assert "OtherServersCpus" not in other.scheduler.slot_ads()[0]
+    assert "OtherServersCpus" not in next(other.scheduler.slot_ads())
 
 
 @pytest.mark.parametrize("static", [False, True])
@@ -145,7 +145,7 @@ def test_a_drain_concerns_only_the_server_that_orders_it_and_outlives_the_worker
     (more,) = other.submit()
 
     assert (sim.running(), other.running()) == ([], [theirs, more])
-    assert sim.scheduler.slot_ads()[0]["State"] == "Drained"
+    assert next(sim.scheduler.slot_ads())["State"] == "Drained"
     sim.scheduler.drain(None, Drain(None))
     sim.advance(10)
     assert sim.running() == [ours]

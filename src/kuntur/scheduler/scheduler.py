@@ -5,7 +5,7 @@ decided gathers in `take_changes`. Each `work` is one small step, so the caller 
 it has been busy for long enough.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
@@ -193,13 +193,11 @@ class Scheduler:
         """Pass the order to one machine, with or without its domain, or to all. Names them."""
         return self._contacts.drain(machine, order)
 
-    def slot_ads(self) -> list[ClassAd]:
-        slots = self.roster.slots[SlotKind.PARTITIONABLE]
-        return [
-            ad
-            for slot in slots
-            for ad in list_slot(slot, self.attempts, self.health, self.queue.now)
-        ]
+    def slot_ads(self) -> Iterator[ClassAd]:
+        """It may be read at leisure. Each slot comes with its dynamic ones as they are then."""
+        for slot in list(self.roster.slots[SlotKind.PARTITIONABLE]):
+            if self.roster.is_linked(slot.worker):
+                yield from list_slot(slot, self.attempts, self.health, self.queue.now)
 
     def _forget(self, cluster: Cluster) -> None:
         self.attempts.forget(cluster)

@@ -1,5 +1,6 @@
 """The routes that list the pool's machines and drain them."""
 
+import asyncio
 import logging
 import re
 
@@ -9,6 +10,7 @@ from kuntur.errors import PoolError
 from kuntur.model.rights import Right
 from kuntur.protocol import api, draining, link
 from kuntur.server.callers import needs
+from kuntur.server.pages import array_in_pieces
 from kuntur.server.part import Part
 from kuntur.server.web import LONGEST_REASON, answer, read_body
 
@@ -23,10 +25,14 @@ class MachineRoutes(Part):
         ]
 
     @needs(Right.READ)
-    async def _slots(self, request: web.Request) -> web.Response:
-        ads = [ad.to_wire() for ad in self._coordinator.scheduler.slot_ads()]
-        await self._coordinator.caught_up()
-        return answer(ads)
+    async def _slots(self, request: web.Request) -> web.StreamResponse:
+        response = web.StreamResponse(headers={"Content-Type": "application/json"})
+        for piece in array_in_pieces(self._coordinator.scheduler.slot_ads()):
+            await self._coordinator.caught_up()
+            await response.prepare(request)
+            await response.write(piece)
+            await asyncio.sleep(0)
+        return response
 
     @needs(Right.ADMINISTRATOR)
     async def _drain(self, request: web.Request) -> web.Response:

@@ -1,4 +1,4 @@
-"""Turn the jobs of a search into the pages of its answer, each a short piece of work."""
+"""Turn the ads of a listing into the pages of its answer, each a short piece of work."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from kuntur.classad import ClassAd, EvaluationLimit, Expr, is_true
 from kuntur.classad.shortcuts import own_among
 from kuntur.protocol import api
+from kuntur.protocol.codec import encode
 from kuntur.scheduler.likeness import deciding_names
 from kuntur.scheduler.references import reads
 from kuntur.server.coordinator import SLICE_SECONDS
@@ -43,6 +44,17 @@ def pages_of(
             yield page
             page, deadline = api.JobPage({}, []), time.perf_counter() + _PAGE_SECONDS
     yield replace(page, end=True)
+
+
+def array_in_pieces(ads: Iterable[ClassAd]) -> Iterator[bytes]:
+    """Together they are one JSON array."""
+    parts, deadline = [b"["], time.perf_counter() + _PAGE_SECONDS
+    for place, ad in enumerate(ads):
+        parts += b"," if place else b"", encode(ad.to_wire())
+        if time.perf_counter() > deadline:
+            yield b"".join(parts)
+            parts, deadline = [], time.perf_counter() + _PAGE_SECONDS
+    yield b"".join([*parts, b"]"])
 
 
 class _Test:
