@@ -4,6 +4,7 @@ import contextlib
 import os
 import socket
 import ssl
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -99,7 +100,17 @@ def _write_input(system: System, folder: Path, megabytes: int) -> str:
             file.write(block)
         file.flush()
         os.fsync(file.fileno())
-    return system.shell("cksum < input", folder)
+    checksum = system.shell("cksum < input", folder)
+    _touch_memory(folder, 2 * megabytes)
+    return checksum
+
+
+def _touch_memory(folder: Path, megabytes: int) -> None:
+    """A virtual machine's first use of a page can cost more than the transfer, for any program."""
+    block = bytes(_MB // 10)
+    with tempfile.TemporaryFile(dir=folder) as file:
+        for _ in range(10 * megabytes):
+            file.write(block)
 
 
 def _peak_mb(processes: set[psutil.Process]) -> float:

@@ -10,6 +10,10 @@ from kuntur.files import kernel
 from kuntur.files.stream import File, Folder, Item, Restored, failure
 from kuntur.model.transfers import TransferFailure, TransferResult
 
+# For a larger write the kernel takes one large block of memory, which a virtual machine has often
+# handed back to its host. That made writes of 1 MiB four to ten times slower.
+_WRITE_BYTES = 2**17
+
 
 class Destination(Protocol):
     def path_of(self, name: str) -> str:
@@ -96,5 +100,5 @@ def write_all(descriptor: int, data: bytes) -> int:
     view = memoryview(data)
     with kernel.writing_for_owner(descriptor):
         while view:
-            view = view[os.write(descriptor, view) :]
+            view = view[os.write(descriptor, view[:_WRITE_BYTES]) :]
     return len(data)
