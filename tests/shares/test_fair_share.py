@@ -245,3 +245,37 @@ def test_the_work_for_each_start_does_not_grow_with_users_or_kinds_of_job(sim):
 
     assert sum(sim.starts.values()) == 21
     assert sim.steps - before <= 4 * 20
+
+
+def test_a_flood_of_brief_jobs_keeps_its_share_beside_long_ones(sim):
+    flood = sim.submit(300, owner="brief", RunsFor=0)
+    sim.submit(20, owner="long", RunsFor=LONG)
+
+    sim.add_worker(cpus=8)
+
+    meanwhile = list(sim.starts)[: list(sim.starts).index(flood[250])]
+    assert len(set(meanwhile) - set(flood)) == 4
+
+
+def test_a_newcomer_is_offered_no_room_ahead_while_another_user_waits(sim):
+    worker = sim.add_worker(cpus=4)
+    sim.submit(10, owner="brief", RunsFor=0)
+    sim.submit(4, owner="brief", RunsFor=LONG)
+    sim.submit(owner="brief", Requirements=False)
+
+    sim.submit(20, owner="late", RunsFor=LONG, Cmd="/bin/other")
+
+    assert worker.machine.early_offers() == 0
+
+
+def test_brief_jobs_that_wait_on_the_worker_count_once_they_have_their_room(sim):
+    worker = sim.add_worker(cpus=2)
+    sim.submit(10, RunsFor=0)
+
+    first, *_ = sim.submit(6, RunsFor=LONG)
+
+    assert (worker.machine.early_offers(), sim.user("user").in_use) == (4, 2)
+    sim.act("remove", first)
+    assert (len(sim.running()), sim.user("user").in_use) == (2, 2)
+    sim.advance(2)
+    assert (worker.machine.early_offers(), sim.user("user").in_use) == (0, 2)

@@ -77,7 +77,7 @@ class Attempts:
         self.outcomes = Outcomes(queue, lifecycle, health)
         self._milestones = Milestones(queue, lifecycle)
         self._health = health
-        self.brevity = Brevity(roster)
+        self.brevity = Brevity(roster, queue.idle, matchmaker.shares)
         self._placed: dict[str, dict[Job, Attempt]] = {}  # by worker, until the ticket is in
         self._plain_clusters: dict[Cluster, bool] = {}  # has its ad no $$() macro?
         lifecycle.on_forced = self._give_up_if_away
@@ -160,8 +160,8 @@ class Attempts:
             boot=worker.boot,
             is_remote=not worker.is_local,
         )
-        self.brevity.placed(job, job.attempt, slot)
-        self._take_slot(job, job.attempt)
+        must_wait = self.brevity.placed(job, job.attempt, slot)
+        self._take_slot(job, job.attempt, must_wait=must_wait)
         return job.attempt
 
     def withdraw_node(self, node: Node) -> None:
@@ -502,15 +502,17 @@ class Attempts:
         del self._placed[attempt.worker][job]
         self._free_slot(job, attempt)
 
-    def _take_slot(self, job: Job, attempt: Attempt) -> None:
+    def _take_slot(self, job: Job, attempt: Attempt, *, must_wait: bool = False) -> None:
         self._roster.take(attempt.worker, attempt.slot, attempt.granted)
-        self._matchmaker.shares.charge(job, attempt)
+        self._matchmaker.shares.charge(job, attempt, must_wait=must_wait)
 
     def _free_slot(self, job: Job, attempt: Attempt) -> None:
         self._matchmaker.shares.discharge(job, attempt)
         self.brevity.unplaced(job, attempt)
         self._roster.give_back(attempt.worker, attempt.slot, attempt.granted)
-        self._matchmaker.room_was_freed(self._roster.workers.get(attempt.worker))
+        worker = self._roster.workers.get(attempt.worker)
+        self.brevity.room_was_freed(worker, attempt.slot)
+        self._matchmaker.room_was_freed(worker)
 
     def _when(self, attempt: Attempt, ago: float) -> float:
         """A worker's time on our clock, and never before what led to it."""

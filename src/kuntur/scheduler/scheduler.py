@@ -135,6 +135,7 @@ class Scheduler:
         if self.queue.stirred_gangs:
             self.gangs.review()
         if self.matchmaker.has_work() and not matching_waits:
+            self.attempts.brevity.review()
             match self.matchmaker.step(self.queue.now):
                 case Match() as found:
                     if self._reviews.may_start(found.job):

@@ -40,6 +40,7 @@ class Tenancy:
     needs: Needs
     group: str = ""
     has_outstayed: bool = False  # a reservation, which it kept waiting until that ran out
+    is_waiting: bool = False  # for its room, so it counts against caps, but not yet as usage
 
     def places(self) -> list[Place]:
         return [(self.attempt.worker, self.attempt.slot, None), *self.needs]
@@ -120,15 +121,23 @@ class Shares:
         self.weights, self._is_divided = Weights(self._roster, self.rules.slot_weight), False
         self._turns_changed()
 
-    def charge(self, job: Job, attempt: Attempt) -> None:
+    def charge(self, job: Job, attempt: Attempt, *, must_wait: bool = False) -> None:
         """The attempt has `attempt.granted` from now on: it was offered, or taken up again."""
         charge = attempt.charge or Charge(weight=attempt.granted.get("Cpus", 0))
         submitter = self._submitter(job.cluster.user, charge.claim)
         self._starts += 1
         submitter.served = self._starts
         tenancy = Tenancy(job, attempt, charge, submitter, self.needs(submitter, charge))
+        tenancy.is_waiting = must_wait
         self._tenancies[job] = tenancy
         self._count(tenancy, +1)
+
+    def end_wait(self, job: Job, attempt: Attempt) -> None:
+        tenancy = self._tenancies.get(job)
+        if tenancy is not None and tenancy.attempt is attempt and tenancy.is_waiting:
+            tenancy.is_waiting = False
+            self.usage.add(tenancy.submitter, tenancy.charge.weight, 0)
+            self._turns_changed()
 
     def discharge(self, job: Job, attempt: Attempt) -> None:
         """It no longer has that."""
@@ -252,7 +261,7 @@ class Shares:
                 del self.used[cap]
         if tenancy.charge.lane is SlotKind.PARTITIONABLE:
             submitter, weight = tenancy.submitter, sign * tenancy.charge.weight
-            self.usage.add(submitter, weight, sign)
+            self.usage.add(submitter, 0 if tenancy.is_waiting else weight, sign)
             if sign > 0:
                 tenancy.group = submitter.record.group
             self._quotas.of(tenancy.group).add(weight)
