@@ -77,7 +77,7 @@ def _addressees(arguments: Arguments, daemon: str) -> list[str]:
 
 
 def _everywhere(daemon: str) -> list[str]:
-    from kuntur.cli.condor.status_ads import server_of
+    from kuntur.client.daemon_ads import server_of
     from kuntur.client.pool import connect
 
     if _is_lone_worker():

@@ -6,16 +6,17 @@ import time
 from collections.abc import Iterable, Iterator
 
 from kuntur.classad import ClassAd, Expr, any_of, is_true, parse, unparse
-from kuntur.cli.condor import job_columns, job_totals, workflow_jobs
+from kuntur.cli.condor import job_columns, workflow_jobs
 from kuntur.cli.condor.ad_files import condition_of, read_ads
 from kuntur.cli.condor.addressing import ADDRESS, POOL_FLAGS, check_pool
 from kuntur.cli.condor.batches import batch_table
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Given, Syntax
-from kuntur.cli.condor.job_totals import JobTotals
 from kuntur.cli.condor.launch import Failure
 from kuntur.cli.condor.output import OUTPUT_FLAGS, Printer, chosen_printer, plain_id
 from kuntur.cli.condor.selection import CONSTRAINT, Selection, is_owner
 from kuntur.cli.condor.user import User
+from kuntur.client import job_totals
+from kuntur.client.job_totals import JobTotals
 from kuntur.client.pool import Pool, connect, runs_in
 from kuntur.model.jobs import Status
 

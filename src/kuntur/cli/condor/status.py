@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from kuntur.classad import ClassAd, EvaluationLimit, Expr, all_of, is_true, parse
-from kuntur.cli.condor import status_ads as ads_of
 from kuntur.cli.condor import status_columns as columns
 from kuntur.cli.condor import status_totals as totals
 from kuntur.cli.condor.addressing import POOL_FLAGS, check_pool
@@ -15,6 +14,7 @@ from kuntur.cli.condor.flags import WORD, Arguments, Flag, Syntax
 from kuntur.cli.condor.launch import Failure
 from kuntur.cli.condor.output import OUTPUT_FLAGS, chosen_printer, print_table
 from kuntur.cli.condor.selection import expression
+from kuntur.client import daemon_ads as ads_of
 from kuntur.client.pool import Pool, connect
 
 SYNTAX = Syntax(

@@ -1,4 +1,4 @@
-"""The ads that `condor_status` lists. One server stands for all of HTCondor's central daemons."""
+"""The ads that a collector would have. One server stands for all of HTCondor's central daemons."""
 
 import time
 from collections import Counter, defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kuntur.classad import ClassAd
-from kuntur.client.pool import Pool, caller_in
+from kuntur.client.pool import Pool, Run, caller_in, runs_in
 from kuntur.client.users import shares
 from kuntur.formats.version import CONDOR_VERSION
 from kuntur.model.jobs import Status, Universe
@@ -69,6 +69,10 @@ def masters(pool: Pool) -> list[ClassAd]:
     ]
 
 
+def start_daemons(pool: Pool) -> list[ClassAd]:
+    return [ClassAd({"MyType": "StartD"}, base=ad) for ad in masters(pool)]
+
+
 def submitters(pool: Pool) -> list[ClassAd]:
     """Those who have jobs, and those whose past use the pool remembers."""
     remembered = {user.name for user in shares(pool._transport).users}
@@ -77,7 +81,7 @@ def submitters(pool: Pool) -> list[ClassAd]:
         user = job.string("User", "")
         claimed = f"{job.string('AccountingGroup', '')}@{user.rpartition('@')[2]}"
         name = f"{kind}Jobs{state}" if kind and state != "Held" else f"{state}Jobs"
-        counts[claimed if claimed in remembered else user][name] += 1
+        counts[claimed if claimed in remembered else user][name] += job.length
     server = _server_ad(pool, "Submitter")
     server.update(ScheddName=server["Name"], ScheddIpAddr=server["MyAddress"])
     names = ["RunningJobs", "IdleJobs", "HeldJobs"]
@@ -95,7 +99,8 @@ def schedd(pool: Pool) -> list[ClassAd]:
     for job, kind, state in _jobs(pool):
         users.add(job.string("User", ""))
         is_apart = kind and state in ("Running", "Idle")
-        counts.update(["JobAds", f"{kind}Jobs{state}" if is_apart else f"{state}Jobs"])
+        for name in ("JobAds", f"{kind}Jobs{state}" if is_apart else f"{state}Jobs"):
+            counts[name] += job.length
     names = ["JobAds", "RunningJobs", "IdleJobs", "HeldJobs", "RemovedJobs"]
     names += [f"{k}Jobs{s}" for k in _ON_THE_SERVER.values() for s in ("Running", "Idle")]
     ad.update({f"Total{name}": counts[name] for name in names})
@@ -107,7 +112,9 @@ def schedd(pool: Pool) -> list[ClassAd]:
 def collector(pool: Pool) -> list[ClassAd]:
     ad = _server_ad(pool, "Collector")
     states = Counter(slot.string("State", "") for slot in slots(pool))
-    jobs = Counter(state for _, kind, state in _jobs(pool) if not kind)
+    jobs: Counter[str] = Counter()
+    for job, kind, state in _jobs(pool):
+        jobs[state] += 0 if kind else job.length
     ad.update({f"Hosts{state}": states[state] for state in ("Claimed", "Unclaimed", "Owner")})
     ad.update(HostsTotal=states.total(), RunningJobs=jobs["Running"], IdleJobs=jobs["Idle"])
     ad["CollectorIpAddr"] = ad["MyAddress"]
@@ -132,10 +139,10 @@ def _server_ad(pool: Pool, kind: str) -> ClassAd:
     return ad
 
 
-def _jobs(pool: Pool) -> Iterator[tuple[ClassAd, str, str]]:
-    """Each with the words under which it counts: for a universe that takes no slot, and a state."""
+def _jobs(pool: Pool) -> Iterator[tuple[Run, str, str]]:
+    """Each run with the words that it counts under: a universe that takes no slot, and a state."""
     kinds: dict[int, str] = dict(_ON_THE_SERVER.items())
     states: dict[int, str] = dict(_COUNTED.items())
-    for job in pool.query(attributes=_JOB_READS):
+    for job in runs_in(pool, attributes=_JOB_READS):
         kind = kinds.get(job.integer("JobUniverse", 0), "")
         yield job, kind, states.get(job.integer("JobStatus", 0), "Other")

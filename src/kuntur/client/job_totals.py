@@ -19,8 +19,7 @@ class JobTotals:
     def __init__(self, ads: Iterable[ClassAd] = ()) -> None:
         self._jobs: Counter[int] = Counter()
         self._runners: Counter[int] = Counter()
-        for _ in self.counting(ads):
-            pass
+        self.add(ads)
 
     @classmethod
     def of_queue(cls, pool: Pool) -> tuple["JobTotals", "JobTotals"]:
@@ -31,6 +30,10 @@ class JobTotals:
             each._jobs.update(counted.jobs)
             each._runners.update(counted.runners)
         return everyone, mine
+
+    def add(self, ads: Iterable[ClassAd]) -> None:
+        for _ in self.counting(ads):
+            pass
 
     def counting(self, ads: Iterable[ClassAd]) -> Iterator[ClassAd]:
         for ad in ads:
