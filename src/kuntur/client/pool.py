@@ -306,6 +306,12 @@ def totals_of(pool: Pool) -> api.Totals:
     return pool._transport.call("GET", "/jobs/totals", None, Decoder[api.Totals](api.Totals))
 
 
+def itemized_act(pool: Pool, request: api.Act) -> dict[str, api.Result]:
+    """For the commands: `act`, with what became of each job that it chose."""
+    decode = Decoder[dict[str, api.Result]](dict[str, api.Result])
+    return pool._transport.call("POST", "/jobs/act?itemize", request, decode, repeatable=False)
+
+
 def submit_description(
     pool: Pool,
     description: "JobSource",

@@ -12,6 +12,7 @@ MAX_IDS = 200_000
 WireAd = dict[str, bool | int | float | str | dict[str, str]]
 
 Action = Literal["hold", "release", "remove", "suspend", "continue", "vacate"]
+Result = Literal["changed", "already", "wrong_status"]  # as `Outcome` counts them
 
 
 class Problem(Struct, frozen=True, omit_defaults=True):

@@ -7,14 +7,14 @@ between jobs, and returns its `Outcome`.
 import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Generator, Sequence
-from typing import Literal, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from kuntur.classad import ClassAd, Expr, is_true
 from kuntur.model.ids import Target
 from kuntur.model.jobs import HoldCode, Status, VacateCode
 from kuntur.model.slots import State
 from kuntur.model.tickets import Cause, Who
-from kuntur.protocol.api import Act, Outcome
+from kuntur.protocol.api import Act, Outcome, Result
 from kuntur.scheduler import accounting
 from kuntur.scheduler.admission import Admission
 from kuntur.scheduler.attempts import describe
@@ -28,7 +28,6 @@ from kuntur.scheduler.queue import Queue
 
 T = TypeVar("T")
 Sliced = Generator[None, None, T]
-_Result = Literal["changed", "already", "wrong_status"]
 
 # The procs of a gang may ask for unlike slots and run unlike programs, but these are the job's.
 _OF_WHOLE_GANGS = re.compile(
@@ -68,43 +67,35 @@ class Actions:
         request: Act,
         user: str,
         may_change: Callable[[Cluster], bool] = _any,
+        itemized: dict[str, Result] | None = None,
     ) -> Sliced[Outcome]:
+        """`itemized` is filled with each job's result."""
         choice = _Choice(targets, constraint, may_change)
+        jobs = yield from self._choose(choice)
+        if request.action == "remove":
+            for cluster in (yield from self._whole_backlogs(choice)):
+                self._admission.cancel(cluster)
+                jobs += yield from self._latecomers(cluster, jobs, constraint)
+        return (yield from self._apply(jobs, self._change_for(request, user), itemized))
+
+    def _change_for(self, request: Act, user: str) -> Callable[[Job], Result]:
         command = "rm" if request.action == "remove" else request.action
         reason = request.reason or f"via kuntur {command} (by user {user})"
-        jobs = yield from self._choose(choice)
+        cause = Cause(Who.USER, reason)
         match request.action:
             case "hold":
-                cause = Cause(
-                    Who.USER, reason, hold_code=HoldCode.UserRequest, hold_subcode=request.subcode
-                )
-                return (yield from self._apply(jobs, lambda job: self._hold(job, cause)))
+                code, subcode = HoldCode.UserRequest, request.subcode
+                cause = Cause(Who.USER, reason, hold_code=code, hold_subcode=subcode)
+                return lambda job: self._hold(job, cause)
             case "release":
-                return (
-                    yield from self._apply(
-                        jobs, lambda job: self._release(job, Cause(Who.USER, reason))
-                    )
-                )
+                return lambda job: self._release(job, cause)
             case "suspend" | "continue":
-                cause, paused = Cause(Who.USER, reason), request.action == "suspend"
-                return (yield from self._apply(jobs, lambda job: self._pause(job, cause, paused)))
+                return lambda job: self._pause(job, cause, request.action == "suspend")
             case "vacate":
                 cause = Cause(Who.USER, reason, hold_code=VacateCode.UserVacateJob)
-                return (
-                    yield from self._apply(
-                        jobs, lambda job: self._vacate(job, cause, request.force)
-                    )
-                )
+                return lambda job: self._vacate(job, cause, request.force)
             case "remove":
-                for cluster in (yield from self._whole_backlogs(choice)):
-                    self._admission.cancel(cluster)
-                    jobs += yield from self._latecomers(cluster, jobs, constraint)
-                cause = Cause(Who.USER, reason)
-                return (
-                    yield from self._apply(
-                        jobs, lambda job: self._remove(job, cause, request.force)
-                    )
-                )
+                return lambda job: self._remove(job, cause, request.force)
 
     def edit(
         self,
@@ -182,7 +173,12 @@ class Actions:
         return True
 
     def _apply(
-        self, jobs: list[Job], change: Callable[[Job], _Result], *, together: bool = True
+        self,
+        jobs: list[Job],
+        change: Callable[[Job], Result],
+        itemized: dict[str, Result] | None = None,
+        *,
+        together: bool = True,
     ) -> Sliced[Outcome]:
         """If `together`, the change to one proc of a gang is one to all of them."""
         results: Counter[str] = Counter()
@@ -191,14 +187,16 @@ class Actions:
         for job in (each.popleft() for each in turns for _ in range(len(each))):
             gang = job.cluster.gang if together else None
             if job.departure is None and gang not in done:
-                count = 1 if gang is None else len(gang.procs)
-                results[change(job)] += count
+                procs = [job] if gang is None else list(gang.procs)
+                results[result := change(job)] += len(procs)
+                if itemized is not None:
+                    itemized.update((str(each.id), result) for each in procs)
                 if gang is not None:
                     done.add(gang)
             yield
         return Outcome(**results)
 
-    def _hold(self, job: Job, cause: Cause) -> _Result:
+    def _hold(self, job: Job, cause: Cause) -> Result:
         if job.status in (Status.COMPLETED, Status.REMOVED):
             return "wrong_status"
         # A user's hold on top of any other is a way to keep `periodic_release` from releasing it.
@@ -207,14 +205,14 @@ class Actions:
         self._lifecycle.hold(job, cause)
         return "changed"
 
-    def _release(self, job: Job, cause: Cause) -> _Result:
+    def _release(self, job: Job, cause: Cause) -> Result:
         if job.status is not Status.HELD:
             return "wrong_status"
         job.cluster.costly.clear()
         self._lifecycle.release(job, cause)
         return "changed"
 
-    def _remove(self, job: Job, cause: Cause, force: bool) -> _Result:
+    def _remove(self, job: Job, cause: Cause, force: bool) -> Result:
         if force:
             self._lifecycle.remove_by_force(job, cause)
         elif job.status is Status.REMOVED:
@@ -223,7 +221,7 @@ class Actions:
             self._lifecycle.remove(job, cause)
         return "changed"
 
-    def _pause(self, job: Job, cause: Cause, paused: bool) -> _Result:
+    def _pause(self, job: Job, cause: Cause, paused: bool) -> Result:
         attempt = job.attempt
         if attempt is None or attempt.state is not State.CLAIMED or attempt.stop or attempt.ticket:
             return "wrong_status"
@@ -237,7 +235,7 @@ class Actions:
         self._lifecycle.pause(job, cause, paused=paused)
         return "changed"
 
-    def _vacate(self, job: Job, cause: Cause, fast: bool) -> _Result:
+    def _vacate(self, job: Job, cause: Cause, fast: bool) -> Result:
         if job.attempt is None or job.attempt.is_overruled or job.attempt.ticket:
             return "wrong_status"
         if job.attempt.stop and not fast:
@@ -245,7 +243,7 @@ class Actions:
         self._lifecycle.vacate(job, cause, fast=fast)
         return "changed"
 
-    def _edit(self, job: Job, values: ClassAd) -> _Result:
+    def _edit(self, job: Job, values: ClassAd) -> Result:
         job.ad.update(values)
         accounting.note_requests(job.ad, values)
         if job.attempt is not None and (gang := job.cluster.gang) is not None:

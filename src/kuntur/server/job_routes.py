@@ -58,10 +58,12 @@ class JobRoutes(Part):
         caller, (targets, constraint) = caller_of(request), _chosen(request, act)
         self._ownership(request).check(self._queued(targets), act.action)
         self._coordinator.check_database()
+        itemized: dict[str, api.Result] | None = {} if "itemize" in request.query else None
         steps = self._coordinator.scheduler.actions.act(
-            targets, constraint, act, caller.name, lambda cluster: caller.may_manage(cluster.user)
+            targets, constraint, act, caller.name, lambda c: caller.may_manage(c.user), itemized
         )
-        return await self._answer(await self._coordinator.drive(steps))
+        outcome = await self._coordinator.drive(steps)
+        return await self._answer(outcome if itemized is None else itemized)
 
     @needs(Right.WRITE)
     async def _edit(self, request: web.Request) -> web.Response:
