@@ -8,11 +8,14 @@ import os
 import shlex
 import shutil
 import stat
+from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from kuntur.formats.submit import values
 from kuntur.formats.transfer_lists import url_file_name, url_scheme
+
+T = TypeVar("T")
 
 _MISSING = "does not exist"
 _REMEMBERED_PATHS = 4096
@@ -26,19 +29,24 @@ class Problem(NamedTuple):
 class FileChecks:
     """The checks of one submission, and how seriously `skip_filechecks` says to take them."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_blind: bool = False) -> None:
+        """Blind ones touch no file, and find nothing wrong."""
         self.skipped = False
         """Say nothing about inputs and outputs."""
         self.strict = False
         """Refuse a job with a bad input or output, in place of warning."""
         self.only_warns = False
         """Refuse not even a bad executable."""
-        remember = lru_cache(maxsize=_REMEMBERED_PATHS)
+        remember = _blinded if is_blind else lru_cache(maxsize=_REMEMBERED_PATHS)
         self.folder_problem = remember(_folder_problem)
         self.output_folder_problem = remember(_output_folder_problem)
         self.input_problem = remember(_input_problem)
         self.executable_problem = remember(_executable_problem)
-        self.size_kib = remember(_size_kib)
+        self.size_kib = lru_cache(_REMEMBERED_PATHS)((lambda _: 0) if is_blind else _size_kib)
+
+
+def _blinded(_: Callable[..., T | None]) -> Callable[..., T | None]:
+    return lambda *_: None
 
 
 def folder_remedy(folder: str, problem: str, command_name: str) -> str:

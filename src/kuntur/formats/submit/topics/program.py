@@ -12,7 +12,7 @@ from kuntur.formats.config import knobs
 from kuntur.formats.submit import values
 from kuntur.formats.submit.declare import NO_EFFECT, Command, Kind, Topic
 from kuntur.formats.submit.draft import JobDraft
-from kuntur.formats.submit.file_checks import folder_remedy
+from kuntur.formats.submit.file_checks import Problem, folder_remedy
 from kuntur.formats.submit.spelling import closest, suggestion
 from kuntur.model.jobs import NODE_PLACEHOLDER
 
@@ -110,6 +110,15 @@ def universe_name(job: JobDraft) -> str:
             suggestion(name, _UNIVERSES),
         )
     return name
+
+
+def universe_problem(number: object) -> Problem | None:
+    """For an ad that came ready-made."""
+    name = _NUMBERED.get(str(number), f"number {number}")
+    if name in _UNIVERSES:
+        return None
+    remedy = _REFUSED.get(name, "Use `universe = vanilla`.")
+    return Problem(f"Kuntur cannot run the {name} universe", remedy)
 
 
 def universe(job: JobDraft) -> Universe:
