@@ -40,6 +40,7 @@ _COMMANDS = {
     "backup": "backup:command",
     "eval": "eval:command",
     "shims": "condor.shims:command",
+    "bindings": "bindings:command",
 }
 
 # What people who know other tools may try.

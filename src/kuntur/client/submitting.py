@@ -44,6 +44,15 @@ class Sent:
     spooled: bool = False
 
 
+def reserve(transport: Transport) -> api.Reservation:
+    transport.keep_pool_running()
+    return transport.call("POST", "/clusters", None, Decoder[api.Reservation](api.Reservation))
+
+
+def check_room(transport: Transport, jobs: int) -> None:
+    transport.exchange("GET", f"/submissions/room?jobs={jobs}", b"")
+
+
 def send_jobs(
     transport: Transport,
     description: JobSource,
@@ -59,9 +68,7 @@ def send_jobs(
     sent, cargo = Sent(), None
 
     def reserve_cluster() -> int:
-        transport.keep_pool_running()
-        decode = Decoder[api.Reservation](api.Reservation)
-        reservation = transport.call("POST", "/clusters", None, decode)
+        reservation = reserve(transport)
         sent.spooled = spool or reservation.must_spool
         return reservation.cluster
 
@@ -70,7 +77,7 @@ def send_jobs(
     with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as body:
         for plan in description.clusters(reserve_cluster):
             if plan.size > _JOBS_WORTH_ASKING and _FACTORY.isdisjoint(plan.ad):
-                transport.exchange("GET", f"/submissions/room?jobs={plan.size}", b"")
+                check_room(transport, plan.size)
             if sent.spooled:
                 from kuntur.client.spooling import Cargo
 

@@ -192,6 +192,8 @@ def _environment(
         environment.setdefault("HOME", terms.sandbox)
     if kind.is_vanilla:
         environment |= dict.fromkeys(settings.thread_variables, str(terms.granted["Cpus"]))
+    if path := job.string("DefaultPath", ""):
+        environment.setdefault("PATH", path)
     environment |= job_environment(job)
     if account and not account.is_owner and terms.rules is not None:
         # `getenv` brings the owner's, and programs would fail to write there.

@@ -128,8 +128,10 @@ class Connections:
         self._most_per_source = config[knobs.MAX_ANONYMOUS_CONNECTIONS]
         self._patience = config[knobs.SEC_DEFAULT_AUTHENTICATION_TIMEOUT]
 
-    def start(self, server: web.Server) -> None:
+    def serve_with(self, server: web.Server) -> None:
         self._server = server
+
+    def start(self) -> None:
         for listener in (self._listeners.local, *self._listeners.network):
             listener.setblocking(False)
             self._watch(listener)
@@ -216,11 +218,14 @@ class Connections:
                 return
             self._receive(accepted, peer)
 
-    def _receive(self, accepted: socket.socket, peer: Any) -> None:
+    def receive_vouched(self, accepted: socket.socket, uid: int) -> None:
+        self._receive(accepted, None, uid)
+
+    def _receive(self, accepted: socket.socket, peer: Any, uid: int | None = None) -> None:
         assert self._server is not None
         connection = Connection(self._server, self._forget)
         if accepted.family == socket.AF_UNIX:
-            connection.uid = peer_uid(accepted)
+            connection.uid = peer_uid(accepted) if uid is None else uid
             connection.source = f"uid {connection.uid}"
         else:
             address = connection.address = ipaddress.ip_address(peer[0])

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import pwd
+import socket
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -94,21 +95,32 @@ class Gate(Part):
         application.add_routes(routes)
         runner = web.AppRunner(application, access_log=None)
         await runner.setup()
+        assert runner.server is not None
+        self._connections.serve_with(runner.server)
         if is_shared:
-            assert runner.server is not None
-            self._connections.start(runner.server)
+            self._connections.start()
             return self._connections.stop
         self._owner = Caller(owner_name(), self._domain, frozenset(Right), is_local=True)
         site = web.SockSite(runner, self._listeners.local, backlog=1024)
         await site.start()
         return site.stop
 
+    def receive_vouched(self, connection: socket.socket, uid: int) -> None:
+        """Serve it as if that account had made it to the Unix socket."""
+        self._connections.receive_vouched(connection, uid)
+
     @web.middleware
     async def _admit_owner(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        transport = request.transport
-        if transport is None or peer_uid(transport.get_extra_info("socket")) != os.geteuid():
+        transport, connection = request.transport, request.protocol
+        if isinstance(connection, Connection):
+            uid = connection.uid
+        else:
+            uid = None if transport is None else peer_uid(transport.get_extra_info("socket"))
+        if uid != os.geteuid():
             cause = f"this is the personal pool of {self._owner.name}"
             raise Refused(403, cause, "Use a KUNTUR_HOME of your own.")
+        if isinstance(connection, Connection):
+            self._connections.admit(connection, self._owner)
         request[CALLER] = self._owner
         return await handler(request)
 

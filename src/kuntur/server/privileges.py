@@ -123,6 +123,12 @@ def _configuration(home: Path, config: Config) -> list[str]:
 
 def _keep_within_reach(needed: list[Path], wanted: list[str], account: Account) -> None:
     python = [*sys.path, *kuntur.__path__, f"{sys.base_prefix}/lib"]
+    # The gateway for HTCondor's clients is a process of its own.
+    python += [
+        os.path.dirname(sys.executable),
+        f"{sys.prefix}/pyvenv.cfg",
+        f"{sys.base_prefix}/bin",
+    ]
     python = [os.path.abspath(each) for each in python if os.path.exists(each)]
     places = [*map(str, needed), *wanted, *python]
     if not any(reach.closed_folder(place, account) for place in places):

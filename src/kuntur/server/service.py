@@ -29,6 +29,7 @@ from kuntur.protocol import api
 from kuntur.protocol.addresses import parse_address
 from kuntur.scheduler.admission import Identity
 from kuntur.scheduler.scheduler import Scheduler
+from kuntur.server.bindings import Bindings
 from kuntur.server.callers import needs
 from kuntur.server.chirp import Chirp
 from kuntur.server.collector import Collector
@@ -132,10 +133,12 @@ class _Server:
             coordinator.home_files[daemon.home.shared_marker.name] = f"{address}\n".encode()
         self._gate = Gate(coordinator, listeners)
         self._workers = workers = WorkerLinks(coordinator)
+        self._bindings = Bindings(coordinator, daemon.home, self._gate.receive_vouched)
         plain = (MachineRoutes, Submissions, Spooling, Searches, JobRoutes, WhyRoutes, ShareRoutes)
         self._parts: list[Part] = [
             self._gate,
             workers,
+            self._bindings,
             *(part(coordinator) for part in (*plain, Upkeep, Mail)),
             *(part(coordinator, workers) for part in (Tailing, Streaming, Transfers, Chirp)),
             Shells(coordinator, workers),
@@ -245,7 +248,9 @@ class _Server:
                 self._coordinator.crash(PoolError("the broker of users' files has ended"))
             if self._coordinator.is_shared:
                 continue
-            if not scheduler.is_at_rest() or self._daemon.home.stay_marker.exists():
+            # HTCondor's clients could not start it again.
+            is_kept = self._bindings.is_on or self._daemon.home.stay_marker.exists()
+            if is_kept or not scheduler.is_at_rest():
                 self._needed_at = time.monotonic()
             elif time.monotonic() > self._needed_at + self._config.current[knobs.IDLE_POOL_TIMEOUT]:
                 if self._is_drained():  # which a worker that starts afresh would not know

@@ -1,0 +1,3 @@
+from kuntur.cedar.service import main
+
+main()
