@@ -17,7 +17,7 @@ DEMO := build/demo
 help:
 	@echo "make demo    install Kuntur in $(VENV), run the sweep in examples/ and show its result"
 	echo "make test    run the tests (PYTEST_ARGS=... chooses among them)"
-	echo "make clients install dask-jobqueue, Parsl and pycondor, so that make test runs them too"
+	echo "make clients install Dask, Parsl, pycondor and Snakemake, so that make test runs them"
 	echo "make lint    check style, types and the layers of imports"
 	echo "make benchmark  measure Kuntur beside its peers (BENCHMARK_ARGS=--help lists the options)"
 	echo "PYTHON=python3.12 chooses the Python of a new $(VENV)"
@@ -44,7 +44,7 @@ demo: $(VENV)/installed-kuntur
 test: $(VENV)/installed-test
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
 
-clients: $(VENV)/installed-clients
+clients: $(VENV)/installed-clients $(VENV)/installed-snakemake
 
 lint: $(VENV)/installed-lint
 	@set -x
@@ -73,6 +73,14 @@ $(VENV)/installed-test: $(VENV)/installed-kuntur
 $(VENV)/installed-clients: $(VENV)/installed-kuntur
 	@echo "Installing dask-jobqueue, Parsl and pycondor"
 	$(INSTALL) -e '.[clients]'
+	touch $@
+
+# Apart, since its plugin needs HTCondor's 24.x wheel, which the tests use as their older client.
+$(VENV)/installed-snakemake: tests/bindings/requirements.txt | $(BIN)/pip
+	@echo "Installing Snakemake and HTCondor's 24.x wheel"
+	$(BIN)/python -m venv --without-pip $(VENV)/snakemake
+	$(BIN)/python -m pip --python $(VENV)/snakemake/bin/python install -qq \
+		--disable-pip-version-check -r tests/bindings/requirements.txt
 	touch $@
 
 $(VENV)/installed-bench: $(VENV)/installed-kuntur
