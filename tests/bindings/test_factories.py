@@ -20,6 +20,8 @@ DESCRIPTIONS = {
     "choice": "names = x,y,z\narguments = $CHOICE(Process, names)\nbatch_name = b\nqueue 3",
     "transfer": "should_transfer_files = YES\ntransfer_output_files = o$(Process)\n"
     'transfer_output_remaps = "o$(Process) = one/o$(Process)"\nmax_retries = 2\nqueue 2',
+    "held": "hold = true\nqueue 2",
+    "some held": "hold = $(Item)\nqueue in (false true false)",
     "lines": "text @=end\n$(Process)\n@end\narguments = $(text)\nqueue 2",
 }
 # These tell the two submits apart, or are those of the first job in HTCondor too.

@@ -69,6 +69,7 @@ def read_digest(
     made = plan(batch)
     # The client made its ad from the first item, even if a slice leaves that out.
     first = plan(replace(batch, chosen=range(1))).ad if batch.chosen[0] else made.ad
+    cluster["JobStatus"] = first["JobStatus"]  # clients say it only of jobs, and so not at all here
     cluster["JobMaterializeLimit"] = limit if 0 < limit < batch.size else batch.size
     is_random = "$random" in commands.lower()
     jobs = _jobs(made, first, cluster, is_random=is_random)
