@@ -72,6 +72,8 @@ def test_htcondors_own_commands_submit_list_and_remove(personal):
     assert condor("hold", f"{cluster}.0") == f"Job {cluster}.0 held\n"
     assert condor("release", cluster) == f"All jobs in cluster {cluster} have been released\n"
     assert "for 2 matching jobs" in condor("qedit", cluster, "Note", "1")
+    assert condor("prio", "-p", 5, f"{cluster}.1") + condor("prio", "+2", cluster) == ""
+    assert condor("q", "-af", "JobPrio") == "2\n7\n"
     assert condor("rm", f"{cluster}.7", check=False).strip() == f"Job {cluster}.7 not found"
     assert "have been marked for removal" in condor("rm", cluster)
     until(lambda: not condor("q", "-af", "ProcId"))

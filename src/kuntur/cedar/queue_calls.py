@@ -189,7 +189,7 @@ class _Calls:
         self._give(packed(ad) if (ad := self._find(call)) else None)
 
     def _get_ads(self, call: Incoming) -> None:
-        constraint, names = call.string(), call.string().split()
+        constraint, names = call.string(), call.string().replace(",", " ").split()
         for ad in self._transaction.query(constraint, names or None):
             self._visit.channel.write(wire.integer(0), packed(ad))
         self.fail(errno.ENOENT)
