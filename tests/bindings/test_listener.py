@@ -4,7 +4,7 @@ import socket
 
 import psutil
 import pytest
-from support.bindings import Client
+from support.bindings import WHEELS, Client
 from support.pools import until
 
 COUNT = "say(len(schedd.query()))"
@@ -57,3 +57,14 @@ def test_a_port_that_was_taken_meanwhile_is_reported_and_replaced(own_pool):
         client = Client(own_pool)
 
         assert client.address != address and client.run(COUNT) == [0]
+
+
+@pytest.mark.parametrize("wheel", WHEELS)
+def test_the_pools_settings_reach_the_client_with_their_dollars(own_pool, wheel):
+    own_pool.up("SUBMIT_ATTRS=Site", 'Site="$$(Machine) $(DOLLAR)ENV(HOME) $(DOLLAR)(x) $5"')
+
+    (site,) = Client(own_pool, wheel).run(
+        'say(schedd.submit(job(hold="true")).clusterad()["Site"])'
+    )
+
+    assert site == "$$(Machine) $ENV(HOME) $(x) $5"

@@ -3,6 +3,7 @@
 They expand submit descriptions by themselves, so it also has the pool's knobs that shape a job.
 """
 
+import re
 from pathlib import Path
 
 from kuntur.classad import ClassAd, Expr
@@ -78,4 +79,5 @@ def note_default_requests(cluster: ClassAd) -> None:
 
 
 def _literally(text: str) -> str:
-    return text.replace("$(", "$(DOLLAR)(").replace("\n", " ")
+    """A configuration leaves `$$` alone, and could not spell it with `$(DOLLAR)`."""
+    return re.sub(r"(?<!\$)\$(?!\$)", "$(DOLLAR)", text).replace("\n", " ")
