@@ -130,6 +130,8 @@ def test_what_is_not_supported_is_refused_by_name_and_queues_nothing(client):
     errors = client.run("""
         say(error_of(schedd.submit, job(), spool=True), error_of(schedd.retrieve, "true"))
         say(error_of(schedd.submit, job(use_oauth_services="box")))
+        say(error_of(schedd.submit, job(**{"+x509userproxy": '"/tmp/proxy"'})))
+        say(error_of(schedd.submit, job(use_scitokens="true", scitokens_file="/tmp/token")))
         say(error_of(schedd.submit, job(universe="grid", grid_resource="batch slurm")))
         say(error_of(schedd.jobEpochHistory, "true", ["ProcId"]))
         say(error_of(htcondor.Credd().query_user_cred, htcondor.CredType.Kerberos) and "refused")
@@ -142,9 +144,9 @@ def test_what_is_not_supported_is_refused_by_name_and_queues_nothing(client):
         env={"_CONDOR_SEC_DEFAULT_ENCRYPTION": "REQUIRED"},
     )
 
-    names = ["spooling", "spooling", "credentials", "grid universe", "EPOCH history", "refused"]
+    names = [*["spooling"] * 2, *["credentials"] * 3, "grid universe", "EPOCH history", "refused"]
     names += ["required encryption", "required encryption", "refused"]  # two calls show no words
-    assert [name in error for name, error in zip(names, errors, strict=True)] == [True] * 9, errors
+    assert all(name in str(error) for name, error in zip(names, errors, strict=True)), errors
     assert list(client.pool.api.query()) == []
 
 

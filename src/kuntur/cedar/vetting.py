@@ -13,6 +13,7 @@ SPOOLING = ("spooling", "Submit without it: the server reads your files. Or use 
 CREDENTIALS = ("storing credentials", "Send the job what it needs with transfer_input_files.")
 
 _SPOOLING_INPUT = 16  # a hold code
+_ASK_FOR_CREDENTIALS = ("oauthservicesneeded", "sendcredential", "x509userproxy", "scitokensfile")
 _LIMITED = {
     command.attribute.lower(): command
     for command in COMMANDS.values()
@@ -38,7 +39,7 @@ def _check_own(ad: ClassAd, identity: Identity) -> Iterator[str]:
         match key := name.lower():
             case "holdreasoncode" if value == _SPOOLING_INPUT:
                 raise unsupported(*SPOOLING)
-            case "oauthservicesneeded" | "sendcredential" if value:
+            case _ if key in _ASK_FOR_CREDENTIALS and value:
                 raise unsupported(*CREDENTIALS)
             case "owner" if isinstance(value, str) and value != identity.name:
                 raise PoolError(
