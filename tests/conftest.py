@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support.pools import KNOBS, NO_CONTAINERS, PersonalPool
 
-pytest_plugins = ["support.accounts", "support.shared_pools"]
+pytest_plugins = ["support.accounts", "support.databases", "support.shared_pools"]
 
 # Looking for container runtimes would slow every pool's start. tests/containers turns it back on.
 os.environ.update(NO_CONTAINERS)

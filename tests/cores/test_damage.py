@@ -13,6 +13,7 @@ from kuntur.scheduler import accounting
 from kuntur.server.revival import blame
 from kuntur.server.store import Store, retention, schema
 from kuntur.server.store.archive import warn_once
+from kuntur.server.store.sqlite import Sqlite
 
 RUNNING, IDLE, ENDED, UNMADE = JobId(2, 0), JobId(2, 1), JobId(1, 0), JobId(2, 4)
 NONSENSE = [b"", b"\xff\x00{", b"[]", b"{}", b'{"status":2}', "text", 7, -1, 2**63 - 1, 1.5]
@@ -162,7 +163,7 @@ def test_a_damaged_file_names_the_remedy(tmp_path):
     (tmp_path / "queue.db").write_bytes(b"no database" * 100)
 
     with pytest.raises(PoolError, match="Restore a backup"):
-        Store(tmp_path / "queue.db")
+        Store(Sqlite(tmp_path / "queue.db"))
 
 
 def test_no_value_in_any_column_stops_the_server_or_the_other_jobs(sim, pytestconfig):

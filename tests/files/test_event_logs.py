@@ -8,6 +8,7 @@ import re
 import threading
 
 import pytest
+from support.databases import open_store
 from support.mounts import fill, small_disk
 
 from kuntur.files.access import OWN
@@ -19,7 +20,6 @@ from kuntur.server import event_logs, log_backlog, log_writer
 from kuntur.server.asker import ASKER
 from kuntur.server.callers import Caller
 from kuntur.server.event_logs import EventLogs
-from kuntur.server.store import Store
 
 
 class Mount:
@@ -41,7 +41,7 @@ class Server:
     """As much of one as event logs need. The test is its clock."""
 
     def __init__(self, folder):
-        self.store = Store(folder / "spool/queue.db")
+        self.store = open_store(folder / "spool")
         self.mounts = {"owner": Mount(), "stranger": Mount()}
         self.unwritable = {}
         self.logs = EventLogs(self.store, self.mounts.__getitem__, self.unwritable.__setitem__)

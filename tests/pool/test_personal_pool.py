@@ -18,7 +18,7 @@ from support.pools import KUNTUR, PersonalPool, until
 from kuntur import PoolError
 from kuntur.host.home import ROLES
 from kuntur.server.store import schema
-from kuntur.server.store.database import open_database
+from kuntur.server.store.sqlite import open_database
 
 NOBODY = 65534
 

@@ -12,6 +12,7 @@ from support.pools import until
 import kuntur
 from kuntur.errors import PoolError
 from kuntur.server.store import Store, database, schema
+from kuntur.server.store.sqlite import Sqlite
 
 SLEEP = "executable = /bin/sleep\narguments = 600\nlog = log\n"
 
@@ -65,7 +66,7 @@ def test_a_pool_goes_on_from_its_backup(new_shared_pool):
 @pytest.mark.parametrize("file_system", ["ext4", "nfs"])
 def test_a_copy_is_of_one_moment_while_commits_go_on(tmp_path, monkeypatch, file_system):
     monkeypatch.setattr(database, "_file_system", lambda _: file_system)
-    store = Store(tmp_path / "queue.db")
+    store = Store(Sqlite(tmp_path / "queue.db"))
     rows = [{"kind": "bulk", "key": str(key), "data": bytes(50_000)} for key in range(100)]
     store.database.write(lambda connection: connection.execute(schema.records.insert(), rows))
     copying = threading.Thread(target=store.database.copier(), args=[tmp_path / "copy"])
@@ -87,17 +88,17 @@ def test_a_copy_is_of_one_moment_while_commits_go_on(tmp_path, monkeypatch, file
 
 
 def test_a_backup_that_was_cut_short_replaces_nothing(tmp_path):
-    store = Store(tmp_path / "queue.db")
+    store = Store(Sqlite(tmp_path / "queue.db"))
     store.database.copier()(restored := tmp_path / "queue.restored")
     store.close()
     whole = restored.read_bytes()
     restored.write_bytes(whole[: len(whole) // 2])
 
     with pytest.raises(PoolError, match="Unpack the backup again"):
-        Store(tmp_path / "queue.db")
+        Store(Sqlite(tmp_path / "queue.db"))
     assert not list(tmp_path.glob("queue.replaced*"))
     restored.write_bytes(whole)
 
-    with closing(Store(tmp_path / "queue.db")) as again:
+    with closing(Store(Sqlite(tmp_path / "queue.db"))) as again:
         assert again.pool_id == store.pool_id
     assert len(list(tmp_path.glob("queue.replaced*"))) == 1

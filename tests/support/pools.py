@@ -7,6 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+from support.databases import url_for
+
 import kuntur
 from kuntur.host.home import Home
 
@@ -54,6 +56,9 @@ class PersonalPool:
             }
         )
         self.api = kuntur.connect(self.home.path)
+        if url := url_for(self.home.path):
+            (self.home.path / "config.d").mkdir(parents=True, exist_ok=True)
+            (self.home.path / "config.d/database.conf").write_text(f"DATABASE_URL = {url}\n")
 
     def run(self, *command, check=True, **options):
         """Run `kuntur ...` or `condor_... ...` against this pool, and capture what it prints."""

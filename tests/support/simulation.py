@@ -9,6 +9,8 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
+from support.databases import open_store
+
 from kuntur.classad import ClassAd, parse, parse_ads
 from kuntur.machine.machine import Machine
 from kuntur.machine.peers import Badge
@@ -22,7 +24,6 @@ from kuntur.protocol.codec import Decoder, encode
 from kuntur.scheduler.admission import Identity, NewCluster
 from kuntur.scheduler.changes import Batch
 from kuntur.scheduler.scheduler import Scheduler
-from kuntur.server.store import Store
 
 EPOCH = 1_800_000_000
 DEFAULT_JOB = {
@@ -245,7 +246,7 @@ class SimulatedPool:
         return server
 
     def start_server(self):
-        self.store = Store(self.folder / "queue.db")
+        self.store = open_store(self.folder)
         identity = Identity(self.store.pool_id, self.store.epoch, "server", "<server>", "domain")
         self.scheduler = Scheduler(identity, self.store.load(), EPOCH + self.clock, 1)
         self._server_started = self.clock

@@ -1,6 +1,7 @@
 """A simulated pool that starts as a real server does, and can be asked why."""
 
 import msgspec
+from support.databases import open_store
 from support.simulation import EPOCH, SimulatedPool
 
 from kuntur.model.ids import Target
@@ -8,12 +9,11 @@ from kuntur.scheduler.admission import Identity
 from kuntur.scheduler.explain.groups import explain
 from kuntur.scheduler.scheduler import Scheduler
 from kuntur.server.revival import revive
-from kuntur.server.store import Store
 
 
 class KeptPool(SimulatedPool):
     def start_server(self):
-        self.store = Store(self.folder / "queue.db")
+        self.store = open_store(self.folder)
         identity = Identity(self.store.pool_id, self.store.epoch, "server", "<server>", "domain")
         now = EPOCH + self.clock
         self.scheduler = revive(self.store, lambda stored: Scheduler(identity, stored, now, 1))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Protocol
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-OK, UNAUTHORIZED, FORBIDDEN = 200, 401, 403
+OK, UNAUTHORIZED, FORBIDDEN, UNAVAILABLE = 200, 401, 403, 503
 
 _PIECE_BYTES = 2**18
 _BUFFER_BYTES = 2**16
@@ -59,7 +59,7 @@ class Answer(io.BufferedReader):
         if not version.startswith("HTTP/1."):
             raise BrokenAnswer("the answer is not HTTP")
         self.status = _number(status, 10)
-        headers = _headers(source)
+        self.headers = headers = _headers(source)  # by their names in lower case
         sizes: Iterator[int]
         if headers.get("transfer-encoding", "").lower() == "chunked":
             sizes = _chunk_sizes(source)

@@ -63,7 +63,7 @@ def _by_token(home: Home, token: str, origin: str) -> Place:
     from kuntur.host.remote import endpoint_of
 
     try:
-        return Place(home, endpoint_of(token), origin)
+        return Place(home, endpoint_of(token, home), origin)
     except KunturError as error:
         error.where = origin
         raise

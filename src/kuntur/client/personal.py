@@ -74,15 +74,19 @@ def stop(home: Home) -> list[Role]:
             _signal_and_wait(home, "worker", signal.SIGQUIT, _EXIT_SECONDS)
         order: tuple[Role, ...] = ("worker", "starter", "server")
         for role in order:
-            if not (
-                _signal_and_wait(home, role, signal.SIGTERM, _EXIT_SECONDS)
-                or _signal_and_wait(home, role, signal.SIGKILL, _EXIT_SECONDS)
-            ):
-                raise PoolError(
-                    f"the {role} (process {home.pid(role)}) does not stop",
-                    remedy="It may be waiting for a file system that hangs. Try again later.",
-                )
+            stop_role(home, role)
         return running
+
+
+def stop_role(home: Home, role: Role) -> None:
+    if not (
+        _signal_and_wait(home, role, signal.SIGTERM, _EXIT_SECONDS)
+        or _signal_and_wait(home, role, signal.SIGKILL, _EXIT_SECONDS)
+    ):
+        raise PoolError(
+            f"the {role} (process {home.pid(role)}) does not stop",
+            remedy="It may be waiting for a file system that hangs. Try again later.",
+        )
 
 
 def _end_orphaned_jobs(home: Home, lock: int) -> None:

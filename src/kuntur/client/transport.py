@@ -4,13 +4,22 @@ import contextlib
 import copy
 import errno
 import os
+import select
 import socket
 import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
 from kuntur.client import personal
-from kuntur.client.exchange import FORBIDDEN, OK, UNAUTHORIZED, Answer, Stream, send_request
+from kuntur.client.exchange import (
+    FORBIDDEN,
+    OK,
+    UNAUTHORIZED,
+    UNAVAILABLE,
+    Answer,
+    Stream,
+    send_request,
+)
 from kuntur.client.locating import Place, locate
 from kuntur.errors import PoolError
 from kuntur.host.endpoints import Endpoint, LocalEndpoint, WrongServer
@@ -29,10 +38,18 @@ _OF_FILES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS)
 _RESTART_SECONDS = 20.0
 _FIRST_WAIT_SECONDS = 3.0
 _WAIT_SECONDS = 3600.0
+_DATABASE_SECONDS = 10.0  # for one that is away, or for a standby to take over
+_DOUBT_MILLISECONDS = 2000
 
 
 class Unreachable(PoolError):
     """The server gave no answer, or the link broke. Not a refusal."""
+
+
+class _Later(Unreachable):
+    """The server cannot do it for now."""
+
+    is_undone = True
 
 
 class Denied(PoolError):
@@ -109,11 +126,14 @@ class Transport:
     def exchange(
         self, method: str, route: str, body: bytes | Stream, *, repeatable: bool = True
     ) -> bytes:
-        failures = 0
+        failures, began = 0, time.monotonic()
         while True:
             try:
                 with self._answer(method, route, body) as response:
                     return response.read()
+            except _Later as later:
+                if not ((repeatable or later.is_undone) and self._may_ask_later(began)):
+                    raise
             except OSError as error:
                 failures += 1
                 if not (repeatable and self._may_try_again(failures)):
@@ -121,7 +141,7 @@ class Transport:
 
     def lines(self, route: str, body: object) -> Iterator[bytes]:
         """For a request that changes nothing. It is repeated until a line has come."""
-        failures, has_begun = 0, False
+        failures, has_begun, began = 0, False, time.monotonic()
         while True:
             try:
                 with self._answer("POST", route, encode(body)) as response:
@@ -129,6 +149,9 @@ class Transport:
                         has_begun = True
                         yield line
                 return
+            except _Later:
+                if not self._may_ask_later(began):
+                    raise
             except OSError as error:
                 failures += 1
                 if has_begun or not self._may_try_again(failures):
@@ -173,7 +196,27 @@ class Transport:
                 # A server that refuses early stops reading, but has still said why.
                 if not _is_hang_up(error):
                     raise
-            yield Answer(source)
+            if self._endpoint.has_standby:
+                self._await_answer(connection)
+            answer = Answer(source)
+            if servers := answer.headers.get(api.SERVERS_HEADER.lower()):
+                self._endpoint.learn(servers.split())
+            yield answer
+
+    def _await_answer(self, connection: socket.socket) -> None:
+        """A server that was stopped would keep us waiting, long after another has taken over."""
+        watch, deadline = select.poll(), time.monotonic() + (connection.gettimeout() or 0)
+        watch.register(connection, select.POLLIN)
+        while not watch.poll(_DOUBT_MILLISECONDS) and time.monotonic() < deadline:
+            if self._endpoint.has_moved_from(connection.getpeername()):
+                raise ConnectionResetError("another server has taken over")
+
+    def _may_ask_later(self, began: float) -> bool:
+        patience = _DATABASE_SECONDS if self._waiting_since is None else _WAIT_SECONDS
+        if time.monotonic() > min(began + patience, self._deadline):
+            return False
+        time.sleep(min(0.1 + (time.monotonic() - began) / 10, 1.0))
+        return True
 
     def _connect(self) -> socket.socket:
         began, pause = time.monotonic(), 0.05
@@ -206,6 +249,8 @@ class Transport:
         is_waiting = self._waiting_since is not None
         if self._contact.has_answered:
             return _WAIT_SECONDS if is_waiting else _RESTART_SECONDS
+        if self._endpoint.has_standby:
+            return _RESTART_SECONDS  # one may be taking over
         if not self.is_remote and self.home.is_shared() and self.home.pid("server"):
             return _RESTART_SECONDS  # it is starting
         # A server that is crowded with new connections drops some in their handshake.
@@ -259,6 +304,10 @@ class Transport:
                 f"the pool's server answered {response.status} {response.reason}",
                 remedy=upgraded if self.is_personal else "The server's log may say why.",
             )
+        if isinstance(response, Answer) and "retry-after" in response.headers:
+            later = _Later(problem.cause, remedy=problem.remedy)
+            later.is_undone = response.status == UNAVAILABLE
+            return later
         where = self._origin() if response.status == UNAUTHORIZED else None
         kind = Denied if response.status == FORBIDDEN else PoolError
         return kind(problem.cause, where=where, remedy=problem.remedy)

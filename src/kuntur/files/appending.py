@@ -4,7 +4,7 @@ import contextlib
 import errno
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from kuntur.files.access import OWN, Access
 
@@ -30,8 +30,11 @@ _FIRST_READ, _LARGEST_READ = 2**12, 2**20
 class LogFile:
     """One writer's view of a log. Its calls block, and appends are made one at a time."""
 
-    def __init__(self, path: str, access: Access = OWN) -> None:
-        self._path, self._access = path, access
+    def __init__(
+        self, path: str, access: Access = OWN, may_write: Callable[[], bool] = lambda: True
+    ) -> None:
+        """`may_write` is asked at the last moment, as another server may have the log by then."""
+        self._path, self._access, self._may_write = path, access, may_write
         self._doubt_from: int | None = None  # the next entries may be in the file, past here
         self._landmarks: Sequence[bytes] = ()
         self._torn = 0  # how much of the next entry is there
@@ -55,6 +58,8 @@ class LogFile:
         done = 0
         try:
             while done < len(data):
+                if not self._may_write():
+                    raise OSError(errno.EAGAIN, "The server cannot tell that it is the active one")
                 done += os.write(descriptor, data[done:])
         except OSError:
             with contextlib.suppress(OSError):

@@ -4,7 +4,7 @@ import os
 import socket
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from kuntur.host.home import Home
@@ -27,6 +27,17 @@ class Endpoint(ABC):
     key: str  # stays the same for one pool, through new tokens and addresses; fit for a file's name
     name: str  # for people: an address, or a folder
     headers: Mapping[str, str]  # for each request; they carry the caller's credentials
+
+    @property
+    def has_standby(self) -> bool:
+        return False
+
+    def learn(self, servers: Iterable[str]) -> None:  # noqa: B027
+        """The addresses of all the pool's servers. Only one on the network needs them."""
+
+    def has_moved_from(self, silent: tuple[object, ...]) -> bool:
+        """Is another server active than the one with that socket address?"""
+        return False
 
     @abstractmethod
     def dial(self) -> socket.socket:

@@ -252,7 +252,7 @@ class Machine:
                 pass  # a repeat
             case link.OpenShell():
                 pass  # a shell's processes count as the job's own
-            case link.Reconfigure() | link.Retire() | link.Peek() | link.Dismiss():
+            case link.Reconfigure() | link.Retire() | link.Servers() | link.Peek() | link.Dismiss():
                 pass  # these are for the process, not for its state
             case _:
                 assert_never(message)

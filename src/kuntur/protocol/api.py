@@ -6,6 +6,7 @@ from msgspec import Struct
 
 PREFIX = "/api/v1"
 MAX_REQUEST_BYTES = 16 * 2**20  # also the limit on each line of a submission
+SERVERS_HEADER = "Kuntur-Servers"  # in each answer of a pool that has a standby
 MAX_IDS = 200_000
 
 # An ad as JSON: plain literals as they are, anything else as {"expr": "<ClassAd text>"}.
@@ -26,6 +27,7 @@ class PoolStatus(Struct, frozen=True):
     version: str
     workers: int  # connected, and so able to take jobs
     queued: int
+    servers: list[str] = []  # if there are several; the active one first
 
 
 class Reconfigured(Struct, frozen=True):

@@ -22,7 +22,7 @@ from kuntur.model.tickets import Cause, Ticket, Usage
 from kuntur.protocol.api import WireAd
 from kuntur.protocol.nodes import Member, Place, Port, Whereabouts
 
-VERSION = 2
+VERSION = 3
 ROUTE = "/worker/link"
 FILES_ROUTE = "/worker/files"  # then /ATTEMPT/CARGO
 PASS_HEADER = "Kuntur-Pass"
@@ -436,6 +436,12 @@ class Retire(Struct, frozen=True, tag="retire"):
     """A personal pool has had no work for long enough: stop, and take the starter along."""
 
 
+class Servers(Struct, frozen=True, tag="servers"):
+    """Where the pool's servers are, of which any may take over from this one."""
+
+    addresses: list[str]
+
+
 ToWorker = (
     Welcome
     | ShareCluster
@@ -458,4 +464,5 @@ ToWorker = (
     | Renewed
     | Reconfigure
     | Retire
+    | Servers
 )

@@ -28,6 +28,7 @@ class Token(NamedTuple):
     secret: bytes
     pin: bytes  # the SHA-256 of the server's certificate
     address: Address
+    others: tuple[Address, ...] = ()  # of the servers that may take over
 
     def __repr__(self) -> str:
         return f"<token {self.id} for {self.address}>"
@@ -36,7 +37,7 @@ class Token(NamedTuple):
         """One word that needs no quotes in a shell or a unit file."""
         pool, identifier = bytes.fromhex(self.pool), bytes.fromhex(self.id)
         data = _FIXED.pack(_VERSION, pool, identifier, self.secret, self.pin)
-        data += str(self.address).encode()
+        data += ",".join(map(str, (self.address, *self.others))).encode()
         data += _CHECK.pack(zlib.crc32(data))
         return PREFIX + base64.urlsafe_b64encode(data).decode().rstrip("=")
 
@@ -55,8 +56,8 @@ def parse_token(text: str) -> Token:
         data, check = data[: -_CHECK.size], data[-_CHECK.size :]
         version, pool, identifier, secret, pin = _FIXED.unpack_from(data)
         if version == _VERSION and _CHECK.pack(zlib.crc32(data)) == check:
-            address = parse_address(data[_FIXED.size :].decode())
-            token = Token(pool.hex(), identifier.hex(), secret, pin, address)
+            address, *others = map(parse_address, data[_FIXED.size :].decode().split(","))
+            token = Token(pool.hex(), identifier.hex(), secret, pin, address, tuple(others))
             if token.text() == text:  # base64's last letter has bits to spare
                 return token
     except (ValueError, struct.error, KunturError):

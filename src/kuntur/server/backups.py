@@ -22,8 +22,9 @@ from kuntur.files.lanes import Lane
 from kuntur.protocol.backups import QUEUE_MEMBER
 from kuntur.server.callers import caller_of
 from kuntur.server.coordinator import Coordinator
+from kuntur.server.store.reserve import free_bytes
 
-_KEPT_FOLDERS = ("checkpoints", "files")
+_KEPT_FOLDERS = ("checkpoints", "files", "tls")
 _SCRATCH = "backup."
 _PIECE = 2**20
 _STALL_SECONDS = 300
@@ -34,7 +35,7 @@ class Backups:
     def __init__(self, coordinator: Coordinator) -> None:
         self._coordinator = coordinator
         self._database = coordinator.store.database
-        self._spool = self._database.path.parent
+        self._spool = self._database.spool
         self._thread = Lane(1)
         self._turn = asyncio.Lock()  # since each needs room for a copy of the queue
         for leftover in self._spool.glob(f"{_SCRATCH}*"):
@@ -65,7 +66,7 @@ class Backups:
         """The file has no name any more."""
         try:
             size = sum(file.stat().st_size for file in self._spool.glob("queue.db*"))
-            free = self._database.reserve.free_bytes()
+            free = free_bytes(self._spool)
             place = self._spool if free is None or free > size + _MARGIN else None
             with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=place) as folder:
                 copier(Path(folder, "queue.db"))

@@ -7,7 +7,8 @@ renew its certificate, key and all, and no worker or user needs a new token.
 import hashlib
 import os
 import ssl
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kuntur.errors import ConfigError, PoolError
@@ -23,6 +24,11 @@ _BEGIN, _END = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
 class Certificate:
     context: ssl.SSLContext
     pem: str
+    shown: dict[str, ssl.SSLContext] = field(default_factory=dict)  # by the name that asks for it
+
+    def also_show(self, files: Iterable[Path]) -> None:
+        for each in map(_load_kept, files):
+            self.shown[server_name_for(each.pin)] = each.context
 
     @property
     def pin(self) -> bytes:
@@ -46,10 +52,10 @@ def load_certificate(home: Home, config: Config, hosts: list[str]) -> Certificat
             _keep(folder / "own.pem", _self_signed(hosts), 0o600)
         current = _load_kept(folder / "own.pem")
     _keep(home.path / "certificate.pem", current.pem.encode(), 0o644)
-    kept = {server_name_for(each.pin): each for each in map(_load_kept, folder.glob("*.pem"))}
+    current.also_show(folder.glob("*.pem"))
 
     def choose(connection: ssl.SSLObject, name: str | None, _: object) -> None:
-        connection.context = kept.get(name or "", current).context
+        connection.context = current.shown.get(name or "", current.context)
 
     current.context.sni_callback = choose
     return current

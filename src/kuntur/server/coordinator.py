@@ -23,7 +23,7 @@ from kuntur.host.tasks import Background
 from kuntur.model.accounts import FileOwner
 from kuntur.model.ids import AttemptId, JobId
 from kuntur.model.transfers import Rename, TransferFailure
-from kuntur.protocol.link import ToWorker
+from kuntur.protocol.link import Renewed, ToWorker, Welcome
 from kuntur.scheduler.changes import Changes
 from kuntur.scheduler.roster import Worker
 from kuntur.scheduler.scheduler import Scheduler
@@ -33,6 +33,8 @@ from kuntur.server.lifelines import take_lifelines
 from kuntur.server.node_outputs import NodeOutputs
 from kuntur.server.revival import blame
 from kuntur.server.store import Store
+from kuntur.server.store.database import Away
+from kuntur.server.tenure import Tenure
 from kuntur.server.user_files import UserFiles
 
 T = TypeVar("T")
@@ -59,7 +61,9 @@ class Coordinator:
         config: LiveConfig,
         *,
         is_shared: bool,
+        tenure: Tenure,
     ) -> None:
+        self.tenure = tenure
         self.is_shared = is_shared
         self.config = config
         self.files = files
@@ -69,7 +73,7 @@ class Coordinator:
         self.home_files: dict[str, bytes] = {}  # what a backup needs from outside the spool
         self.store = store
         self.checkpoints = checkpoints
-        self.logs = EventLogs(store, files.of, self._cannot_log)
+        self.logs = EventLogs(store, files.of, self._cannot_log, tenure.holds)
         self.senders: dict[Worker, Callable[[list[ToWorker]], None]] = {}
         self.crashed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.background = Background(self.crash)
@@ -112,19 +116,20 @@ class Coordinator:
         self._check_running()
         if self._failure is not None:
             self._guarded_turn()
-        if self._failure is not None:
-            raise PoolError(self._failure.cause, remedy=f"{_UNDONE} {self._failure.remedy}")
+        if failure := self._failure or self.store.database.absence():
+            raise type(failure)(failure.cause, remedy=f"{_UNDONE} {failure.remedy}")
 
     def check_room(self, size: int = 0) -> None:
         """The same, before new jobs that need `size` bytes. They must leave the reserve alone."""
         self.check_database()
-        reserve = self.store.database.reserve
+        if (reserve := self.store.database.reserve) is None:
+            return
         is_whole, free = reserve.fill(), reserve.free_bytes()
         # All is written twice, first to the journal.
         if not is_whole or (free is not None and free < 2 * size + _LEAST_ROOM):
             raise PoolError(
                 f"the disk of the server's database is {'too full' if is_whole else 'full'}: "
-                f"{byte_size(free or 0)} is free in {self.store.database.path.parent}",
+                f"{byte_size(free or 0)} is free in {self.store.database.spool}",
                 remedy="No jobs were queued. Free some space there, and submit again.",
             )
 
@@ -141,8 +146,11 @@ class Coordinator:
     def check_stored(self) -> None:
         """For a request that has changed the scheduler already."""
         self._check_running()
-        if self._failure is not None:
-            raise PoolError(self._failure.cause, remedy=f"{self._failure.remedy} {_PENDING}")
+        if (failure := self._failure) is not None:
+            remedy = f"{failure.remedy} {_PENDING}"
+            if isinstance(failure, Away):
+                raise Away(failure.cause, remedy=remedy, is_pending=True)
+            raise PoolError(failure.cause, remedy=remedy)
 
     async def caught_up(self) -> None:
         """In place of `committed` for a request that only reads, and so outlives a full disk."""
@@ -201,6 +209,7 @@ class Coordinator:
             raise PoolError("the server met a fault and is stopping", remedy="Try again.")
 
     def _turn(self) -> None:
+        self.tenure.holds()
         scheduler = self.scheduler
         deadline = time.perf_counter() + SLICE_SECONDS
         while self._failure is None and scheduler.has_work() and self._has_time(deadline):
@@ -231,6 +240,9 @@ class Coordinator:
         try:
             self.logs.add(self.store.commit(changes))
         except DBAPIError as error:
+            if absence := self.store.database.absence():  # which it reports, and knows the end of
+                self._failure = absence
+                return False
             cause = f"the server cannot write to its database: {error.orig}"
             remedy = self.store.database.remedy(error)
             if self._failure is None:
@@ -245,6 +257,8 @@ class Coordinator:
 
     def _send(self, messages: list[tuple[Worker, ToWorker]]) -> None:
         by_worker: dict[Worker, list[ToWorker]] = {}
+        if not self.tenure.holds():  # a successor may be counting these leases down
+            messages = [each for each in messages if not isinstance(each[1], Renewed | Welcome)]
         for worker, message in messages:
             by_worker.setdefault(worker, []).append(message)
         for worker, frame in by_worker.items():

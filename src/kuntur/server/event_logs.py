@@ -15,6 +15,7 @@ from collections.abc import Callable
 from sqlalchemy.exc import DBAPIError
 
 from kuntur.files.access import AccessOf
+from kuntur.files.appending import LogFile
 from kuntur.files.lanes import Lanes
 from kuntur.host.tasks import Background
 from kuntur.model.accounts import FileOwner
@@ -35,8 +36,13 @@ _LOSSES_REMEMBERED = 1000
 
 class EventLogs:
     def __init__(
-        self, store: Store, files: AccessOf, on_unwritable: Callable[[JobId, str], None]
+        self,
+        store: Store,
+        files: AccessOf,
+        on_unwritable: Callable[[JobId, str], None],
+        may_write: Callable[[], bool] = lambda: True,
     ) -> None:
+        self._may_write = may_write
         self._files = files
         self._outbox = store.outbox
         self._on_unwritable = on_unwritable
@@ -167,7 +173,9 @@ class EventLogs:
             )
             self._writers[owner] = writer
         if (log := writer.logs.get(path)) is None:
-            log = writer.logs[path] = Backlog(key, self._files(owner))
+            log = writer.logs[path] = Backlog(
+                key, LogFile(path, self._files(owner), self._may_write)
+            )
         return writer, log
 
     def _note_loss(self, cluster: int, sentence: str) -> None:

@@ -1,6 +1,7 @@
 """Let callers in: learn who each is, and whether they have the right that their route needs."""
 
 import asyncio
+import hmac
 import logging
 import os
 import pwd
@@ -23,6 +24,7 @@ from kuntur.server.coordinator import Coordinator
 from kuntur.server.listening import Listeners
 from kuntur.server.part import Part
 from kuntur.server.rights import Rights
+from kuntur.server.standby import RELAY_HEADER
 from kuntur.server.token_routes import TokenRoutes
 from kuntur.server.tokens import Grant, Tokens
 from kuntur.server.web import owner_name, refusal, word_refusals
@@ -85,6 +87,8 @@ class Gate(Part):
 
         async def note_use(request: web.Request, response: web.StreamResponse) -> None:
             on_use()
+            if servers := self._coordinator.tenure.addresses():
+                response.headers[api.SERVERS_HEADER] = " ".join(servers)
 
         is_shared = self._coordinator.is_shared
         application = web.Application(
@@ -128,6 +132,9 @@ class Gate(Part):
     async def _admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         connection = request.protocol
         assert isinstance(connection, Connection)
+        self._coordinator.tenure.holds()
+        if RELAY_HEADER in request.headers:
+            return self._take_relay(connection, request.headers[RELAY_HEADER])
         try:
             caller = request[CALLER] = await self._identify(request, connection)
             self._connections.admit(connection, caller)
@@ -143,6 +150,16 @@ class Gate(Part):
         if route.http_exception is None and (right := needed_by(route.handler)):
             caller.require(right)
         return await handler(request)
+
+    def _take_relay(self, connection: Connection, header: str) -> web.Response:
+        """A standby passes on the connection of one of its machine's users."""
+        shown, _, uid = header.encode(errors="replace").partition(b" ")
+        secret = self._coordinator.tenure.secret.encode()
+        is_standby = secret and hmac.compare_digest(shown, secret)
+        if not is_standby or connection.uid is not None or not uid.isdigit():
+            return refusal(401, "that is not this pool's standby")
+        connection.uid = int(uid)
+        return web.Response(status=204)
 
     async def _identify(self, request: web.Request, connection: Connection) -> Caller:
         if connection.uid is not None:

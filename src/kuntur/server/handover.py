@@ -39,7 +39,11 @@ def give_spool(path: Path, account: Account) -> None:
     with _opened_folder(path) as folder:
         is_ours = os.fstat(folder).st_uid == account.uid
         names = set(os.listdir(folder)) - {"lost+found"}
-        if not is_ours and names and not names & {"queue.db", "checkpoints", "files", "staging"}:
+        if (
+            not is_ours
+            and names
+            and not names & {"queue.db", "checkpoints", "files", "staging", "active"}
+        ):
             raise OSError(errno.ENOTEMPTY, "it holds other files, and no queue")
         os.fchmod(folder, 0o700)
         _give_folder(folder, account, os.fstat(folder).st_uid)

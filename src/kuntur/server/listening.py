@@ -6,7 +6,9 @@ import os
 import resource
 import socket
 import ssl
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from kuntur.errors import KunturError, PoolError
 from kuntur.formats.config import Config, knobs
@@ -14,7 +16,7 @@ from kuntur.host.home import Home
 from kuntur.host.network import known_as
 from kuntur.protocol.addresses import Address, parse_address
 from kuntur.protocol.link import LOCAL_ADDRESS
-from kuntur.server.certificates import key_files, load_certificate
+from kuntur.server.certificates import Certificate, key_files, load_certificate
 
 _BACKLOG = 4096
 _MOST_OPEN_FILES = 2**20
@@ -31,12 +33,30 @@ _REMEDIES = {
 class Listeners:
     local: socket.socket
     network: list[socket.socket] = field(default_factory=list)
-    tls: ssl.SSLContext | None = None
+    certificate: Certificate | None = None
     address: str = ""  # HOST:PORT, as other machines reach it
     sinful: str = LOCAL_ADDRESS  # the same, as ads and event logs write it
-    pin: bytes = b""
     key_files: dict[str, bytes] = field(default_factory=dict, repr=False)
     started_by: int = field(default_factory=os.geteuid)
+
+    @property
+    def tls(self) -> ssl.SSLContext | None:
+        return self.certificate.context if self.certificate else None
+
+    @property
+    def pin(self) -> bytes:
+        return self.certificate.pin if self.certificate else b""
+
+    def listen(self, others_keys: Iterable[Path] = ()) -> None:
+        """Until then the network's connections are refused, as a standby's must be."""
+        if self.certificate is not None:
+            self.certificate.also_show(others_keys)
+        for listener in self.network:
+            try:
+                listener.listen(_BACKLOG)
+            except OSError as error:
+                cause = f"cannot listen on {self.address}: {error.strerror}"
+                raise PoolError(cause, remedy=_REMEDIES.get(error.errno or 0)) from None
 
 
 def open_listeners(home: Home, config: Config, address: str | None) -> Listeners:
@@ -54,8 +74,7 @@ def open_listeners(home: Home, config: Config, address: str | None) -> Listeners
     local = home.listen("server")
     with home.socket_path("server") as path:
         os.chmod(path, 0o666)  # the server asks who each peer is
-    tls, pin = certificate.context, certificate.pin
-    return Listeners(local, network, tls, str(public), f"<{public}>", pin, key_files(home))
+    return Listeners(local, network, certificate, str(public), f"<{public}>", key_files(home))
 
 
 def _public_address(config: Config, bound: Address) -> Address:
@@ -97,10 +116,8 @@ def _bind(address: Address) -> list[socket.socket]:
     listeners: list[socket.socket] = []
     port, failure = address.port, 0
     for family, (host, _, *scope) in places:
-        try:  # with SO_REUSEADDR, so that a killed server's port is free at once
-            listeners.append(
-                socket.create_server((host, port, *scope), family=family, backlog=_BACKLOG)
-            )
+        try:
+            listeners.append(_bound(family, (host, port, *scope)))
             port = listeners[0].getsockname()[1]
         except OSError as error:
             failure = error.errno or errno.EINVAL
@@ -114,6 +131,15 @@ def _bind(address: Address) -> list[socket.socket]:
     raise PoolError(
         f"cannot listen on {address}: {os.strerror(failure)}", remedy=_REMEDIES.get(failure)
     )
+
+
+def _bound(family: socket.AddressFamily, place: tuple[object, ...]) -> socket.socket:
+    with socket.socket(family) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # a killed server's port
+        if family is socket.AF_INET6:
+            listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
+        listener.bind(place)
+        return listener.dup()
 
 
 def _allow_many_files() -> None:

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
-from kuntur.files.access import Access
 from kuntur.files.appending import LogFile
 from kuntur.formats.eventlog import Style, format_event
 from kuntur.server.store.outbox import Entry, LogKey, Outbox
@@ -18,10 +17,10 @@ _seq = attrgetter("seq")
 class Backlog:
     """In order, its entries are `unsynced`, `pending`, any that only the store has, and `later`."""
 
-    def __init__(self, key: LogKey, access: Access) -> None:
+    def __init__(self, key: LogKey, file: LogFile) -> None:
         self.key = key
         self.owner, self.path = key
-        self.file = LogFile(self.path, access)
+        self.file = file
         self.unsynced: list[Entry] = []
         self.pending: list[Entry] = []
         self.later: list[Entry] | None = None  # None if no entry is only in the store

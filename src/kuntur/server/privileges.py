@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 import kuntur
 from kuntur.errors import ConfigError, PoolError
@@ -118,6 +119,9 @@ def _configuration(home: Path, config: Config) -> list[str]:
         for source in (*config.sources, config[knobs.MAIL], config[knobs.SENDMAIL])
         if not any(Path(source).is_relative_to(each) for each in shown)
     ]
+    # The socket's folder, and files such as `passfile`.
+    given = parse_qsl(config[knobs.DATABASE_URL].partition("?")[2])
+    files += (part for _, value in given for part in value.split(","))
     return [place for place in (*folders, *files) if os.path.isabs(place) and os.path.exists(place)]
 
 

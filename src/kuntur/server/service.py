@@ -40,6 +40,7 @@ from kuntur.server.job_routes import JobRoutes
 from kuntur.server.listening import Listeners, open_listeners
 from kuntur.server.machine_routes import MachineRoutes
 from kuntur.server.mail import Mail
+from kuntur.server.opening import move_queue, open_store
 from kuntur.server.part import Part
 from kuntur.server.privileges import check_sources, give_up_root
 from kuntur.server.revival import revive
@@ -47,10 +48,12 @@ from kuntur.server.searches import Searches
 from kuntur.server.share_routes import ShareRoutes
 from kuntur.server.shells import Shells
 from kuntur.server.spooling import Spooling
+from kuntur.server.standby import Stopped
 from kuntur.server.store import Store
 from kuntur.server.streaming import Streaming
 from kuntur.server.submissions import Submissions
 from kuntur.server.tailing import Tailing
+from kuntur.server.tenure import Tenure
 from kuntur.server.transfers import Transfers
 from kuntur.server.upkeep import Upkeep
 from kuntur.server.user_files import UserFiles
@@ -65,6 +68,12 @@ _PARTING_SECONDS = 5.0
 def serve(daemon: Daemon, address: str | None = None, earlier: str = "") -> None:
     """With an address to listen on, the pool is a shared one. `earlier` was the home's, if any."""
     config = LiveConfig(lambda: load_config(daemon.home.path, subsystem="SCHEDD"))
+    if address == "--move":
+        if daemon.home.is_shared():
+            give_up_root(daemon, config.at_start)
+        apply_log_settings(daemon, config)
+        print(move_queue(config.at_start), flush=True)
+        return
     listeners = _listen(daemon.home, config.at_start, address, earlier)
     if address is not None:  # a personal pool's worker does it
         offer_tools(config.at_start[knobs.LIBEXEC])
@@ -73,7 +82,11 @@ def serve(daemon: Daemon, address: str | None = None, earlier: str = "") -> None
     apply_log_settings(daemon, config)
 
     async def run() -> None:
-        await _Server(daemon, config, listeners, broker, minder).run()
+        with contextlib.suppress(Stopped):
+            store, tenure = await open_store(daemon, config.at_start, listeners)
+            # Before anything else runs in a process that was stopped.
+            signal.signal(signal.SIGCONT, lambda *_: tenure.holds())
+            await _Server(daemon, config, listeners, broker, minder, store, tenure).run()
 
     # Not `uvloop.run`, whose clean-up waits for tasks that may be stuck on a hung mount.
     uvloop.new_event_loop().run_until_complete(run())
@@ -103,6 +116,8 @@ class _Server:
         listeners: Listeners,
         broker: Broker | None,
         minder: Minder | None,
+        store: Store,
+        tenure: Tenure,
     ) -> None:
         self._listeners = listeners
         self._broker = broker
@@ -110,7 +125,6 @@ class _Server:
         self._config = config
         settings = config.at_start
         spool = settings[knobs.SPOOL]
-        store = Store(spool / "queue.db")
         identity = Identity(
             store.pool_id,
             store.epoch,
@@ -127,7 +141,7 @@ class _Server:
         is_shared = daemon.home.is_shared()
         files = UserFiles(broker, Spool(spool / "files"), is_shared=is_shared)
         self._coordinator = coordinator = Coordinator(
-            scheduler, store, checkpoints, files, config, is_shared=is_shared
+            scheduler, store, checkpoints, files, config, is_shared=is_shared, tenure=tenure
         )
         if address := daemon.home.saved_address():  # or a restored pool would be a personal one
             coordinator.home_files[daemon.home.shared_marker.name] = f"{address}\n".encode()
@@ -192,7 +206,8 @@ class _Server:
     async def _status(self, request: web.Request) -> web.Response:
         scheduler = self._coordinator.scheduler
         workers = sum(not worker.is_leaving() for worker in scheduler.roster.workers.values())
-        return answer(api.PoolStatus(kuntur.__version__, workers, scheduler.queue.size))
+        servers = self._coordinator.tenure.addresses()
+        return answer(api.PoolStatus(kuntur.__version__, workers, scheduler.queue.size, servers))
 
     async def _reconfigure(self, request: web.Request) -> web.Response:
         return answer(await self._reload())

@@ -22,6 +22,7 @@ from kuntur.server.callers import Caller, Refused, caller_of, needs
 from kuntur.server.coordinator import SLICE_SECONDS, Coordinator
 from kuntur.server.part import Part
 from kuntur.server.reservations import Reservations
+from kuntur.server.store.database import Away
 from kuntur.server.uploads import Uploads
 from kuntur.server.web import answer
 
@@ -83,7 +84,8 @@ class Submissions(Part):
         if self._reservations:
             for cluster in clusters:
                 self._reservations.add(cluster, caller.user)
-        await coordinator.committed()
+        coordinator.try_commit()
+        coordinator.check_database()  # ids that go unused are no change to speak of
         return answer(api.Reservation(clusters[0], self._must_spool(caller)))
 
     @needs(Right.WRITE)
@@ -119,6 +121,8 @@ class Submissions(Part):
                     )
                 else:
                     self._queue(caller, key, clusters, is_spooled=False)
+        except Away:
+            raise  # the client comes again, and its inputs are kept for that
         except PoolError:
             self._uploads.discard(key)
             raise

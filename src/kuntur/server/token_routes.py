@@ -88,7 +88,8 @@ class TokenRoutes(Part):
         expires = now + self._lifetime(caller, wanted.lifetime, rights)
         self._coordinator.check_database()
         grant = Grant("", name, domain, rights, now, expires, caller.user, wanted.note)
-        token = self._tokens.issue(grant, address)
+        standbys = self._coordinator.tenure.addresses()[1:]
+        token = self._tokens.issue(grant, address, list(map(parse_address, standbys)))
         info = self._tokens.info(token.id)
         self._coordinator.commit_now()
         logging.info(

@@ -5,6 +5,7 @@ import hmac
 import logging
 import os
 import time
+from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
@@ -47,12 +48,12 @@ class Tokens:
         self._domain = domain
         self._warned_at: dict[str, float] = {}
 
-    def issue(self, grant: Grant, address: Address) -> Token:
+    def issue(self, grant: Grant, address: Address, others: Sequence[Address] = ()) -> Token:
         while (token_id := os.urandom(tokens.ID_BYTES).hex()) in self.all:
             pass
         secret = os.urandom(tokens.SECRET_BYTES)
         self._records.put(token_id, structs.replace(grant, digest=_digest(secret)))
-        return Token(self._pool, token_id, secret, self._pin, address)
+        return Token(self._pool, token_id, secret, self._pin, address, tuple(others))
 
     def revoke(self, token_id: str) -> None:
         if self.all[token_id].revoked is None:

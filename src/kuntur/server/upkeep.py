@@ -55,13 +55,15 @@ class Upkeep(Part):
 
     def _keep_reserve(self) -> None:
         database = self._coordinator.store.database
+        if database.reserve is None:
+            return
         had, self._has_reserve = self._has_reserve, database.reserve.fill()
         if had and not self._has_reserve:
             logging.warning(
-                "the disk of %s is full, and new jobs are refused until it has room", database.path
+                "the disk of %s is full, and new jobs are refused until it has room", database.name
             )
         elif self._has_reserve and not had:
-            logging.info("the disk of %s has room again", database.path)
+            logging.info("the disk of %s has room again", database.name)
 
     async def _sweep_history(self) -> None:
         coordinator, spent = self._coordinator, 0.0

@@ -15,6 +15,7 @@ from kuntur.model.ids import Target, parse_target
 from kuntur.protocol import api
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 from kuntur.server.callers import Refused, caller_of
+from kuntur.server.store.database import Away
 
 T = TypeVar("T")
 
@@ -41,6 +42,10 @@ async def word_refusals(request: web.Request, handler: Handler) -> web.StreamRes
         return await handler(request)
     except Refused as error:
         return refusal(error.status, error.cause, error.remedy)
+    except Away as error:
+        response = refusal(504 if error.is_pending else 503, error.cause, error.remedy)
+        response.headers["Retry-After"] = "1"
+        return response
     except KunturError as error:
         problem = as_problem(error)
         return refusal(400, problem.cause, problem.remedy)

@@ -117,6 +117,7 @@ class WorkerLinks(Part):
         super().__init__(coordinator)
         self._links: dict[Worker, _Link] = {}
         self._by_pass: dict[str, Worker] = {}
+        self._servers = coordinator.tenure.addresses()
         self._requests = itertools.count(1)
         self._complained: dict[str, float] = {}
         self._match_log = MatchLog(coordinator.config.at_start[knobs.LOG] / "match.log")
@@ -135,6 +136,10 @@ class WorkerLinks(Part):
         for worker, connection in self._links.items():
             if not roster.is_linked(worker):
                 connection.cut()
+        if (servers := self._coordinator.tenure.addresses()) != self._servers:
+            self._servers = servers
+            for connection in self._links.values():
+                connection.send([link.Servers(servers)])
 
     def sender_of(self, request: web.Request) -> str:
         """The name of the worker that asks for a transfer. Raises 409 unless its link is alive."""
@@ -304,6 +309,8 @@ class WorkerLinks(Part):
         self._coordinator.senders[worker] = connection.send
         self._links[worker] = connection
         self._by_pass[connection.origin.transfer_pass] = worker
+        if self._servers:
+            connection.send([link.Servers(self._servers)])
         logging.info("worker %s connected from %s", worker.name, worker.address)
 
     async def _dismiss(self, connection: _Link, reason: str) -> None:

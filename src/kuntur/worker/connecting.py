@@ -11,9 +11,11 @@ from kuntur.errors import PoolError
 from kuntur.host.endpoints import Endpoint, LocalEndpoint
 from kuntur.host.remote import CONNECT_SECONDS, RemoteEndpoint
 from kuntur.protocol import api, link
+from kuntur.protocol.addresses import Address
 from kuntur.protocol.codec import Decoder, MalformedMessage
 from kuntur.protocol.tokens import server_name_for
 
+_AGAIN_SECONDS = 0.5
 _REFUSALS = (http.client.UNAUTHORIZED, http.client.FORBIDDEN)
 
 
@@ -25,7 +27,7 @@ class Unwelcome(PoolError):
 async def open_link(server: Endpoint) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
     """Raises `Unwelcome`; or OSError or aiohttp.ClientError, if it cannot be reached."""
     if isinstance(server, RemoteEndpoint):
-        async with aiohttp.ClientSession() as session, await _dial(session, server) as socket:
+        async with aiohttp.ClientSession() as session, await _dial_any(session, server) as socket:
             yield socket
         return
     assert isinstance(server, LocalEndpoint)
@@ -39,10 +41,36 @@ async def open_link(server: Endpoint) -> AsyncIterator[aiohttp.ClientWebSocketRe
             yield socket
 
 
-async def _dial(
+async def _dial_any(
     session: aiohttp.ClientSession, server: RemoteEndpoint
 ) -> aiohttp.ClientWebSocketResponse:
-    url, pin = f"https://{server.name}{link.ROUTE}", server.token.pin
+    """Only the active server listens. While one that is stopped keeps it waiting, it asks on."""
+    tries = {asyncio.create_task(_dial(session, server, each)): each for each in server.addresses}
+    failures: dict[Address, BaseException] = {}
+    try:
+        while len(failures) < len(server.addresses) and tries:
+            done, _ = await asyncio.wait(tries, return_when=asyncio.FIRST_COMPLETED)
+            for each in done:
+                address = tries.pop(each)
+                if (error := each.exception()) is None:
+                    server.prefer(address)
+                    return each.result()
+                failures[address] = error
+                again = _dial(session, server, address, delay=_AGAIN_SECONDS)
+                tries[asyncio.create_task(again)] = address
+    finally:
+        for each in tries:
+            each.cancel()
+        await asyncio.gather(*tries, return_exceptions=True)
+    refusals = (error for error in failures.values() if isinstance(error, Unwelcome))
+    raise next(refusals, next(iter(failures.values())))
+
+
+async def _dial(
+    session: aiohttp.ClientSession, server: RemoteEndpoint, address: Address, delay: float = 0
+) -> aiohttp.ClientWebSocketResponse:
+    await asyncio.sleep(delay)
+    url, pin = f"https://{address}{link.ROUTE}", server.token.pin
     headers = {"Authorization": server.authorization}
     pinned, name = aiohttp.Fingerprint(pin), server_name_for(pin)
     try:
@@ -65,6 +93,8 @@ async def _dial(
                 problem = Decoder[api.Problem](api.Problem)(await reply.read())
     except aiohttp.ServerFingerprintMismatch:
         wrong = server.wrong_server()
+        if address != server.token.address:  # a standby's may have gone to another pool since
+            raise wrong from None
         raise Unwelcome(str(wrong), remedy=wrong.remedy) from None
     except MalformedMessage:
         raise Unwelcome(f"the server at {server.name} refuses this worker") from None

@@ -23,6 +23,7 @@ def post_of(home: Home, duty: Duty) -> Post:
     if duty is Duty.JOINED:
         from kuntur.host.remote import endpoint_of
 
-        return Post(duty, home, [endpoint_of(t) for t in home.servers_file.read_text().split()])
+        tokens = home.servers_file.read_text().split()
+        return Post(duty, home, [endpoint_of(token, home) for token in tokens])
     pool_home = Home(home.path.parent) if duty is Duty.COMPANION else home
     return Post(duty, pool_home, [LocalEndpoint(pool_home)])

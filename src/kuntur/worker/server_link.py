@@ -62,6 +62,7 @@ class ServerLink:
         self._outgoing: _Outgoing | None = None
         self._reading: asyncio.Task[None] | None = None
         self._pass = ""
+        self._heard_at = 0.0
         self._is_missed = False  # has it said that it cannot reach the server?
         self._complaint: str | None = None  # the latest
 
@@ -114,13 +115,15 @@ class ServerLink:
         outgoing.put_nowait([self._host.machine().hello(self.key)])
         sending = asyncio.create_task(_keep_sending(outgoing, socket))
         reading = self._reading = asyncio.create_task(self._read(socket))
-        began = time.monotonic()
+        watching = asyncio.create_task(self._watch_for_successor(other))
+        began = self._heard_at = time.monotonic()
         try:
             await asyncio.wait([reading])
             if not reading.cancelled():
                 reading.result()
         finally:
             sending.cancel()
+            watching.cancel()
             reading.cancel()
             self._outgoing = self._reading = None
             self.parcels.close()
@@ -132,11 +135,25 @@ class ServerLink:
                 logging.info("lost the server at %s", self.server.name)
             await dialling.close(closing)
 
+    async def _watch_for_successor(self, peer: tuple[object, ...]) -> None:
+        """Sooner than silence alone would end the link to a server that was stopped."""
+        while peer and not self._is_local:
+            await asyncio.sleep(1)
+            is_late = time.monotonic() > self._heard_at + link.SLOWEST_RENEWAL + 1
+            server = self.server
+            if (
+                is_late
+                and server.has_standby
+                and await asyncio.to_thread(server.has_moved_from, peer)
+            ):
+                self.hang_up()
+
     async def _read(self, socket: aiohttp.ClientWebSocketResponse) -> None:
         read_ahead = self._host.read_ahead(self.key)
         async for frame in socket:
             if frame.type is not aiohttp.WSMsgType.BINARY:
                 continue
+            self._heard_at = time.monotonic()
             if parcels.is_parcel(frame.data):
                 self.parcels.take(frame.data)
                 continue
@@ -146,6 +163,9 @@ class ServerLink:
             for message in messages:
                 if isinstance(message, link.Dismiss):
                     raise link.Breach(f"it turns this worker away: {message.reason[:1000]}")
+                if isinstance(message, link.Servers):
+                    self.server.learn(message.addresses)
+                    continue
                 self._host.machine().from_server(self.key, message)
                 if isinstance(message, link.Welcome):
                     self._welcomed(message)

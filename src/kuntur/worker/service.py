@@ -69,7 +69,7 @@ class _Worker:
         self._hardware = Hardware(sandbox_folder(config, post))
         settings = self._describe()
         offer_tools(Path(settings.libexec))
-        badge = memory.badge_of(self._home, _name(config, settings.name, post.duty))
+        badge = memory.badge_of(self._home, _name(config, settings.name, post))
         network = HostNetwork(
             lambda: config.current[knobs.NETWORK_INTERFACE],
             lambda server: self._links[server].ends if server in self._links else None,
@@ -384,8 +384,12 @@ class _Worker:
         self._finish()
 
 
-def _name(config: LiveConfig, host: str, duty: Duty) -> str:
+def _name(config: LiveConfig, host: str, post: Post) -> str:
+    duty, pool_home, _ = post
     if duty is Duty.COMPANION:
+        address = pool_home.saved_address()
+        if address and config.at_start[knobs.DATABASE_URL]:  # a standby may share the host
+            host += f":{address.rpartition(':')[2]}"
         return link.COMPANION_PREFIX + host
     given = config.at_start[knobs.STARTD_NAME]
     return given if "@" in given else f"{given}@{host}".removeprefix("@")

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, func, select, update
 
 from kuntur.protocol.codec import Decoder
 from kuntur.scheduler.notification import Letter
 from kuntur.server.store.database import Database
-from kuntur.server.store.salvage import Unreadable, decoded, is_count
+from kuntur.server.store.salvage import LARGEST, Unreadable, decoded, is_count
 from kuntur.server.store.schema import letters
 
 _decode = Decoder[Letter](Letter)
@@ -28,6 +28,10 @@ class Letters:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._last_cluster = 0
+
+    def last_id(self) -> int:
+        query = select(func.max(letters.c.id)).where(letters.c.id < LARGEST)
+        return max(int(self._database.rows(query)[0][0] or 0), 0)
 
     def is_empty(self) -> bool:
         return not self._database.rows(select(letters.c.id).limit(1))

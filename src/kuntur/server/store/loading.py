@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, func, literal, select
 
 from kuntur.classad import ClassAd
 from kuntur.formats.config import knobs
@@ -46,7 +46,7 @@ def load_queue(connection: Connection, suspects: dict[str, Suspicion]) -> Loaded
     """`suspects` are by job id, with proc -1 for a cluster."""
     loader, closed = _Loader(connection, suspects), schema.clusters.c.closed
     # In this form the index serves, and a value that is neither true nor false counts as false.
-    query = select(schema.clusters).where((closed < 1) | (closed > 1))
+    query = select(schema.clusters).where((closed < literal(True)) | (closed > literal(True)))
     rows = [row for row in connection.execute(query).all() if is_count(row.id)]
     clusters = [loader.cluster(row) for row in sorted(rows, key=lambda row: row.id)]
     jobs = [job for cluster in clusters for job in loader.jobs(cluster)]

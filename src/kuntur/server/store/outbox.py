@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Executable, delete, func, select, update
-from sqlalchemy.dialects import sqlite
 
 from kuntur.model.accounts import FileOwner
 from kuntur.model.events import JobEvent
@@ -21,6 +20,8 @@ from kuntur.server.store.database import Database
 from kuntur.server.store.salvage import Unreadable, decoded, is_count
 
 LogKey = tuple[FileOwner, str]
+
+_AT_ONCE = 500
 
 _decode_logs = Decoder[tuple[EventLog, ...]](tuple[EventLog, ...])
 _decode_key = Decoder[LogKey](tuple[FileOwner, str])
@@ -60,7 +61,7 @@ class Outbox:
             connection.execute(update(schema.pool).values(logged_through=mark))
             if rows:
                 # A mark that was damaged, and so set back, passes some events a second time.
-                connection.execute(sqlite.insert(table).on_conflict_do_nothing(), rows)
+                connection.execute(self._database.insert(table).on_conflict_do_nothing(), rows)
             for key, seq in paid.items():
                 connection.execute(
                     delete(table).where(table.c.log == encode(key), table.c.seq <= seq)
@@ -72,7 +73,7 @@ class Outbox:
     def past_mark(self) -> dict[LogKey, list[Entry]]:
         events = schema.events
         query = select(events).where(events.c.seq > self.mark).order_by(events.c.seq)
-        with self._rows(query) as rows:
+        with self._rows(query, is_long=True) as rows:
             return _by_log(rows)
 
     def just_before(self, entry: Entry) -> dict[LogKey, list[Entry]]:
@@ -113,13 +114,12 @@ class Outbox:
         return entries
 
     @contextlib.contextmanager
-    def _rows(self, query: Executable) -> Iterator[Iterable[Any]]:
+    def _rows(self, query: Executable, *, is_long: bool = False) -> Iterator[Iterable[Any]]:
         """Fetched only as far as they are read."""
-        connection = self._database.connection
         with (
             self._database.explained("read"),
-            connection.begin(),
-            connection.execute(query) as rows,
+            self._database.reading(is_long=is_long) as connection,
+            connection.execute(query, execution_options={"yield_per": _AT_ONCE}) as rows,
         ):
             yield rows
 

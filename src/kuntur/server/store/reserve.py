@@ -13,18 +13,22 @@ _MOST_OF_THE_DISK = 16  # one part in this many
 _PORTIONS = 8
 
 
+def free_bytes(folder: Path) -> int | None:
+    """On its disk. None if the file system does not say."""
+    try:
+        disk = os.statvfs(folder)
+    except OSError:
+        return None
+    blocks = disk.f_bavail if os.geteuid() else disk.f_bfree
+    return blocks * disk.f_frsize if disk.f_blocks else None
+
+
 class Reserve:
     def __init__(self, path: Path) -> None:
         self._path = path
 
     def free_bytes(self) -> int | None:
-        """On its disk. None if the file system does not say."""
-        try:
-            disk = os.statvfs(self._path.parent)
-        except OSError:
-            return None
-        blocks = disk.f_bavail if os.geteuid() else disk.f_bfree
-        return blocks * disk.f_frsize if disk.f_blocks else None
+        return free_bytes(self._path.parent)
 
     def fill(self) -> bool:
         """Take the room, if as much again is left. Says whether it is whole."""

@@ -33,7 +33,11 @@ def copy_database(live: sqlite3.Connection, path: Path, target: Path, *, has_wal
             # and passes on what those change.
             live.backup(copy, pages=_PAGES_AT_ONCE, sleep=0.005)
         copy.execute("PRAGMA journal_mode=OFF")
-        copy.execute("CREATE TABLE backup AS SELECT ? AS made_at", (time.time(),))
+        mark_as_backup(copy)
+
+
+def mark_as_backup(copy: sqlite3.Connection) -> None:
+    copy.execute("CREATE TABLE backup AS SELECT ? AS made_at", (time.time(),))
 
 
 def adopt_restored(path: Path) -> None:

@@ -3,7 +3,6 @@
 import logging
 import os
 import time
-from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, delete, func, insert, select
@@ -31,9 +30,8 @@ _decode_suspicion = Decoder[Suspicion](Suspicion)
 class Store:
     """Opening it begins a new epoch."""
 
-    def __init__(self, path: Path) -> None:
-        self.database = database = Database(path)
-        self._connection = database.connection
+    def __init__(self, database: Database) -> None:
+        self.database = database
         self.archive = Archive(database)
         self.letters = Letters(database)
         self.damage: list[Damage] = []  # that `load` found, until the next commit has kept it
@@ -41,22 +39,30 @@ class Store:
             pool = database.write(_begin_epoch)
         self.pool_id: str = pool["id"]
         self.epoch: int = pool["epoch"]
+        database.epoch = self.epoch
         self.last_seq: int = pool["last_seq"]
         self.departures: int = pool["departures"]
         self.outbox = Outbox(database, pool["logged_through"])
         self._next_cluster: int = pool["next_cluster"]
-        self._statements = Statements(self._connection.dialect)
+        self._statements = Statements(database)
+        self._last_letter = self.letters.last_id()
 
     def close(self) -> None:
         self.database.close()
 
     def commit(self, changes: Changes) -> list[Logged]:
-        """All or nothing. Returns the events, numbered."""
+        """All or nothing. Returns the events, numbered.
+
+        After a failure, commit the same changes and any since. That is safe even if only the
+        database's answer was lost.
+        """
         logged = [
             Logged(seq, *entry) for seq, entry in enumerate(changes.events, self.last_seq + 1)
         ]
         self.archive.unstored = changes
         steps = self._statements.of(changes, logged, time.time())
+        if changes.letters:
+            steps.append(self._statements.of_letters(changes.letters, self._last_letter + 1))
         if changes.late_reports:
             late = changes.late_reports.items()
             news = {key: report for key, report in late if self._is_news(key, report, changes)}
@@ -66,6 +72,7 @@ class Store:
         self.database.run(steps)
         self.archive.unstored, self.damage = None, []
         self.last_seq += len(logged)
+        self._last_letter += len(changes.letters)
         self._next_cluster = changes.next_cluster or self._next_cluster
         for job in changes.jobs.values():
             if job.departure is not None and job.departure > self.departures:
@@ -78,8 +85,8 @@ class Store:
         for kind, key, data in self.database.rows(select(schema.records)):
             records.setdefault(kind, {})[str(key)] = as_bytes(data)
         suspects = self.suspects()
-        with self.database.explained("read"), self._connection.begin():
-            clusters, jobs, self.damage = load_queue(self._connection, suspects)
+        with self.database.explained("read"), self.database.reading(is_long=True) as connection:
+            clusters, jobs, self.damage = load_queue(connection, suspects)
         for cluster in clusters:
             cluster.phases = self.archive.count_ended(Target(cluster.id, None))
         return Stored(self._next_cluster, self.departures, clusters, jobs, records)
@@ -125,8 +132,8 @@ class Store:
             table.c.attempt == attempt.number,
             table.c.late.is_(False),
         )
-        with self._connection.begin():
-            stored = self._connection.scalar(query)
+        with self.database.reading() as connection:
+            stored = connection.scalar(query)
         return None if stored is None else read_ticket(attempt.job, stored)
 
 

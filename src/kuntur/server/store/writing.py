@@ -1,13 +1,12 @@
 """Turn the scheduler's changes into rows, for statements that are compiled once.
 
 SQLAlchemy's way of running a statement costs more than SQLite's work on it, and a busy server
-commits hundreds of times a second.
+commits hundreds of times a second. Each can be run twice to the same effect.
 """
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import Dialect, Table, bindparam, delete, insert, update
-from sqlalchemy.dialects import sqlite
+from sqlalchemy import Table, bindparam, delete, update
 
 from kuntur.model.events import JobEvent
 from kuntur.model.ids import AttemptId
@@ -15,8 +14,9 @@ from kuntur.model.tickets import Ticket
 from kuntur.protocol.codec import encode
 from kuntur.scheduler.changes import Batch, Changes, EventLog
 from kuntur.scheduler.jobs import Cluster, Job
+from kuntur.scheduler.notification import Letter
 from kuntur.server.store import salvage, schema
-from kuntur.server.store.database import Step
+from kuntur.server.store.database import Database, Step
 from kuntur.server.store.salvage import Damage
 
 _OF_A_JOB = ("phase", "departure", "state", "ad", "worker", "departed_at")
@@ -32,39 +32,47 @@ class Logged(NamedTuple):
 class Statements:
     """A row's values are in the order of its table's columns, and then come those of WHERE."""
 
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, database: Database) -> None:
         def compiled(statement: Any, *columns: str) -> str:
-            return str(statement.compile(dialect=dialect, column_keys=list(columns) or None))
+            keys = list(columns) or None
+            return str(statement.compile(dialect=database.dialect, column_keys=keys))
+
+        def insert(table: Table) -> Any:
+            return database.insert(table).on_conflict_do_nothing()
+
+        def upsert(table: Table, changing: tuple[str, ...]) -> Any:
+            statement = database.insert(table)
+            new_values = {name: statement.excluded[name] for name in changing}
+            return statement.on_conflict_do_update(
+                index_elements=table.primary_key, set_=new_values
+            )
 
         clusters, batches, records = schema.clusters, schema.batches, schema.records
         self._count_clusters = compiled(update(schema.pool), "next_cluster")
         self._add_cluster = compiled(
-            insert(clusters), "id", "submission", "ad", *_OF_A_CLUSTER, "essentials"
+            upsert(clusters, _OF_A_CLUSTER), "id", "submission", "ad", *_OF_A_CLUSTER, "essentials"
         )
         self._update_cluster = compiled(
             update(clusters).where(clusters.c.id == bindparam("cluster")), *_OF_A_CLUSTER
         )
         self._add_batch = compiled(insert(batches))
         self._drop_batches = compiled(delete(batches).where(batches.c.cluster == bindparam("id")))
-        self._put_record = compiled(_upsert(records, ("data",)))
+        self._put_record = compiled(upsert(records, ("data",)))
         self._drop_record = compiled(
             delete(records).where(records.c.kind == bindparam("k"), records.c.key == bindparam("n"))
         )
-        self._put_job = compiled(_upsert(schema.jobs, _OF_A_JOB))
-        self._put_ticket = compiled(_upsert(schema.tickets, ("ticket",)))
+        self._put_job = compiled(upsert(schema.jobs, _OF_A_JOB))
+        self._put_ticket = compiled(upsert(schema.tickets, ("ticket",)))
         self._add_event = compiled(insert(schema.events))
-        self._add_letter = compiled(insert(schema.letters), "cluster", "tries", "due", "letter")
-        self._put_damage = compiled(_upsert(schema.damaged, ("problem", "data")))
+        self._add_letter = compiled(insert(schema.letters))
+        self._put_damage = compiled(upsert(schema.damaged, ("problem", "data")))
 
     def of(self, changes: Changes, logged: list[Logged], now: float) -> list[Step]:
-        """All but the late reports."""
+        """All but the letters and the late reports."""
         has_clusters = changes.clusters or changes.new_clusters or changes.next_cluster
         steps = self._of_clusters(changes, now) if has_clusters else []
         if changes.records:
             steps += self.of_records(changes.records)
-        if changes.letters:
-            rows = [(letter.job.cluster, 0, 0, encode(letter)) for letter in changes.letters]
-            steps.append((self._add_letter, rows))
         return [
             *steps,
             (self._put_job, [_job_row(job, now) for job in changes.jobs.values()]),
@@ -75,15 +83,19 @@ class Statements:
     def of_tickets(self, tickets: dict[AttemptId, Ticket], *, late: bool) -> Step:
         return self._put_ticket, [(*key[:3], late, encode(each)) for key, each in tickets.items()]
 
+    def of_letters(self, letters: list[Letter], first_id: int) -> Step:
+        numbered = enumerate(letters, first_id)
+        return self._add_letter, [(n, each.job.cluster, 0, 0, encode(each)) for n, each in numbered]
+
     def of_records(self, records: dict[tuple[str, str], bytes | None]) -> list[Step]:
+        rows = [(kind, _storable(key), data) for (kind, key), data in records.items()]
         return [
-            (self._put_record, [(*key, data) for key, data in records.items() if data is not None]),
-            (self._drop_record, [key for key, data in records.items() if data is None]),
+            (self._put_record, [row for row in rows if row[2] is not None]),
+            (self._drop_record, [row[:2] for row in rows if row[2] is None]),
         ]
 
     def of_damage(self, damage: list[Damage]) -> Step:
-        columns = schema.damaged.columns.keys()
-        return self._put_damage, [tuple(getattr(each, name) for name in columns) for each in damage]
+        return self._put_damage, [each._replace(problem=_storable(each.problem)) for each in damage]
 
     def _of_clusters(self, changes: Changes, now: float) -> list[Step]:
         changed = changes.clusters.values()
@@ -96,10 +108,9 @@ class Statements:
         ]
 
 
-def _upsert(table: Table, changing: tuple[str, ...]) -> Any:
-    statement = sqlite.insert(table)
-    new_values = {name: statement.excluded[name] for name in changing}
-    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=new_values)
+def _storable(text: str) -> str:
+    """PostgreSQL's text cannot hold a NUL, and a commit that fails for it would always fail."""
+    return text.replace("\0", "\ufffd")
 
 
 def _job_row(job: Job, now: float) -> tuple[Any, ...]:
