@@ -24,9 +24,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+# Other people's files are not in the repository, and a whole HTCondor takes minutes to install.
+EXCUSES = ("there is no corpus", "run `benchmarks/htcondor install`")
+
+
 def _fail_if_skipped(report):
-    # Other people's files are not in the repository, so nothing can install them.
-    is_excused = report.skipped and "there is no corpus" in str(report.longrepr)
+    is_excused = report.skipped and any(words in str(report.longrepr) for words in EXCUSES)
     if report.skipped and not is_excused and os.environ.get("KUNTUR_TEST_NO_SKIPS"):
         report.outcome = "failed"
         report.longrepr = f"skipped, though everything should be installed: {report.longrepr[2]}"

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from postgres.sweeps import Sweep
 from support.pools import until
 from support.raw_requests import dial, reply
 from support.shared_pools import SharedPool
+from support.sweeps import Sweep
 
 import kuntur
 

@@ -20,7 +20,7 @@ _REFRESH_SECONDS = 0.25
 _FIRST_LOOK_SECONDS = 1.0
 _LONGEST_GAP_SECONDS = 8.0
 _REST_PER_SECOND_OF_WORK = 10
-_WORTH_TELLING = ("unmatchable", "over_limit", "no_worker", "closed", "halt")
+_WORTH_TELLING = ("unmatchable", "over_limit", "no_worker", "pilot", "closed", "halt")
 _ENDINGS = {"succeeded": "succeeded", "failed": "failed", "removed": "was removed"}
 
 

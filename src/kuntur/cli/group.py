@@ -38,6 +38,7 @@ _COMMANDS = {
     "config": "config:command",
     "reconfig": "lifecycle:reconfig",
     "backup": "backup:command",
+    "pilots": "pilots:command",
     "migrate": "migrate:command",
     "eval": "eval:command",
     "shims": "condor.shims:command",

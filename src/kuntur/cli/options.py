@@ -11,6 +11,8 @@ from kuntur.model.ids import parse_target
 
 F = TypeVar("F", bound=Callable[..., object])
 
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
+
 
 def _ids(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
     return list(dict.fromkeys(str(parse_target(word)) for word in given))
@@ -38,6 +40,18 @@ def _attributes(
     if given and not names:
         raise click.BadParameter("name at least one attribute, such as ClusterId,ProcId.")
     return list(names.values()) or None
+
+
+def seconds(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    if clock := re.fullmatch(r"(?:(\d{1,4})-)?(\d{1,5}):(\d\d):(\d\d)", text):
+        return sum(
+            int(n or 0) * _UNITS[unit] for n, unit in zip(clock.groups(), "dhms", strict=True)
+        )
+    if not (match := re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([smhdwy]?)", text.lower())):
+        raise click.BadParameter("write a number and one of s, m, h, d, w and y, such as 30d.")
+    return float(match[1]) * _UNITS[match[2]]
 
 
 ids = click.argument("ids", metavar="[ID]...", nargs=-1, callback=_ids)

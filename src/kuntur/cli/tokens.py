@@ -13,7 +13,6 @@ from kuntur.model.rights import Right
 from kuntur.protocol.codec import encode
 from kuntur.protocol.tokens import PREFIX, IssuedToken, NewToken, TokenInfo, parse_token
 
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
 _COLUMNS = [
     Column("ID"),
     Column("USER"),
@@ -23,14 +22,6 @@ _COLUMNS = [
     Column("MADE BY"),
     Column("NOTE", elastic=True, optional=True),
 ]
-
-
-def _seconds(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
-    if text is None:
-        return None
-    if not (match := re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([smhdwy]?)", text.lower())):
-        raise click.BadParameter("write a number and one of s, m, h, d, w and y, such as 30d.")
-    return float(match[1]) * _UNITS[match[2]]
 
 
 def _rights(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> object:
@@ -49,7 +40,10 @@ def _token_id(text: str) -> str:
 
 
 _lifetime = click.option(
-    "--lifetime", metavar="TIME", callback=_seconds, help="How long it lasts, such as 12h or 30d."
+    "--lifetime",
+    metavar="TIME",
+    callback=options.seconds,
+    help="How long it lasts, such as 12h or 30d.",
 )
 _address = click.option(
     "--address", metavar="HOST[:PORT]", help="Where its holder reaches the server, as through NAT."

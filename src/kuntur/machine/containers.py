@@ -77,7 +77,7 @@ class _Request:
     ) -> None:
         self._launch, self._job, self._terms, self._slot = launch, job, terms, slot
         self._runtimes, self._rules = settings.runtimes, settings.runtimes.rules
-        self._is_shared = settings.identities is not None
+        self._gets_images = settings.identities is not None or settings.is_a_pilot
         self._transfers = terms.rules is not None
         self._iwd = job.string("OrigIwd" if self._transfers else "Iwd", "/")
 
@@ -197,7 +197,7 @@ class _Request:
         if self._transfers:
             submitted = self._job.copy()
             submitted["Iwd"] = self._iwd
-            sent = plan.input_sources(submitted, with_image=self._is_shared)
+            sent = plan.input_sources(submitted, with_image=self._gets_images)
             for source in sent + plan.input_urls(submitted):
                 if source.name and (
                     source.path == original or source.name == written.removeprefix("./")

@@ -46,7 +46,7 @@ def prepare(
         identity = settings.identities.choose(terms.server, terms.pool, job, slot.ad, slot.kind)
     terms.account = identity.account
     transfers = _transfers(job, slot, identity, settings)
-    is_beside = not is_shared and job.get("IsSpooled") is not True
+    is_beside = not (is_shared or settings.is_a_pilot) and job.get("IsSpooled") is not True
     in_sandbox = _streams_in_sandbox(job, may_reach_server=is_beside) if transfers else {}
     _read_terms(terms, job, now)
     if transfers:

@@ -161,15 +161,15 @@ class Machine:
             if not self._review_slots(peer):
                 self._advertise(peer)
 
-    def shut_down(self, *, fast: bool) -> None:
+    def shut_down(self, *, fast: bool, cause: Cause = SHUT_DOWN) -> None:
         self.shutting_down, self._hurried = True, fast or self._hurried
         for peer in self._peers.values():
             self._review_slots(peer)
         for claim in list(self._claims.values()):
             if fast:
-                self._policy.evict(claim, SHUT_DOWN, fast=True)
+                self._policy.evict(claim, cause, fast=True)
             else:
-                self._policy.retire(claim, SHUT_DOWN)
+                self._policy.retire(claim, cause)
 
     def hello(self, server: str) -> link.Hello:
         """Begin a new link. Nothing of an earlier one may be passed in after this."""

@@ -41,6 +41,7 @@ class Settings:
     device_spellings: dict[str, dict[str, str]] = field(default_factory=dict)
     runtimes: Runtimes = field(default_factory=Runtimes)
     identities: Identities | None = None  # None in a personal pool, whose jobs are all its owner's
+    is_a_pilot: bool = False  # of a personal pool, and so not beside its server
     no_setuid: bool = False
     libexec: str = ""  # the folder of the tools for jobs
     has_chirp: bool = True

@@ -28,6 +28,7 @@ Wait = Literal[
     "refused",
     "deferred",
     "no_worker",
+    "pilot",  # no machine here would run it, but a pilot would
     "not_materialized",
     "next",  # nothing is in its way
 ]

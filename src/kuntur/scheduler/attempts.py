@@ -217,6 +217,11 @@ class Attempts:
         for job, attempt in list(self.on(worker_name).items()):
             self._out_of_contact(job, attempt, leases.LINK_BROKE)
 
+    def lose_all(self, worker_name: str, cause: Cause) -> None:
+        for job, attempt in list(self.on(worker_name).items()):
+            if job.attempt is attempt:  # a gang's nodes end together
+                self._lose(job, attempt, cause if attempt.dynamic_slot else _UNDELIVERED)
+
     def has_expired(self, worker_name: str) -> bool:
         return any(self.leases.expired(worker_name, self.on(worker_name)))
 

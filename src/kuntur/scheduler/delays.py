@@ -4,6 +4,7 @@ from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.fit import Demand
 from kuntur.scheduler.gangs.placing_roles import cast_of
 from kuntur.scheduler.matchmaker import Matchmaker
+from kuntur.scheduler.prospects import welcoming
 from kuntur.scheduler.verdicts import least_price, verdict
 
 QUEUE_IS_FULL = (
@@ -15,9 +16,12 @@ QUEUE_IS_FULL = (
 def delays_of(matchmaker: Matchmaker, job_class: JobClass, now: float) -> list[str]:
     if job_class.kind is None:
         return []
+    willing = welcoming(matchmaker.outlook.prospects.values(), job_class, now)
+    if willing and all(each.is_failing for each in willing):
+        return [each.news[0].removesuffix(".") for each in willing]
     if not (slots := matchmaker.roster.slots[job_class.kind]):
         # The server starts the worker for local and scheduler universe jobs by itself.
-        is_lacking = matchmaker.shares.is_shared and job_class.kind.is_vanilla
+        is_lacking = matchmaker.shares.is_shared and job_class.kind.is_vanilla and not willing
         return ["no machine is connected to the pool"] * is_lacking
     shares, outlook = matchmaker.shares, matchmaker.outlook
     found = [

@@ -9,6 +9,7 @@ from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.explain.culprits import narrowed
 from kuntur.scheduler.fit import Demand, Misfit
 from kuntur.scheduler.gangs.placing_outlook import at_best, fits_with_awaited, why_it_does_not_fit
+from kuntur.scheduler.prospects import Prospect, welcoming
 from kuntur.scheduler.roster import Roster, Slot
 from kuntur.scheduler.shares import Shares
 from kuntur.scheduler.slot_ads import with_room
@@ -20,6 +21,7 @@ class Outlook:
     def __init__(self, roster: Roster, shares: Shares) -> None:
         self._roster = roster
         self._shares = shares
+        self.prospects: dict[str, Prospect] = {}
 
     def needs(self, job_class: JobClass, slot: Slot, demand: Demand, now: float) -> Needs:
         charge = price(job_class, slot, demand.rounded, self._shares.weights, now)
@@ -81,8 +83,9 @@ class Outlook:
         if job_class.kind is None:
             universe = job_class.first()[3].ad.get("JobUniverse")
             return f"no machine runs jobs of its universe (JobUniverse is {universe})"
+        is_hoped_for = bool(welcoming(self.prospects.values(), job_class, now))
         if job_class.parts:
-            return self._find_gang_obstacle(job_class, now)
+            return None if is_hoped_for else self._find_gang_obstacle(job_class, now)
         misfit = capped = None
         is_hopeless = False
         for slot in self._roster.slots[job_class.kind]:
@@ -97,7 +100,11 @@ class Outlook:
                 return None
             capped = capped or self.too_much(job_class.submitter, cap, needs[cap])
             is_hopeless |= cap.kind != "quota"  # which may grow with the pool
-        if (capped or misfit) and not is_hopeless and any(self.awaited_for(job_class, now)):
+        if (
+            (capped or misfit)
+            and not is_hopeless
+            and (is_hoped_for or any(self.awaited_for(job_class, now)))
+        ):
             return None
         return capped or misfit
 

@@ -28,6 +28,7 @@ from kuntur.scheduler.lifecycle import Lifecycle
 from kuntur.scheduler.matchmaker import Crowded, Match, Matchmaker, Unusable
 from kuntur.scheduler.preemption import Preemption
 from kuntur.scheduler.progress import Tally
+from kuntur.scheduler.prospects import Prospect
 from kuntur.scheduler.queue import Queue
 from kuntur.scheduler.records import StoredRecords
 from kuntur.scheduler.removals import Removals
@@ -193,6 +194,25 @@ class Scheduler:
     def drain(self, machine: str | None, order: link.Drain) -> list[str]:
         """Pass the order to one machine, with or without its domain, or to all. Names them."""
         return self._contacts.drain(machine, order)
+
+    def foresee(self, name: str, prospect: Prospect | None) -> None:
+        """Machines like this can be sent for; or with None, no longer."""
+        prospects = self.matchmaker.outlook.prospects
+        if prospect is None:
+            prospects.pop(name, None)
+        else:
+            prospects[name] = prospect
+            self.queue.also_consider(prospect.slot.job_attributes_read())
+        self.matchmaker.slots_changed()
+
+    def give_up_on(self, name: str, cause: Cause) -> None:
+        """That worker and its jobs are known to be dead, so their leases need not run out."""
+        if worker := self.roster.workers.get(name):
+            self._contacts.disconnect(worker)
+        self.attempts.lose_all(name, cause)
+        self.roster.awaited.pop(name, None)
+        self.matchmaker.slots_changed()
+        self.gangs.review()
 
     def slot_ads(self) -> Iterator[ClassAd]:
         """It may be read at leisure. Each slot comes with its dynamic ones as they are then."""

@@ -21,7 +21,13 @@ _FROM_JOB = {
 }
 
 _CLAIMED, _IDLE, _BUSY = State.CLAIMED.value, Activity.IDLE.value, Activity.BUSY.value
-_DATES = ("EnteredCurrentState", "EnteredCurrentActivity", "MyCurrentTime", "DaemonStartTime")
+_DATES = (
+    "EnteredCurrentState",
+    "EnteredCurrentActivity",
+    "MyCurrentTime",
+    "DaemonStartTime",
+    "PilotEndsAt",
+)
 
 
 def slot_id(name: str) -> str:

@@ -106,7 +106,7 @@ class Connection(web.RequestHandler):
 class Connections:
     def __init__(self, listeners: Listeners) -> None:
         self.by_token: dict[str, set[Connection]] = {}
-        self._listeners = listeners
+        self._listeners, self._tls = listeners, listeners.tls
         self._strangers: dict[Connection, None] = {}  # the oldest first
         self._by_source: dict[str, dict[Connection, None]] = {}
         self._by_user: Counter[str] = Counter()
@@ -130,6 +130,20 @@ class Connections:
 
     def serve_with(self, server: web.Server) -> None:
         self._server = server
+
+    def listen_on(self, more: Listeners) -> None:
+        """For a personal pool, which has no others on the network."""
+        self._tls = more.tls
+        for listener in more.network:
+            listener.setblocking(False)
+            self._watch(listener)
+
+    def stop_listening_on(self, more: Listeners) -> None:
+        for listener in more.network:
+            if listener in self._resting:
+                self._resting.remove(listener)
+            asyncio.get_running_loop().remove_reader(listener)
+            listener.close()
 
     def start(self) -> None:
         for listener in (self._listeners.local, *self._listeners.network):
@@ -267,7 +281,7 @@ class Connections:
                 await loop.connect_accepted_socket(
                     lambda: connection,
                     accepted,
-                    ssl=self._listeners.tls,
+                    ssl=self._tls,
                     ssl_handshake_timeout=self._patience,
                     ssl_shutdown_timeout=1,  # until then, the connection holds a file
                 )

@@ -41,8 +41,8 @@ class Gate(Part):
         self._listeners = listeners
         self._domain = coordinator.config.at_start[knobs.UID_DOMAIN]
         records = coordinator.scheduler.queue.records("token", Grant)
-        self._tokens = Tokens(records, coordinator.store.pool_id, listeners.pin, self._domain)
-        self._token_routes = TokenRoutes(coordinator, self._tokens, listeners, self._cut_revoked)
+        self.tokens = Tokens(records, coordinator.store.pool_id, listeners.pin, self._domain)
+        self._token_routes = TokenRoutes(coordinator, self.tokens, listeners, self.cut_revoked)
         self._connections = Connections(listeners)
         coordinator.home_files.update(listeners.key_files)
         self._names: dict[int, tuple[float, asyncio.Future[str | None]]] = {}
@@ -65,20 +65,20 @@ class Gate(Part):
         self._connections.configure(config)
         for connection in self._connections.known():
             earlier = connection.caller
-            if earlier is None or earlier.token not in self._tokens.all:
+            if earlier is None or earlier.token not in self.tokens.all:
                 continue
             if not earlier.rights <= self._holder_of(earlier.token, connection).rights:
                 connection.cut()
 
     def tick(self) -> None:
         self._connections.tick()
-        self._cut_revoked()
+        self.cut_revoked()
         for token_id in self._connections.by_token:
-            if Right.DAEMON in self._tokens.all[token_id].rights:
-                self._tokens.warn_of_expiry(token_id)
+            if Right.DAEMON in self.tokens.all[token_id].rights:
+                self.tokens.warn_of_expiry(token_id)
         if time.monotonic() > self._chores_at:
             self._chores_at = time.monotonic() + _CHORE_SECONDS
-            self._tokens.forget_old()
+            self.tokens.forget_old()
 
     async def open(
         self, routes: list[web.RouteDef], on_use: Callable[[], None]
@@ -113,9 +113,17 @@ class Gate(Part):
         """Serve it as if that account had made it to the Unix socket."""
         self._connections.receive_vouched(connection, uid)
 
+    def listen_on(self, more: Listeners) -> None:
+        self._connections.listen_on(more)
+
+    def stop_listening_on(self, more: Listeners) -> None:
+        self._connections.stop_listening_on(more)
+
     @web.middleware
     async def _admit_owner(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         transport, connection = request.transport, request.protocol
+        if isinstance(connection, Connection) and connection.address is not None:
+            return await self._admit(request, handler)  # only pilots have tokens here
         if isinstance(connection, Connection):
             uid = connection.uid
         else:
@@ -171,11 +179,11 @@ class Gate(Part):
                 "the request has no token, so the server does not know who is asking",
                 "Get one with `kuntur token create`, and send `Authorization: Bearer TOKEN`.",
             )
-        return self._holder_of(self._tokens.check(text), connection)
+        return self._holder_of(self.tokens.check(text), connection)
 
     def _holder_of(self, token_id: str, connection: Connection) -> Caller:
         assert connection.address is not None
-        grant = self._tokens.all[token_id]
+        grant = self.tokens.all[token_id]
         return self._rights.of_token(
             token_id, grant.name, grant.domain, grant.rights, connection.address
         )
@@ -197,9 +205,9 @@ class Gate(Part):
             "Use an account that has a name there, or a token in KUNTUR_TOKEN.",
         )
 
-    def _cut_revoked(self) -> None:
+    def cut_revoked(self) -> None:
         for token_id, connections in list(self._connections.by_token.items()):
-            if refused := self._tokens.refusal(token_id):
+            if refused := self.tokens.refusal(token_id):
                 logging.info("%s, so its connections are closed", refused.cause)
                 for connection in list(connections):
                     connection.cut()

@@ -65,7 +65,7 @@ def open_listeners(home: Home, config: Config, address: str | None) -> Listeners
         return Listeners(home.listen("server"))
     wanted = parse_address(address)
     _allow_many_files()
-    network = _bind(wanted)
+    network = bind(wanted)
     bound = Address(wanted.host, network[0].getsockname()[1])
     public = _public_address(config, bound)
     certificate = load_certificate(
@@ -100,7 +100,7 @@ def reachable(text: str, port: int) -> Address:
     return address
 
 
-def _bind(address: Address) -> list[socket.socket]:
+def bind(address: Address) -> list[socket.socket]:
     places: list[tuple[socket.AddressFamily, tuple[object, ...]]]
     if address.is_wildcard():
         places = [(socket.AF_INET, ("0.0.0.0", 0)), (socket.AF_INET6, ("::", 0))]

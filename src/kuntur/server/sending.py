@@ -94,10 +94,11 @@ class Sender:
         return f"{self._coordinator.store.pool_id} {transit.job.cluster.user}"
 
     def _read(self, transit: Transit, ad: ClassAd, reader: stream.Reader) -> Items:
-        coordinator = self._coordinator
+        coordinator, attempt = self._coordinator, transit.job.attempt
+        is_remote = attempt is not None and attempt.is_remote
         limit, _ = size_limit(coordinator, ad, "MaxTransferInputMB", knobs.MAX_TRANSFER_INPUT_MB)
         return stream.read_sources(
-            transfer_plan.input_sources(ad, with_image=coordinator.is_shared),
+            transfer_plan.input_sources(ad, with_image=coordinator.is_shared or is_remote),
             limit,
             coordinator.files.of(transit.job.cluster.file_owner),
             reader=reader,

@@ -42,6 +42,7 @@ from kuntur.server.machine_routes import MachineRoutes
 from kuntur.server.mail import Mail
 from kuntur.server.opening import move_queue, open_store
 from kuntur.server.part import Part
+from kuntur.server.pilots import Pilots
 from kuntur.server.privileges import check_sources, give_up_root
 from kuntur.server.revival import revive
 from kuntur.server.searches import Searches
@@ -148,8 +149,10 @@ class _Server:
         self._gate = Gate(coordinator, listeners)
         self._workers = workers = WorkerLinks(coordinator)
         self._bindings = Bindings(coordinator, daemon.home, self._gate.receive_vouched)
+        self._pilots = Pilots(coordinator, workers, daemon.home, self._gate, listeners)
         plain = (MachineRoutes, Submissions, Spooling, Searches, JobRoutes, WhyRoutes, ShareRoutes)
         self._parts: list[Part] = [
+            self._pilots,  # before the gate, which ends the links of tokens that were not renewed
             self._gate,
             workers,
             self._bindings,
@@ -230,7 +233,7 @@ class _Server:
         self._coordinator.wake()
         problems = []
         for reply in await self._workers.reconfigure():
-            if reply.problem and not self._coordinator.is_shared:
+            if reply.problem and not self._coordinator.is_shared and not self._pilots.are_out:
                 raise ConfigError(reply.problem)
             problems += [reply.problem] if reply.problem else []
             applied += reply.applied
@@ -263,9 +266,9 @@ class _Server:
                 self._coordinator.crash(PoolError("the broker of users' files has ended"))
             if self._coordinator.is_shared:
                 continue
-            # HTCondor's clients could not start it again.
-            is_kept = self._bindings.is_on or self._daemon.home.stay_marker.exists()
-            if is_kept or not scheduler.is_at_rest():
+            # Neither pilots nor HTCondor's clients could start it again.
+            is_needed = self._bindings.is_on or self._pilots.are_out
+            if is_needed or self._daemon.home.stay_marker.exists() or not scheduler.is_at_rest():
                 self._needed_at = time.monotonic()
             elif time.monotonic() > self._needed_at + self._config.current[knobs.IDLE_POOL_TIMEOUT]:
                 if self._is_drained():  # which a worker that starts afresh would not know

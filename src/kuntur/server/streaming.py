@@ -57,7 +57,8 @@ class Streaming(Part):
         if job.cluster.gang is not None and job.node is None:
             return  # its nodes have the files
         # Otherwise the job writes these files itself.
-        if not (attempt.transfer_stage and (self._coordinator.is_shared or isinstance(owner, int))):
+        is_apart = self._coordinator.is_shared or attempt.is_remote or isinstance(owner, int)
+        if not (attempt.transfer_stage and is_apart):
             return
         if job.ad.get("StreamOut", False) is False and job.ad.get("StreamErr", False) is False:
             return

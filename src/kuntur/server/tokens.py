@@ -32,6 +32,7 @@ class Grant(Struct, frozen=True):
     creator: str
     note: str = ""
     revoked: float | None = None
+    is_renewed: bool = False  # by the server itself, as a pilot's is
 
     def state(self, now: float) -> str:
         if self.revoked is not None:
@@ -125,6 +126,8 @@ class Tokens:
         """For a token that workers are using: daily, in the last tenth of its life."""
         grant, now = self.all[token_id], time.time()
         notice = min(_WARNING_SECONDS, (grant.expires - grant.created) / 10)
+        if grant.is_renewed:
+            return
         if now > grant.expires - notice and now > self._warned_at.get(token_id, 0) + _DAY:
             self._warned_at[token_id] = now
             logging.warning(

@@ -55,6 +55,7 @@ class _Link:
     def __init__(self, request: web.Request, socket: web.WebSocketResponse, origin: Origin) -> None:
         self.socket = socket
         self.origin = origin
+        self.token = caller_of(request).token
         self.who = "a worker" + (f" at {request.remote}" if origin.address else "")
         self.worker: Worker | None = None
         self.questions: dict[int, asyncio.Future[link.Peeked | link.Reconfigured | None]] = {}
@@ -115,6 +116,8 @@ class WorkerLinks(Part):
 
     def __init__(self, coordinator: Coordinator) -> None:
         super().__init__(coordinator)
+        self.on_joined: Callable[[Worker, str | None], None] = lambda *_: None  # with its token
+        self.on_left: Callable[[Worker], None] = lambda _: None
         self._links: dict[Worker, _Link] = {}
         self._by_pass: dict[str, Worker] = {}
         self._servers = coordinator.tenure.addresses()
@@ -186,7 +189,7 @@ class WorkerLinks(Part):
             async with asyncio.timeout(_ANSWER_SECONDS):
                 question = link.Reconfigure(next(self._requests))
                 reply = await connection.ask(question, link.Reconfigured)
-        if not self._coordinator.is_shared:
+        if not self._coordinator.is_shared and connection.origin.address is None:
             if reply is None:
                 remedy = "Restart it with `kuntur down` and `kuntur up`."
                 raise PoolError("the worker does not answer", remedy=remedy)
@@ -243,6 +246,7 @@ class WorkerLinks(Part):
                 del coordinator.senders[worker], self._links[worker]
                 del self._by_pass[connection.origin.transfer_pass]
                 coordinator.scheduler.disconnect(worker)
+                self.on_left(worker)
                 coordinator.wake()
 
     async def _take(self, connection: _Link, frame: bytes) -> None:
@@ -309,6 +313,7 @@ class WorkerLinks(Part):
         self._coordinator.senders[worker] = connection.send
         self._links[worker] = connection
         self._by_pass[connection.origin.transfer_pass] = worker
+        self.on_joined(worker, connection.token)
         if self._servers:
             connection.send([link.Servers(self._servers)])
         logging.info("worker %s connected from %s", worker.name, worker.address)

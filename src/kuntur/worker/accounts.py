@@ -48,7 +48,7 @@ class AccountBook:
 
     def identities(self, live: LiveConfig, post: Post) -> Identities | None:
         """None for a personal pool. Raises a ConfigError."""
-        if post.duty is Duty.PERSONAL:
+        if post.duty.is_one_users:
             return None
         config = live.current
         self._domain = live.at_start[knobs.UID_DOMAIN]

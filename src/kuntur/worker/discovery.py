@@ -96,7 +96,7 @@ def describe_machine(live: LiveConfig, hardware: Hardware, home: Home, post: Pos
     config, host = live.current, live.at_start[knobs.FULL_HOSTNAME]
     identities = hardware.accounts.identities(live, post)
     disk_kib = hardware.disk_kib
-    if post.duty is Duty.JOINED:
+    if post.duty.has_tokens:
         disk_kib = max(disk_kib - _kib_for_cache(config, hardware.execute), 0)
     standard = standard_totals(config, disk_kib)
     resources = hardware.inventory.resources(config)
@@ -126,7 +126,7 @@ def describe_machine(live: LiveConfig, hardware: Hardware, home: Home, post: Pos
     )
 
     if post.duty is not Duty.PERSONAL:
-        slots = [slot for slot in slots if slot.kind.is_vanilla == (post.duty is Duty.JOINED)]
+        slots = [slot for slot in slots if slot.kind.is_vanilla == post.duty.has_tokens]
 
     # GPUs that a site has withheld must be hidden from jobs, even if none is left to offer.
     variables = {
@@ -152,6 +152,7 @@ def describe_machine(live: LiveConfig, hardware: Hardware, home: Home, post: Pos
         device_spellings={name: ids for each in variables.values() for name, ids in each.items()},
         runtimes=runtimes,
         identities=identities,
+        is_a_pilot=post.duty is Duty.PILOT,
         no_setuid=config[knobs.DISABLE_SETUID],
         has_chirp=config[knobs.ENABLE_CHIRP],
         libexec=str(tools_folder(live.at_start, post, hardware.execute)),
@@ -250,10 +251,10 @@ def _job_environment(config: Config, post: Post) -> dict[str, str]:
     environment = dict(os.environ) if config[knobs.JOB_INHERITS_STARTER_ENVIRONMENT] else {}
     if post.duty is not Duty.PERSONAL:
         environment = {n: v for n, v in environment.items() if not _WORKERS_OWN.fullmatch(n)}
-    if post.duty is Duty.PERSONAL or (post.duty is Duty.COMPANION and os.geteuid() != 0):
+    if post.duty.is_one_users or (post.duty is Duty.COMPANION and os.geteuid() != 0):
         with contextlib.suppress(KeyError):
             environment.setdefault("HOME", pwd.getpwuid(os.geteuid()).pw_dir)
-    if post.duty is not Duty.JOINED or post.pool_home.is_shared():
+    if not post.duty.has_tokens or post.pool_home.is_shared():
         environment["KUNTUR_HOME"] = str(post.pool_home.path)  # for jobs that submit or query jobs
     try:
         configured = parse_environment(config[knobs.STARTER_JOB_ENVIRONMENT])

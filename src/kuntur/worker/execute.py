@@ -28,7 +28,7 @@ def sandbox_folder(config: LiveConfig, post: Post) -> Path:
     is_default = config.at_start.origin(knobs.EXECUTE.name) == "built-in default"
     if post.duty is Duty.PERSONAL and is_default and len(bytes(execute)) > _LONGEST_FOR_SOCKETS:
         return _shorter(post.pool_home.path) or execute
-    if post.duty is Duty.PERSONAL or os.geteuid() != 0:
+    if post.duty.is_one_users or os.geteuid() != 0:
         return execute
     try:
         if post.duty is Duty.COMPANION:  # whose EXECUTE is Kuntur's choice, never the site's

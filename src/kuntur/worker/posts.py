@@ -11,6 +11,15 @@ class Duty(StrEnum):
     PERSONAL = "personal"  # all kinds of job, as the pool's owner
     JOINED = "joined"  # vanilla jobs, for the servers whose tokens it has
     COMPANION = "companion"  # local and scheduler jobs, beside a shared server
+    PILOT = "pilot"  # vanilla jobs, for a personal pool elsewhere, as its owner
+
+    @property
+    def has_tokens(self) -> bool:
+        return self in (Duty.JOINED, Duty.PILOT)
+
+    @property
+    def is_one_users(self) -> bool:
+        return self in (Duty.PERSONAL, Duty.PILOT)
 
 
 class Post(NamedTuple):
@@ -20,7 +29,7 @@ class Post(NamedTuple):
 
 
 def post_of(home: Home, duty: Duty) -> Post:
-    if duty is Duty.JOINED:
+    if duty.has_tokens:
         from kuntur.host.remote import endpoint_of
 
         tokens = home.servers_file.read_text().split()

@@ -22,12 +22,15 @@ from kuntur.host.log_settings import apply_log_settings, log_settings
 from kuntur.host.reloading import LiveConfig
 from kuntur.host.tasks import Background, next_second
 from kuntur.machine.claims import Cancel, Terms
+from kuntur.machine.drains import SHUT_DOWN
 from kuntur.machine.machine import Machine
 from kuntur.machine.settings import Settings
+from kuntur.model.tickets import Cause
 from kuntur.model.transfers import Catalog, TransferFailure
 from kuntur.protocol import link, starter
 from kuntur.protocol.codec import Decoder, encode
 from kuntur.worker import memory
+from kuntur.worker.allotment import DOUBT_SECONDS, Allotment, may_be_a_cancellation
 from kuntur.worker.carrier import Carrier
 from kuntur.worker.chirp.proxy import Proxy
 from kuntur.worker.dialling import dial_starter
@@ -90,10 +93,12 @@ class _Worker:
         self._shells = Shells(self._home)
         self._takes_starter_along = False
         self._describing = asyncio.Lock()
+        self._allotment = Allotment.of(config.at_start)
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
-        loop.add_signal_handler(signal.SIGTERM, lambda: self._shut_down(fast=False))
+        if self._allotment is None:  # a pilot's must die of it: see `pilot`
+            loop.add_signal_handler(signal.SIGTERM, lambda: self._shut_down(fast=False))
         for number in (signal.SIGQUIT, signal.SIGINT):
             loop.add_signal_handler(number, lambda: self._shut_down(fast=True))
         loop.add_signal_handler(signal.SIGUSR2, self._step_aside)
@@ -153,7 +158,7 @@ class _Worker:
             case link.OpenShell():
                 claim = self.machine().claim_of(source.key, order.attempt)
                 self._shells.open(order, claim, source.door(), self._config.current)
-            case link.Retire() if self._post.duty is not Duty.JOINED:
+            case link.Retire() if not self._post.duty.has_tokens:
                 self._takes_starter_along = True
                 self.machine().shut_down(fast=False)
 
@@ -167,9 +172,9 @@ class _Worker:
         self._finish()
         return True
 
-    def _shut_down(self, *, fast: bool) -> None:
+    def _shut_down(self, *, fast: bool, cause: Cause = SHUT_DOWN) -> None:
         self._takes_starter_along |= self._post.duty is not Duty.PERSONAL
-        self.machine().shut_down(fast=fast)
+        self.machine().shut_down(fast=fast, cause=cause)
 
     def _step_aside(self) -> None:
         logging.info("stopping, and leaving the jobs to the next worker")
@@ -182,7 +187,7 @@ class _Worker:
 
     def _serve(self, post: Post) -> None:
         self._post, servers = post, {server.key: server for server in post.servers}
-        if post.duty is Duty.JOINED:
+        if post.duty.has_tokens:
             servers = memory.name_servers(self._home, post.servers)
         for key in [key for key in self._links if key not in servers]:
             logging.info("no longer serving %s", self._links.pop(key).server.name)
@@ -268,9 +273,19 @@ class _Worker:
             if self._is_needless():
                 logging.info("stopping, as there is no job and no server")
                 self._shut_down(fast=True)
+            if self._allotment is not None and not machine.shutting_down:
+                self._leave_if_due(self._allotment)
             checking = int(time.time()) % _DISK_CHECK_SECONDS == 0
             if checking and machine.is_empty() and self._hardware.disk_has_changed():
                 self._background.start(self._note_new_disk())
+
+    def _leave_if_due(self, allotment: Allotment) -> None:
+        has_joined = any(each.has_joined for each in self._links.values())
+        if cause := allotment.reason_to_leave(
+            is_empty=self._state.is_empty(), has_joined=has_joined
+        ):
+            logging.info("leaving: %s", cause.reason)
+            self._shut_down(fast=False, cause=cause)
 
     async def _note_new_disk(self) -> None:
         try:
@@ -307,8 +322,10 @@ class _Worker:
                     logs.trace("from the starter", (message,))
                     if isinstance(message, starter.Holdings):
                         self._meet_starter(message, writer)
-                    elif not self._chirp.holds_back(message):
-                        self.machine().from_starter(message)
+                    elif self._allotment is None:
+                        self._hear_starter(message)
+                    else:
+                        self._hear_as_a_pilot(self._allotment, message)
             except ConnectionError:
                 pass
             logging.info("lost the starter")
@@ -319,6 +336,17 @@ class _Worker:
             for keeper in keepers:
                 keeper.cancel()  # without a starter, take no offers
             await asyncio.gather(*keepers, return_exceptions=True)
+
+    def _hear_starter(self, message: starter.FromStarter) -> None:
+        if not self._chirp.holds_back(message):
+            self.machine().from_starter(message)
+
+    def _hear_as_a_pilot(self, allotment: Allotment, message: starter.FromStarter) -> None:
+        allotment.note_use()  # a job may come and go between two ticks
+        if may_be_a_cancellation(message):
+            asyncio.get_running_loop().call_later(DOUBT_SECONDS, self._hear_starter, message)
+        else:
+            self._hear_starter(message)
 
     def _meet_starter(self, holdings: starter.Holdings, writer: asyncio.StreamWriter) -> None:
         if holdings.version != starter.VERSION:

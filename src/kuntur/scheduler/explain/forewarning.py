@@ -60,6 +60,9 @@ def _why_never(scheduler: Scheduler, sample: Sample) -> Sliced[Diagnosis | None]
         return None
     if (kind := kind_of(ad)) is None:
         return waiting.no_such_universe(ad)
+    prospects = scheduler.matchmaker.outlook.prospects.values() if kind.is_vanilla else ()
+    if any(each.may_run(ad, now) for each in prospects):
+        return None
     slots = list(scheduler.roster.slots[kind])
     for slot in slots:
         answer = fit(ad, slot.ad, slot.kind, slot.capacity, now)

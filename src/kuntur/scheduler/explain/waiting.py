@@ -28,6 +28,7 @@ from kuntur.scheduler.explain.diagnosis import (
 from kuntur.scheduler.explain.gang_misfit import smaller_nodes, too_large
 from kuntur.scheduler.explain.nearest import nearest, nearest_remedies
 from kuntur.scheduler.explain.obstacles import Wording
+from kuntur.scheduler.explain.pilots import with_pilots
 from kuntur.scheduler.explain.standing import Standing, is_refused, prepares_at
 from kuntur.scheduler.explain.survey import survey
 from kuntur.scheduler.explain.turns import line_of, share_findings
@@ -73,13 +74,15 @@ def idle(
             found = yield from gang_waiting.in_line(scheduler, job, standing.gang)
         case _:
             found = yield from _in_line(scheduler, job, ad, standing)
+    found = found._replace(waits_for=found.waits_for or standing.waits_for)
+    found = with_pilots(found, scheduler.matchmaker.outlook.prospects.values(), own, now)
     cause = found.cause
     if standing.gang and standing.waits_for in _SILENT_ON_NODES:
         cause = f"It needs {words.count(standing.gang.best.cast.size, 'node')} at once. {cause}"
     if tickets and tickets[-1].cause.is_eviction:
         cause = f"It was evicted from {tickets[-1].worker}, and now {in_sentence(cause)}."
     evidence = [*found.evidence, *map(Finding, notes), *earlier]
-    return Diagnosis(cause, evidence, found.remedies, found.waits_for or standing.waits_for)
+    return Diagnosis(cause, evidence, found.remedies, found.waits_for)
 
 
 def not_materialized(scheduler: Scheduler, cluster: Cluster) -> Diagnosis:
