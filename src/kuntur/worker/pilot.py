@@ -20,7 +20,7 @@ from kuntur.host.spawning import daemon_command, daemon_environment
 from kuntur.protocol import pilots
 from kuntur.protocol.codec import Decoder
 from kuntur.worker.grants import granted
-from kuntur.worker.posts import Duty
+from kuntur.worker.posts import Duty, tokens_file
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 _STARTER_SECONDS = 10
@@ -39,8 +39,9 @@ def main() -> int:
         home.create()
         home.path.chmod(0o711)  # as root's jobs may have other accounts
         save_settings(home.path, settings)
-        replace_file(home.servers_file, f"{orders.token}\n", 0o600)
-        return _run(home, Duty.PILOT if orders.is_personal else Duty.JOINED)
+        duty = Duty.PILOT if orders.is_personal else Duty.JOINED
+        replace_file(tokens_file(home, duty), f"{orders.token}\n", 0o600)
+        return _run(home, duty)
     finally:
         shutil.rmtree(home.path, ignore_errors=True)
 

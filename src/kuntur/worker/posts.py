@@ -1,6 +1,7 @@
 """Whom a worker works for."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import NamedTuple
 
 from kuntur.host.endpoints import Endpoint, LocalEndpoint
@@ -28,11 +29,16 @@ class Post(NamedTuple):
     servers: list[Endpoint]
 
 
+def tokens_file(home: Home, duty: Duty) -> Path:
+    """A joined home serves strangers, so its starter would refuse the jobs of root's own pool."""
+    return home.servers_file if duty is Duty.JOINED else home.run / "owner"
+
+
 def post_of(home: Home, duty: Duty) -> Post:
     if duty.has_tokens:
         from kuntur.host.remote import endpoint_of
 
-        tokens = home.servers_file.read_text().split()
+        tokens = tokens_file(home, duty).read_text().split()
         return Post(duty, home, [endpoint_of(token, home) for token in tokens])
     pool_home = Home(home.path.parent) if duty is Duty.COMPANION else home
     return Post(duty, pool_home, [LocalEndpoint(pool_home)])
