@@ -109,6 +109,13 @@ def test_users_of_the_standbys_machine_are_known_by_their_accounts(pair, two_use
         assert reply(stranger)[0] == 401
 
 
+def test_a_password_that_users_could_read_is_warned_of(new_shared_pool, postgresql, tmp_path):
+    pool = new_shared_pool(f"DATABASE_URL={postgresql.url(tmp_path)}&password=hunter2")
+
+    said = pool.server.output.read_text()
+    assert "add ?passfile=FILE" in said and "hunter2" not in said
+
+
 def test_a_standby_that_would_fail_at_the_takeover_says_so_at_once(
     new_shared_pool, postgresql, open_folder
 ):

@@ -29,6 +29,10 @@ _QUEUE = "queue.db"
 _FIRST_CONTACT_SECONDS = 3.0
 _PREDECESSOR_SECONDS = 7.0  # in which PostgreSQL notices that one has fallen silent
 _POLL_SECONDS = 0.1
+_EXPOSED = (
+    "DATABASE_URL has a password, which this machine's users can read in the configuration. "
+    "Put it in a file that only the server's account can read, and add ?passfile=FILE to the URL."
+)
 
 
 async def open_store(daemon: Daemon, config: Config, listeners: Listeners) -> tuple[Store, Tenure]:
@@ -43,6 +47,8 @@ async def open_store(daemon: Daemon, config: Config, listeners: Listeners) -> tu
     election, domain = _election(config), config[knobs.UID_DOMAIN]
     if listeners.address:
         tenure.enrol(spool, listeners.address, listeners.key_files)
+        if election.place.has_password:
+            daemon.announce(f"WARNING: {_EXPOSED}")
     if not await asyncio.to_thread(_first_try, election):
         if listeners.address:
             await Standby(daemon, spool, domain, listeners).wait_to_win(election)

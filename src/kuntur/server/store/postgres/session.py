@@ -49,6 +49,7 @@ class Place:
                 "postgresql://USER@/DATABASE?host=FOLDER.",
             ) from None
         self.conninfo = make_conninfo("", **{**_DEFAULTS, **given, "client_encoding": "UTF8"})
+        self.has_password = bool(given.get("password"))
         database = given.get("dbname") or given.get("user") or ""
         host = given.get("host") or given.get("hostaddr") or "the default socket"
         self.name = f"the PostgreSQL database {database} at {host}".replace("  ", " ")
