@@ -67,6 +67,7 @@ def test_roots_configuration_serves_every_user_within_the_pools_lists(new_shared
     assert listed == [] and "needs the right WRITE" in error
 
 
+@pytest.mark.usefixtures("only_sqlite")
 def test_a_users_personal_pool_serves_nobody_else(two_users, folder):
     user = two_users[0]
     pool = PersonalPool(user.new_folder())

@@ -58,6 +58,7 @@ def test_up_and_down_say_what_they_changed(own_pool):
 
 
 @pytest.mark.parametrize("words", [["up"], ["submit", "-"]])
+@pytest.mark.usefixtures("only_sqlite")
 def test_misspelt_knob_gets_a_warning(own_pool, words):
     (own_pool.home.path / "config.d").mkdir(parents=True)
     (own_pool.home.path / "config.d" / "mine.conf").write_text("NUM_CPSU = 3\n")

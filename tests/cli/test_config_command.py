@@ -53,6 +53,7 @@ def check(config):
     return run
 
 
+@pytest.mark.usefixtures("only_sqlite")
 def test_each_setting_is_shown_with_its_source(own_pool, config):
     site = write(own_pool.home.path / "config.d/site", "Big = 4\nMEMORY = $(Big) * 1024")
     own_pool.environ["_CONDOR_NUM_CPUS"] = "3"
@@ -105,6 +106,7 @@ def test_an_unusable_value_is_listed_and_reported(own_pool, config):
     assert "site:1: MEMORY = 4 GB is not a number" in result.stderr
 
 
+@pytest.mark.usefixtures("only_sqlite")
 def test_check_sorts_a_sites_settings(own_pool, check, config):
     write(own_pool.home.path / "config.d/own", "MEMORY = 5")
     own_pool.environ["_CONDOR_DISK"] = "5"
@@ -166,6 +168,7 @@ def test_a_sites_folder_is_read_from_its_main_file(config, folder):
     assert "/absent, in LOCAL_CONFIG_DIR, does not exist" in note
 
 
+@pytest.mark.usefixtures("only_sqlite")
 def test_a_pools_own_folder_is_checked_with_its_saved_settings(own_pool, config):
     saved = write(own_pool.home.path / "config.d/zz-kuntur-up.conf", "NUM_CPUS = 1")
     assert json.loads(config("check", "--json", saved.parent).stdout)["files"] == [str(saved)]

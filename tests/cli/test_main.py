@@ -38,9 +38,12 @@ COMMANDS = [
     "config",
     "reconfig",
     "backup",
+    "migrate",
+    "pilots",
 ]
 
 
+@pytest.mark.usefixtures("only_sqlite")
 def test_version_and_help_need_no_pool(own_pool):
     assert own_pool.run("kuntur", "--version").stdout == f"kuntur {kuntur.__version__}\n"
     listed = own_pool.run("kuntur", "-h").stdout.partition("Commands:\n")[2]

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -34,6 +35,7 @@ def htcondor(tmp_path_factory):
 def no_pool(tmp_path_factory):
     """The commands, for tests in which they must not start a pool or even make its home."""
     pool = PersonalPool(tmp_path_factory.mktemp("no-pool"))
+    shutil.rmtree(pool.home.path, ignore_errors=True)  # which may name a database
     pool.run("kuntur", "shims", pool.shims)
     yield pool
     assert not pool.home.path.exists()

@@ -15,6 +15,8 @@ from kuntur.server.store import Store, retention, schema
 from kuntur.server.store.archive import warn_once
 from kuntur.server.store.sqlite import Sqlite
 
+pytestmark = pytest.mark.usefixtures("only_sqlite")
+
 RUNNING, IDLE, ENDED, UNMADE = JobId(2, 0), JobId(2, 1), JobId(1, 0), JobId(2, 4)
 NONSENSE = [b"", b"\xff\x00{", b"[]", b"{}", b'{"status":2}', "text", 7, -1, 2**63 - 1, 1.5]
 ROWS = {

@@ -7,6 +7,8 @@ from kuntur.classad import parse
 from kuntur.model.ids import JobId
 from kuntur.model.tickets import Who
 
+pytestmark = pytest.mark.usefixtures("either_database")
+
 ACTIONS = ["hold", "hold", "release", "remove", "suspend", "continue", "vacate"]
 RESTLESS = {
     "WANT_SUSPEND": "TARGET.ProcId % 2 == 0",

@@ -41,6 +41,7 @@ def rows(sim):
     return [sim.store.database.rows(count.select_from(table))[0][0] for table in TABLES]
 
 
+@pytest.mark.usefixtures("either_database")
 def test_the_latest_jobs_stay_and_a_cluster_keeps_its_counts(sim):
     first, second = run(sim, 3, ExitsWith=1), run(sim, 150)
 
@@ -56,6 +57,7 @@ def test_the_latest_jobs_stay_and_a_cluster_keeps_its_counts(sim):
         sim.why(JobId(1, 3))
 
 
+@pytest.mark.usefixtures("either_database")
 def test_a_job_stays_until_it_is_older_than_the_limit(sim):
     jobs = run(sim)
 
@@ -65,6 +67,7 @@ def test_a_job_stays_until_it_is_older_than_the_limit(sim):
     assert history(sim) == []
 
 
+@pytest.mark.usefixtures("either_database")
 def test_what_is_still_needed_stays(sim):
     unfinished, _ = sim.submit(each=[{"RunsFor": 0}, {"RunsFor": 1000}])
     (mailed,), (spooled,) = run(sim, JobNotification=2), run(sim)
@@ -77,6 +80,7 @@ def test_what_is_still_needed_stays(sim):
     assert history(sim) == [unfinished, mailed, spooled]
 
 
+@pytest.mark.usefixtures("either_database")
 def test_events_stay_until_they_are_in_their_log_and_their_follower_has_them(sim):
     (logged,), (followed,) = run(sim, UserLog="/log"), sim.submit(RunsFor=1)
     seen, _ = sim.store.archive.events_after(0, [Target(*followed)])
@@ -89,6 +93,7 @@ def test_events_stay_until_they_are_in_their_log_and_their_follower_has_them(sim
     assert [event.number for event in (*seen, *sim.events(followed))] == [0, 1, 5]
 
 
+@pytest.mark.usefixtures("either_database")
 def test_numbers_never_go_back_and_no_submission_is_taken_twice(sim):
     run(sim, 2)
     before = (sim.store.last_seq, sim.store.departures)
@@ -107,6 +112,7 @@ def test_numbers_never_go_back_and_no_submission_is_taken_twice(sim):
         sim.why(1)
 
 
+@pytest.mark.usefixtures("only_sqlite")
 def test_the_file_stops_growing(sim):
     sizes = []
     for _ in range(4):

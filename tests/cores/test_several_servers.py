@@ -151,6 +151,7 @@ def test_a_drain_concerns_only_the_server_that_orders_it_and_outlives_the_worker
     assert sim.running() == [ours]
 
 
+@pytest.mark.usefixtures("only_sqlite")
 def test_a_restored_copy_of_a_queue_is_not_taken_for_the_original(sim):
     sim.crash_server()
     (sim.folder / "server1").mkdir()

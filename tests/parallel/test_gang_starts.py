@@ -172,6 +172,7 @@ def test_other_kinds_of_cluster(sim):
 
 
 @pytest.mark.parametrize("kind", ["gang", "gang-start", "gang-node"])
+@pytest.mark.usefixtures("only_sqlite")
 def test_damaged_record_stops_the_nodes_and_holds_the_gang(sim, kind):
     procs = sim.submit_gang(1, 3, RunsFor=100)
     sim.crash_server()

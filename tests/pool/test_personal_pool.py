@@ -47,6 +47,7 @@ def test_many_commands_at_once_start_one_pool(own_pool):
     assert own_pool.complaints() == []
 
 
+@pytest.mark.usefixtures("only_sqlite")
 def test_a_pool_exits_when_idle_and_a_command_that_meets_its_exit_starts_it_again(own_pool):
     exit_soon_when_idle(own_pool)
     held = own_pool.submit("executable = /bin/true\nhold = true\nqueue")
@@ -62,6 +63,7 @@ def test_a_pool_exits_when_idle_and_a_command_that_meets_its_exit_starts_it_agai
     assert own_pool.complaints() == []
 
 
+@pytest.mark.usefixtures("only_sqlite")
 def test_a_pool_stays_for_a_running_job_and_after_up(own_pool):
     exit_soon_when_idle(own_pool)
     gate = Gate()

@@ -50,6 +50,7 @@ def use_up_the_reserve(pool, job):
     raise AssertionError("the disk never filled")
 
 
+@pytest.mark.usefixtures("only_sqlite")
 def test_on_a_full_disk_new_jobs_are_refused_and_the_rest_goes_on(cramped):
     running = waiting_job(cramped, "go")
     held = cramped.submit("executable = /bin/true\nhold = true\nqueue 20")
@@ -69,6 +70,7 @@ def test_on_a_full_disk_new_jobs_are_refused_and_the_rest_goes_on(cramped):
     assert len(list(cramped.api.history())) == 22
 
 
+@pytest.mark.usefixtures("only_sqlite")
 def test_results_wait_while_nothing_can_be_stored_and_none_is_lost(cramped):
     plain = waiting_job(cramped, "plain", "should_transfer_files = no")
     carried = waiting_job(cramped, "carried", "should_transfer_files = yes")

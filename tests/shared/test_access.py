@@ -86,6 +86,7 @@ def test_every_route_refuses_no_token_and_too_weak_a_one(server, tmp_path):
     assert [path for path, needed in marks.items() if needed is None] == ["/identity"]
 
 
+@pytest.mark.usefixtures("only_sqlite")
 def test_a_token_is_one_word_and_only_its_hash_is_stored(server):
     made = server.run("kuntur", "token", "create", "ana", "--lifetime", "2d", "--note", "laptop")
     assert re.fullmatch(r"kuntur_[\w-]+\n", made.stdout)

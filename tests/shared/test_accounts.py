@@ -68,11 +68,11 @@ def test_a_log_reaches_no_file_that_its_user_could_not_write(shared, two_users):
     owner, stranger = two_users
     folder, home = stranger.new_folder(), shared.home.path
     (shared.folder / "roots").write_text("private")
-    (home / "spool/servers").write_text("private")
-    os.chown(home / "spool/servers", IDS, IDS)
+    (home / "spool/its-own").write_text("private")
+    os.chown(home / "spool/its-own", IDS, IDS)
     theirs = owner.write(owner.new_folder() / "file", "private", 0o666)
     victims = [theirs, owner.write(shared.folder / "owners", "private"), shared.folder / "roots"]
-    victims.append(home / "spool/servers")
+    victims.append(home / "spool/its-own")
     logs = [*victims, theirs.with_name("new"), home / "config.d/new", "/dev/stdout"]
     for number, victim in enumerate(victims):
         (folder / f"soft{number}").symlink_to(victim)

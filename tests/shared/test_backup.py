@@ -11,12 +11,13 @@ from support.pools import until
 
 import kuntur
 from kuntur.errors import PoolError
-from kuntur.server.store import Store, database, schema
+from kuntur.server.store import Store, schema, sqlite
 from kuntur.server.store.sqlite import Sqlite
 
 SLEEP = "executable = /bin/sleep\narguments = 600\nlog = log\n"
 
 
+@pytest.mark.usefixtures("only_sqlite")
 def test_a_pool_goes_on_from_its_backup(new_shared_pool):
     pool = new_shared_pool()
     worker = pool.add_worker()
@@ -65,7 +66,7 @@ def test_a_pool_goes_on_from_its_backup(new_shared_pool):
 
 @pytest.mark.parametrize("file_system", ["ext4", "nfs"])
 def test_a_copy_is_of_one_moment_while_commits_go_on(tmp_path, monkeypatch, file_system):
-    monkeypatch.setattr(database, "_file_system", lambda _: file_system)
+    monkeypatch.setattr(sqlite, "_file_system", lambda _: file_system)
     store = Store(Sqlite(tmp_path / "queue.db"))
     rows = [{"kind": "bulk", "key": str(key), "data": bytes(50_000)} for key in range(100)]
     store.database.write(lambda connection: connection.execute(schema.records.insert(), rows))

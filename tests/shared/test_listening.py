@@ -38,6 +38,7 @@ def listening(path, address, *knobs):
     (path / "config.d/test.conf").write_text("\n".join(knobs))
     listeners = open_listeners(home, load_config(path), address)
     try:
+        listeners.listen()
         yield listeners
     finally:
         for listener in (listeners.local, *listeners.network):
@@ -86,6 +87,7 @@ from kuntur.server.listening import open_listeners
 home = Home(sys.argv[1])
 home.create()
 listeners = open_listeners(home, load_config(home.path), "9700")
+listeners.listen()
 for host in ("127.0.0.1", "::1"):
     socket.create_connection((host, 9700)).close()
 print(listeners.address)
