@@ -53,3 +53,9 @@ LOCAL_INPUT_MEMORY = Row("Peak memory added, over a Unix socket", "MB", ceiling=
 TLS_INPUT = Row("A {size} MB input, with TLS over loopback", "MB/s", _CURL)
 TLS_INPUT_MEMORY = Row("Peak memory added, with TLS", "MB", ceiling=_CONSTANT_MB)
 IDLE = Row("An idle pool", "% of a core", ceiling=0.5)
+ON_POSTGRESQL = Row(
+    "{size} `/bin/true` jobs, on PostgreSQL", "jobs/s", (Target("kuntur-sqlite", 0.5),)
+)
+THROUGH_PILOTS = Row("{size} short jobs, through a Slurm pilot", "s")
+AFTER_KILL = Row("Takeover, after `kill -9` of the active server", "s", ceiling=10)
+AFTER_STOP = Row("Takeover, after its SIGSTOP", "s", ceiling=10)

@@ -19,7 +19,7 @@ from pathlib import Path
 import psutil
 from results import Line, Results, rounded
 from running_jobs import warm_up
-from systems import BenchmarkError, HTCondor, Kuntur, Pool
+from systems import BenchmarkError, Kuntur
 from work import PEERS, WORK, Entrant
 
 from kuntur import KunturError
@@ -80,14 +80,21 @@ def _fraction(text: str) -> float:
 def _present_peers(names: list[str], results: Results) -> Iterator[str]:
     for name in dict.fromkeys(names):
         if obstacle := PEERS[name].obstacle():
-            _tell(f"Leaving out {name}: {obstacle}.")
-            results.left_out.append(f"{name}, since {obstacle}")
+            _leave_out(name, obstacle, results)
         else:
             yield name
 
 
+def _leave_out(name: str, obstacle: str, results: Results) -> None:
+    _tell(f"Leaving out {name}: {obstacle}.")
+    results.left_out.append(f"{name}, since {obstacle}")
+
+
 def _compete(name: str, present: set[str], runs: int, scale: float, results: Results) -> None:
     work = WORK[name]
+    if obstacle := work.entrants[0].system.obstacle():
+        _leave_out(name, obstacle, results)
+        return
     results.methods[name] = work.method
     entrants = [entrant for entrant in work.entrants if entrant.system.name in present]
     # The systems take turns, so that a slow spell of the machine falls on all of them.
@@ -108,8 +115,7 @@ def _take_turn(entrant: Entrant, size: int, slots: int, results: Results) -> Non
         system = entrant.system(_new_folder(scratch), slots)
         with system.running():
             results.versions[system.name] = system.version()
-            # With its default timers, HTCondor would make the next jobs wait for 20 s.
-            if isinstance(system, Pool) and type(system) is not HTCondor:
+            if system.wants_warm_up:
                 warm_up(system, _new_folder(scratch))
             samples = entrant.turn(system, _new_folder(scratch), size)
     for row, values in samples.items():

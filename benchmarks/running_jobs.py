@@ -10,11 +10,11 @@ from pathlib import Path
 import rows
 from checks import check_history, check_log, require
 from rows import Samples
-from systems import HyperQueue, Kuntur, Pool, Xargs
+from systems import HyperQueue, Kuntur, Pool, System, Xargs
 
 from kuntur.formats.eventlog import LogReader
 
-_TRUE = "executable = /bin/true\n"
+TRUE = "executable = /bin/true\n"
 _COPY = """executable = /bin/cp
 transfer_executable = false
 arguments = input output.$(Process)
@@ -26,7 +26,7 @@ _INPUT_BYTES = 1024
 _WAIT = "condor_wait -wait 600"
 
 
-def warm_up(pool: Pool, folder: Path) -> None:
+def warm_up(pool: System, folder: Path) -> None:
     """Jobs that are not counted, so that what a pool loads with its first is loaded."""
     (folder / "warm-up").mkdir()
     (folder / "warm-up").chmod(0o1777)
@@ -34,7 +34,7 @@ def warm_up(pool: Pool, folder: Path) -> None:
 
 
 def empty_jobs(pool: Pool, folder: Path, jobs: int) -> Samples:
-    return {rows.EMPTY_JOBS: [jobs / _run_cluster(pool, folder, _TRUE, jobs)]}
+    return {rows.EMPTY_JOBS: [jobs / run_cluster(pool, folder, TRUE, jobs)]}
 
 
 def empty_jobs_by_xargs(xargs: Xargs, folder: Path, jobs: int) -> Samples:
@@ -55,7 +55,7 @@ def transfer_jobs(pool: Pool, folder: Path, jobs: int) -> Samples:
 
 def one_job(pool: Pool, folder: Path, times: int) -> Samples:
     """The API is held against the peers' commands."""
-    (folder / "job.sub").write_text(f"{_TRUE}log = $(name).log\nqueue\n")
+    (folder / "job.sub").write_text(f"{TRUE}log = $(name).log\nqueue\n")
     script = f"condor_submit name=$i job.sub; {_WAIT} $i.log"
     # The first is not counted, as it follows no other job.
     milliseconds = [1000 * seconds for seconds in pool.timed(script, folder, 1 + times)[1:]]
@@ -66,7 +66,7 @@ def one_job(pool: Pool, folder: Path, times: int) -> Samples:
 
 
 def chain(pool: Pool, folder: Path, nodes: int) -> Samples:
-    (folder / "node.sub").write_text(f"{_TRUE}log = node.log\nqueue\n")
+    (folder / "node.sub").write_text(f"{TRUE}log = node.log\nqueue\n")
     lines = [f"JOB n{node} node.sub\n" for node in range(nodes)]
     lines += [f"PARENT n{node - 1} CHILD n{node}\n" for node in range(1, nodes)]
     (folder / "chain.dag").write_text("".join(lines))
@@ -91,16 +91,16 @@ def _one_job_by_api(pool: Kuntur, folder: Path, times: int) -> list[float]:
     return milliseconds[1:]
 
 
-def _copies(pool: Pool, folder: Path, jobs: int) -> float:
+def _copies(pool: System, folder: Path, jobs: int) -> float:
     data = os.urandom(_INPUT_BYTES)
     (folder / "input").write_bytes(data)
-    seconds = _run_cluster(pool, folder, _COPY, jobs)
+    seconds = run_cluster(pool, folder, _COPY, jobs)
     copies = [file.read_bytes() for file in folder.glob("output.*")]
     require(copies == [data] * jobs, "not every job sent back a copy of its input")
     return seconds
 
 
-def _run_cluster(pool: Pool, folder: Path, description: str, jobs: int) -> float:
+def run_cluster(pool: System, folder: Path, description: str, jobs: int) -> float:
     (folder / "job.sub").write_text(f"{description}log = job.log\nqueue {jobs}\n")
     (seconds,) = pool.timed(f"condor_submit job.sub; {_WAIT} job.log", folder)
     check_history(pool, folder, check_log(folder / "job.log", jobs), jobs)

@@ -29,6 +29,7 @@ class System(ABC):
     """Something that works on `slots` cores, and keeps all of its state under `folder`."""
 
     name: str
+    wants_warm_up = False
 
     def __init__(self, folder: Path, slots: int) -> None:
         self.folder, self.slots = folder, slots
@@ -59,6 +60,8 @@ class System(ABC):
 
 class Pool(System):
     """One machine that takes HTCondor's commands."""
+
+    wants_warm_up = True
 
     def __init__(self, folder: Path, slots: int) -> None:
         super().__init__(folder, slots)
@@ -114,7 +117,7 @@ class SharedKuntur(Kuntur):
     def running(self) -> Iterator[None]:
         self.shell("kuntur shims bin", self.folder)
         with self._service("home", "server", "--listen", "127.0.0.1:0") as server:
-            self._await(server, self._is_listening)
+            self._await(server, lambda: self._is_listening("home"))
             token = self.shell("kuntur token join --address 127.0.0.1", self.folder).strip()
             with self._service("worker", "worker", "--join", token, *self.knobs) as worker:
                 self._await(worker, lambda: bool(self.connect().slots()))
@@ -132,9 +135,8 @@ class SharedKuntur(Kuntur):
             finally:
                 process.send_signal(signal.SIGTERM)
 
-    def _is_listening(self) -> bool:
-        home = Home(self.folder / "home")
-        with contextlib.suppress(OSError), home.dial("server"):
+    def _is_listening(self, home: str) -> bool:
+        with contextlib.suppress(OSError), Home(self.folder / home).dial("server"):
             return True
         return False
 
@@ -151,6 +153,7 @@ class HTCondor(Pool):
     """Debian's package, with its default timers."""
 
     name = "htcondor"
+    wants_warm_up = False  # it would make the next jobs wait for 20 s
     tuning: tuple[str, ...] = ()
     _SCRIPT = str(Path(__file__).resolve().with_name("htcondor"))
 
@@ -188,6 +191,7 @@ class TunedHTCondor(HTCondor):
     """Negotiating and reading a DAG's log as often as it can, with room for a deep queue."""
 
     name = "htcondor-tuned"
+    wants_warm_up = True
     tuning = (
         "NEGOTIATOR_INTERVAL=1",
         "NEGOTIATOR_CYCLE_DELAY=1",

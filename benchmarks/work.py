@@ -8,7 +8,9 @@ import holding_jobs
 import large_input
 import matching
 import running_jobs
+import site_work
 from rows import Samples
+from site_systems import OnPilots, OnPostgreSQL, OnSqlite, Slurm, TunedSlurm, WithStandby
 from systems import (
     ClassAd2,
     Curl,
@@ -120,6 +122,25 @@ WORK = {
         15,
         [Entrant(Kuntur, holding_jobs.idle, is_slow=True)],
         "the CPU time of all the pool's processes, after it has run jobs.",
+    ),
+    "postgresql": Work(
+        2000,
+        [Entrant(OnPostgreSQL, site_work.empty_jobs), Entrant(OnSqlite, site_work.empty_jobs)],
+        "the empty jobs again. PostgreSQL has its default settings, and shares the cores.",
+    ),
+    "takeover": Work(
+        1000,
+        [Entrant(WithStandby, site_work.takeover)],
+        "from the signal until a submit on the standby's machine has been acknowledged.",
+    ),
+    "pilots": Work(
+        500,
+        [
+            Entrant(OnPilots, site_work.short_jobs_by_pilots),
+            Entrant(TunedSlurm, site_work.short_jobs_by_slurm, is_slow=True),
+            Entrant(Slurm, site_work.short_jobs_by_slurm, is_slow=True),
+        ],
+        "from the submit, with no pilot yet, until the last has ended. Slurm gets a job array.",
     ),
 }
 

@@ -37,6 +37,14 @@ def test_a_peer_that_fails_or_is_missing_costs_no_other_result(tmp_path):
     assert {each["met"] for line in saved["lines"] for each in line["targets"]} == {None}
 
 
+def test_roots_own_pool_runs_jobs_through_a_pilot(tmp_path):
+    _, saved = benchmark(tmp_path, "--scale", "0.02", "--work", "pilots", "--peers")
+
+    if saved["left_out"]:
+        pytest.skip(saved["left_out"][0])
+    assert saved["failures"] == [] and list(saved["lines"][0]["samples"]) == ["kuntur"]
+
+
 @pytest.mark.parametrize(
     ("row", "ours", "theirs", "met"),
     [
