@@ -1,4 +1,7 @@
-from kuntur.host.daemon import run_daemon
-from kuntur.worker.service import serve
+from kuntur.host.importing import uncollected
+
+with uncollected():
+    from kuntur.host.daemon import run_daemon
+    from kuntur.worker.service import serve
 
 run_daemon("worker", serve)
