@@ -51,6 +51,11 @@ def _anyone_can_run(*command):
         return False
 
 
+def _link(source, target):
+    is_linkable = os.stat(source).st_dev == os.stat(os.path.dirname(target)).st_dev
+    (os.link if is_linkable and os.stat(source).st_mode & 0o004 else shutil.copy2)(source, target)
+
+
 def _open_installation(folder):
     same_version = f"import sys; sys.exit(sys.version_info[:2] != {sys.version_info[:2]})"
     pythons = (os.path.realpath(sys.executable), SYSTEM_PYTHON)
@@ -61,7 +66,7 @@ def _open_installation(folder):
     places = []
     for place in (Path(kuntur.__file__).parents[1], Path(sysconfig.get_path("purelib"))):
         if not _anyone_can_run("ls", place):
-            place = shutil.copytree(place, folder / f"copy{len(places)}")
+            place = shutil.copytree(place, folder / f"copy{len(places)}", copy_function=_link)
             subprocess.run(["chmod", "-R", "a+rX", place], check=True)
         places.append(f"{place}\n")
     (packages,) = folder.glob("lib/python*/site-packages")
