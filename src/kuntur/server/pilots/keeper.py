@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import logging
+import os
+import pwd
 
 from aiohttp import web
 
@@ -69,7 +71,7 @@ class Pilots(Part):
 
     async def finish(self) -> None:
         """A restart leaves them be. `kuntur down` stops all that the pool runs."""
-        if self._home.down_marker.exists() and not self._coordinator.is_shared:
+        if not self._coordinator.is_shared and self._home.down_marker.exists():
             await asyncio.gather(*(each.cancel_all() for each in self._squadrons.values()))
             self._coordinator.try_commit()
 
@@ -87,6 +89,7 @@ class Pilots(Part):
                 "Add them on the server's machine, as root or as whoever started the server.",
             )
         self._check(recipe)
+        _check_account()
         self._coordinator.check_database()
         try:
             self._folder.mkdir(0o700, exist_ok=True)
@@ -190,3 +193,15 @@ class Pilots(Part):
         for pilot in self._book.pilots.all.values():
             if pilot.worker == worker.name and pilot.recipe in self._squadrons:
                 self._squadrons[pilot.recipe].stir()
+
+
+def _check_account() -> None:
+    """Slurm takes the job of a bare uid, and then neither runs it nor lists it."""
+    try:
+        pwd.getpwuid(os.geteuid())
+    except KeyError:
+        raise PoolError(
+            f"pilots are submitted as the server's account, and uid {os.geteuid()} has no name",
+            remedy="Make an account `kuntur` that may submit to the cluster, or name another's ids "
+            "in CONDOR_IDS. Then start the server again.",
+        ) from None
