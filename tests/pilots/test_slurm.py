@@ -185,6 +185,7 @@ def test_a_pilot_that_waits_is_shown_and_is_withdrawn_when_nothing_needs_it(logi
 def test_faulty_orders_are_refused(login):
     refusals = {
         ("--", "--time=5"): "cannot pass on '--time=5'",
+        ("--", "--job=mine"): "cannot pass on '--job=mine'",
         ("--time", "60"): "with a unit",
         ("--memory", "lots"): "such as 500M",
         ("--set", "NUM_CPUS=many"): "NUM_CPUS",

@@ -1,5 +1,6 @@
 """`kuntur pilots`."""
 
+import os
 import re
 import shlex
 import sys
@@ -153,7 +154,7 @@ def add(
         options=list(passed),
         settings=list(settings),
         address=address,
-        python=python or sys.executable,
+        python=os.path.abspath(python) if python and os.sep in python else python or sys.executable,
         programs=pilots.find_programs(system),
         environment=pilots.commands_environment(),
     )

@@ -8,10 +8,9 @@ from collections.abc import Mapping
 from kuntur.protocol.pilots import Orders
 from kuntur.server.pilots.system import BatchSystem, Sighting, Trouble
 
-_OURS = re.compile(
-    r"--(job-name|output|error|time|nodes|ntasks|array|wrap|wait|clusters?|requeue|test-only)(=.*)?"
-    r"|-[JoetNnaWM].*",
-    re.DOTALL,
+_OURS = (
+    *("--job-name", "--output", "--error", "--time", "--nodes", "--ntasks", "--array", "--wrap"),
+    *("--wait", "--clusters", "--requeue", "--test-only"),
 )
 _WAITING = ("PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD")
 _ENDINGS = {
@@ -31,7 +30,9 @@ _BLAMELESS = ("CANCELLED", "TIMEOUT", "PREEMPTED", "DEADLINE")
 class Slurm(BatchSystem):
     @staticmethod
     def objection(option: str) -> str | None:
-        if _OURS.fullmatch(option):
+        name = option.partition("=")[0]  # of which sbatch also takes the beginning, as in --out
+        is_ours = name.startswith("--") and any(each.startswith(name) for each in _OURS)
+        if is_ours or re.match("-[JoetNnaWM]", option):
             return "a pilot is one task on one node, whose name, output and time Kuntur sets"
         return None
 
