@@ -32,11 +32,13 @@ def test_jobs_run_on_and_a_submit_fails_clearly(own_postgresql, own_pool):
 
     assert refused.returncode and "cannot reach the PostgreSQL database" in refused.stderr
     assert "Nothing was changed" in refused.stderr
+    assert "when PostgreSQL is back" in own_pool.run("kuntur", "backup", "b", check=False).stderr
     assert Path("ended").exists() and "Job terminated" not in Path("log").read_text()
     own_postgresql.start()
     assert own_pool.finish(job)["ExitCode"] == 0
     assert Path("runs").read_text() == "ran\n" and Path("log").read_text().count("terminated.") == 1
     assert [ad["ClusterId"] for ad in own_pool.api.history()] == [job]
+    assert "Traceback" not in (own_pool.home.path / "log/server.log").read_text()
 
 
 def test_a_silent_database_is_given_up_on(own_postgresql, own_pool):

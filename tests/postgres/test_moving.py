@@ -62,6 +62,7 @@ def test_a_move_that_fails_changes_nothing(own_pool, postgresql, tmp_path):
         taken: "already holds another",
         "mysql://host/db": "is not a PostgreSQL URL",
         f"postgresql://u:hunter2@/db?host={tmp_path}": "cannot reach the PostgreSQL database db",
+        f"postgresql://u@/db?host={tmp_path}&passfile=/absent": "passfile /absent was not used",
         "postgresql://u:hunter2@host/db?nonsense=1": "DATABASE_URL is not one that",
     }
 

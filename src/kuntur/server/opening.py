@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import os
 import secrets
 import time
 from pathlib import Path
@@ -106,10 +107,21 @@ def _first_try(election: "Election") -> bool:
             if time.monotonic() > deadline:
                 raise PoolError(
                     f"cannot reach {election.place.name}: {in_words(error)}",
-                    remedy="Check DATABASE_URL, and that PostgreSQL runs. A server that root "
+                    remedy=_passfile_remedy(election.place.passfile)
+                    or "Check DATABASE_URL, and that PostgreSQL runs. A server that root "
                     "starts connects from its own account, so name the database's user.",
                 ) from None
         time.sleep(_POLL_SECONDS)
+
+
+def _passfile_remedy(file: str) -> str:
+    """libpq passes over one that it cannot use, and says only that it has no password."""
+    if not file or (os.access(file, os.R_OK) and not os.stat(file).st_mode & 0o077):
+        return ""
+    return (
+        f"The passfile {file} was not used. It needs a full path, mode 0600, and to belong to the "
+        f"server's account (uid {os.geteuid()})."
+    )
 
 
 def _outwait_predecessor(election: "Election") -> None:

@@ -9,6 +9,7 @@ import psycopg
 from sqlalchemy import Connection, LargeBinary, insert, select
 from sqlalchemy.exc import DBAPIError
 
+from kuntur.errors import PoolError
 from kuntur.server.store.postgres.session import Place, Session, in_words
 from kuntur.server.store.salvage import as_bytes
 from kuntur.server.store.schema import metadata
@@ -35,12 +36,17 @@ def fill(source: Connection, target: Connection) -> None:
 
 
 def back_up(place: Place, file: Path) -> None:
-    """For a thread. Raises sqlite3.Error."""
+    """For a thread. Raises PoolError for the database, and sqlite3.Error for the file."""
     try:
         with closing(Session(place, default_transaction_isolation="repeatable read")) as session:
             _empty_into(session.for_sqlalchemy(), file)
     except (psycopg.Error, DBAPIError) as error:
-        raise sqlite3.OperationalError(in_words(getattr(error, "orig", error))) from None
+        if isinstance(cause := getattr(error, "orig", error), sqlite3.Error):
+            raise cause from None
+        raise PoolError(
+            f"the server cannot copy its queue from {place.name}: {in_words(cause)}",
+            remedy="Try again when PostgreSQL is back.",
+        ) from None
 
 
 def _empty_into(source: Connection, file: Path) -> None:

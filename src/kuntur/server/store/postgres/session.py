@@ -50,6 +50,7 @@ class Place:
             ) from None
         self.conninfo = make_conninfo("", **{**_DEFAULTS, **given, "client_encoding": "UTF8"})
         self.has_password = bool(given.get("password"))
+        self.passfile = str(given.get("passfile") or "")
         database = given.get("dbname") or given.get("user") or ""
         host = given.get("host") or given.get("hostaddr") or "the default socket"
         self.name = f"the PostgreSQL database {database} at {host}".replace("  ", " ")
@@ -88,6 +89,7 @@ class Session:
             "postgresql+psycopg://",
             creator=lambda: self.driver,
             poolclass=StaticPool,
+            pool_reset_on_return=None,  # a rollback on one that broke would log a traceback
             paramstyle="format",
             use_native_hstore=False,
         )
