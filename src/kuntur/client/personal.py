@@ -140,7 +140,7 @@ def _signal_and_wait(home: Home, role: Role, number: int, seconds: float) -> boo
     with contextlib.suppress(ProcessLookupError):
         os.kill(pid, number)
     deadline = time.monotonic() + seconds
-    while _is_alive(pid):
+    while _is_alive(pid) or home.pid(role) == pid:  # its threads end later, and hold its lock
         if time.monotonic() > deadline:
             return False
         time.sleep(_POLL_SECONDS)
