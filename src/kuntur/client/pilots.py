@@ -12,7 +12,10 @@ from kuntur.protocol.pilots import ROUTE, Added, Listed, Recipe
 
 _COMMANDS = {"slurm": "sbatch", "htcondor": "condor_submit"}
 # Not those that say which job of Slurm this shell is in.
-_PASSED_ON = re.compile(r"PATH|PYTHONPATH|LD_LIBRARY_PATH|CONDOR_CONFIG|SLURM_CONF\w*|SBATCH_\w+")
+_PASSED_ON = re.compile(
+    r"PATH|PYTHONPATH|LD_LIBRARY_PATH|CONDOR_CONFIG|SLURM_CONF\w*"
+    r"|SBATCH_(?!WAIT$|ARRAY_INX$|CLUSTERS$)\w+"  # whose options are refused
+)
 
 
 def find_programs(system: pilots.System) -> str:
