@@ -38,8 +38,8 @@ COMMANDS = [
     "config",
     "reconfig",
     "backup",
-    "migrate",
     "pilots",
+    "migrate",
 ]
 
 
@@ -47,7 +47,8 @@ COMMANDS = [
 def test_version_and_help_need_no_pool(own_pool):
     assert own_pool.run("kuntur", "--version").stdout == f"kuntur {kuntur.__version__}\n"
     listed = own_pool.run("kuntur", "-h").stdout.partition("Commands:\n")[2]
-    assert [line.split()[0] for line in listed.splitlines()] == [*COMMANDS, "eval", "shims"]
+    names = [line.split()[0] for line in listed.splitlines()]
+    assert names == [*COMMANDS, "eval", "shims", "bindings"]
     assert not own_pool.home.path.exists()
 
 
