@@ -1,8 +1,5 @@
-"""What a job's ad says, in people's terms. Each tuple of names lists what a function reads."""
+"""What the commands share about jobs. Each tuple of names lists what a function reads."""
 
-import os
-import re
-import shlex
 import signal
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -11,10 +8,10 @@ from kuntur.classad import ClassAd
 from kuntur.cli.output import Style
 from kuntur.cli.tables import Column
 from kuntur.client.pool import Pool, caller_in
-from kuntur.errors import KunturError
-from kuntur.formats.arguments import job_arguments
-from kuntur.model.ids import JobId
-from kuntur.model.jobs import NODE_PLACEHOLDER, Status
+from kuntur.formats.job_facts import command_line as command_line
+from kuntur.formats.job_facts import job_id as job_id
+from kuntur.formats.job_facts import run_time as run_time
+from kuntur.formats.job_facts import state as state
 
 ID = ("ClusterId", "ProcId")
 STATE = (*ID, "JobStatus", "RemoteHost", "ExitBySignal", "ExitCode", "JobSuccessExitCode")
@@ -57,28 +54,6 @@ class Audience(NamedTuple):
         return [ad.string("User", "").removesuffix(f"@{self.viewer.rpartition('@')[2]}")]
 
 
-def job_id(ad: ClassAd) -> JobId:
-    return JobId(ad.integer("ClusterId", 0), ad.integer("ProcId", 0))
-
-
-def state(ad: ClassAd) -> str:
-    """The name of the field of `Progress` that counts this job."""
-    match ad.integer("JobStatus", None):
-        case Status.IDLE:
-            return "starting" if "RemoteHost" in ad else "idle"
-        case Status.HELD:
-            return "held"
-        case Status.SUSPENDED:
-            return "suspended"
-        case Status.REMOVED:
-            return "removed"
-        case Status.COMPLETED:
-            good = ad.integer("ExitCode", 0) == ad.integer("JobSuccessExitCode", 0)
-            return "succeeded" if good and not ad.boolean("ExitBySignal", False) else "failed"
-        case _:
-            return "running"
-
-
 def fatal_signal(ad: ClassAd) -> str | None:
     """Such as `signal 9 (SIGKILL)`, if one killed the job."""
     if not ad.boolean("ExitBySignal", False):
@@ -88,27 +63,6 @@ def fatal_signal(ad: ClassAd) -> str | None:
         return f"signal {number} ({signal.Signals(number).name})"
     except ValueError:
         return f"signal {number}"
-
-
-def command_line(ad: ClassAd) -> str:
-    """To be read, so only what would pass for several words, or none, is quoted."""
-    try:
-        arguments = [
-            word if re.fullmatch(r"[^\s']+", word) else shlex.quote(word)
-            for word in job_arguments(ad)
-        ]
-    except KunturError:  # an edit may have left anything there
-        arguments = [ad.string("Arguments", "")]
-    line = " ".join([os.path.basename(ad.string("Cmd", "")), *arguments])
-    return line.replace(NODE_PLACEHOLDER, "$(Node)")
-
-
-def run_time(ad: ClassAd, now: float) -> float:
-    """Seconds, over all its attempts. As in HTCondor, time spent suspended counts."""
-    earlier = ad.real("RemoteWallClockTime", 0.0)
-    if ad.integer("JobStatus", None) not in (Status.RUNNING, Status.SUSPENDED):
-        return earlier
-    return earlier + now - ad.real("JobCurrentStartDate", now)
 
 
 def anywhere(

@@ -53,6 +53,7 @@ _PLAIN = {
 }
 _TRANSFERS = (HoldCode.TransferInputError, HoldCode.TransferOutputError)
 _FIRST_VACATE_CODE = 1000
+_VIEWS_KEPT = 200
 _OWN_REASONS = ("PeriodicHoldReason", "OnExitHoldReason")
 
 
@@ -95,6 +96,30 @@ class Privacy:
         if code in _TRANSFERS:
             return "://" not in reason and "plugin" not in reason.lower()
         return code in _PLAIN or code >= _FIRST_VACATE_CODE
+
+
+class Viewer:
+    """One user's sight of jobs. With no `privacy`, as for an administrator, it is of everything."""
+
+    def __init__(self, user: str, privacy: Privacy | None) -> None:
+        self.user, self._privacy = user, privacy
+        self._views: dict[int, tuple[ClassAd, ClassAd]] = {}  # a cluster's ad, and its view
+
+    def owns(self, job: ClassAd) -> bool:
+        return job.base is not None and job.base.get("User") == self.user
+
+    def sees_all_of(self, job: ClassAd) -> bool:
+        return self._privacy is None or self.owns(job)
+
+    def see(self, job: ClassAd) -> ClassAd:
+        if self._privacy is None or self.owns(job):
+            return job
+        assert job.base is not None
+        if id(job.base) not in self._views:
+            if len(self._views) > _VIEWS_KEPT:
+                self._views.clear()
+            self._views[id(job.base)] = job.base, self._privacy.cluster_view(job.base)
+        return self._privacy.job_view(job, self._views[id(job.base)][1])
 
 
 def outline(full: Explanation) -> Explanation:

@@ -49,7 +49,7 @@ class Queue:
         self.workflows = WorkflowIndex()
         self.removing_others: Counter[Job] = Counter()  # these stay until that is done
         self.awaits_fetch: Callable[[JobId], bool] = lambda _: False  # the spool's keeper knows
-        self._departures = departures
+        self.departures = departures
         self._stored_records = records
 
     def records(self, kind: str, shape: type[T]) -> Records[T]:
@@ -179,8 +179,8 @@ class Queue:
         return not is_true(job.value("LeaveJobInQueue", self.now))
 
     def expel(self, job: Job) -> None:
-        self._departures += 1
-        job.departure = self._departures
+        self.departures += 1
+        job.departure = self.departures
         del job.cluster.jobs[job.id.proc]
         self.size -= 1
         self.owned[job.cluster.user] -= 1

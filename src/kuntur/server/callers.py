@@ -75,5 +75,15 @@ def needs(right: Right | None) -> Callable[[F], F]:
     return mark
 
 
+def public(handler: F) -> F:
+    """Marks a route's handler as one for strangers too. It is not told who is asking."""
+    vars(handler)["is_public"] = True
+    return handler
+
+
+def is_public(handler: object) -> bool:
+    return hasattr(handler, "is_public")
+
+
 def needed_by(handler: object) -> Right | None:
     return getattr(handler, "needed_right", Right.ADMINISTRATOR)

@@ -12,6 +12,7 @@ import ipaddress
 import logging
 import resource
 import socket
+import ssl
 import struct
 import time
 from collections import Counter
@@ -56,6 +57,7 @@ class Connection(web.RequestHandler):
         self.unopened: socket.socket | None = None  # until the event loop takes it over
         self.opening: asyncio.Task[None] | None = None
         self.tcp: socket.socket | None = None
+        self.tls: ssl.SSLContext | None = None  # a personal pool's page goes without
         self._on_close = on_close
 
     def is_shaking_hands(self) -> bool:
@@ -106,7 +108,8 @@ class Connection(web.RequestHandler):
 class Connections:
     def __init__(self, listeners: Listeners) -> None:
         self.by_token: dict[str, set[Connection]] = {}
-        self._listeners, self._tls = listeners, listeners.tls
+        self._listeners = listeners
+        self._tls = dict.fromkeys(listeners.network, listeners.tls)
         self._strangers: dict[Connection, None] = {}  # the oldest first
         self._by_source: dict[str, dict[Connection, None]] = {}
         self._by_user: Counter[str] = Counter()
@@ -133,7 +136,7 @@ class Connections:
 
     def listen_on(self, more: Listeners) -> None:
         """For a personal pool, which has no others on the network."""
-        self._tls = more.tls
+        self._tls |= dict.fromkeys(more.network, more.tls)
         for listener in more.network:
             listener.setblocking(False)
             self._watch(listener)
@@ -142,6 +145,7 @@ class Connections:
         for listener in more.network:
             if listener in self._resting:
                 self._resting.remove(listener)
+            del self._tls[listener]
             asyncio.get_running_loop().remove_reader(listener)
             listener.close()
 
@@ -230,12 +234,18 @@ class Connections:
                     asyncio.get_running_loop().remove_reader(listener)
                     self._resting.append(listener)
                 return
-            self._receive(accepted, peer)
+            self._receive(accepted, peer, tls=self._tls.get(listener))
 
     def receive_vouched(self, accepted: socket.socket, uid: int) -> None:
         self._receive(accepted, None, uid)
 
-    def _receive(self, accepted: socket.socket, peer: Any, uid: int | None = None) -> None:
+    def _receive(
+        self,
+        accepted: socket.socket,
+        peer: Any,
+        uid: int | None = None,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
         assert self._server is not None
         connection = Connection(self._server, self._forget)
         if accepted.family == socket.AF_UNIX:
@@ -244,7 +254,7 @@ class Connections:
         else:
             address = connection.address = ipaddress.ip_address(peer[0])
             connection.source = address.packed[:8].hex()  # one IPv6 host has a whole /64
-            connection.tcp = accepted
+            connection.tcp, connection.tls = accepted, tls
         if not self._make_way(connection.source):
             accepted.close()
             return
@@ -274,14 +284,14 @@ class Connections:
             return
         loop = asyncio.get_running_loop()
         try:
-            if connection.address is None:
+            if connection.tls is None:
                 await loop.connect_accepted_socket(lambda: connection, accepted)
             else:
                 notice_dead_peer(accepted)
                 await loop.connect_accepted_socket(
                     lambda: connection,
                     accepted,
-                    ssl=self._tls,
+                    ssl=connection.tls,
                     ssl_handshake_timeout=self._patience,
                     ssl_shutdown_timeout=1,  # until then, the connection holds a file
                 )

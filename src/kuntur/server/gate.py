@@ -9,6 +9,7 @@ import socket
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -18,7 +19,7 @@ from kuntur.host.endpoints import peer_uid
 from kuntur.model.rights import Right
 from kuntur.protocol import api
 from kuntur.server.asker import ASKER
-from kuntur.server.callers import CALLER, Caller, Refused, needed_by
+from kuntur.server.callers import CALLER, Caller, Refused, is_public, needed_by
 from kuntur.server.connections import Connection, Connections
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.listening import Listeners
@@ -33,6 +34,13 @@ _NAME_SECONDS = 5.0  # for which an account's name is trusted to stay
 _LOOKUP_THREADS = 4
 _CHORE_SECONDS = 3600.0
 _NOTICE_SECONDS = 60.0
+_OWNERS_PAGE = frozenset(Right) - {Right.DAEMON}
+# A page's token may be root's, so it must not submit, edit or open a shell.
+_FOR_PAGES = {
+    "GET": "identity pool overview users jobs jobs/{job} jobs/{job}/tickets jobs/totals batches "
+    "machines machines/absent slots openapi.json /metrics",
+    "POST": "jobs/search history/search jobs/why jobs/wait jobs/output jobs/act",
+}
 
 
 class Gate(Part):
@@ -123,7 +131,9 @@ class Gate(Part):
     async def _admit_owner(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         transport, connection = request.transport, request.protocol
         if isinstance(connection, Connection) and connection.address is not None:
-            return await self._admit(request, handler)  # only pilots have tokens here
+            return await self._admit(request, handler)  # a pilot, or the page
+        if is_public(request.match_info.handler):
+            return await handler(request)
         if isinstance(connection, Connection):
             uid = connection.uid
         else:
@@ -143,6 +153,8 @@ class Gate(Part):
         self._coordinator.tenure.holds()
         if RELAY_HEADER in request.headers:
             return self._take_relay(connection, request.headers[RELAY_HEADER])
+        if is_public(request.match_info.handler):
+            return await handler(request)
         try:
             caller = request[CALLER] = await self._identify(request, connection)
             self._connections.admit(connection, caller)
@@ -157,7 +169,15 @@ class Gate(Part):
         route = request.match_info
         if route.http_exception is None and (right := needed_by(route.handler)):
             caller.require(right)
+        if route.route.resource and caller.token and self.tokens.all[caller.token].is_for_page:
+            self._check_page(request.method, route.route.resource.canonical, connection)
         return await handler(request)
+
+    def _check_page(self, method: str, path: str, connection: Connection) -> None:
+        is_listed = path.removeprefix(f"{api.PREFIX}/") in _FOR_PAGES.get(method, "").split()
+        if not is_listed or (connection.tls is not None and not self._coordinator.is_shared):
+            cause = "a page's token can only look at the pool, and act on jobs"
+            raise Refused(403, cause, "Use a command, or a token from `kuntur token create`.")
 
     def _take_relay(self, connection: Connection, header: str) -> web.Response:
         """A standby passes on the connection of one of its machine's users."""
@@ -184,6 +204,8 @@ class Gate(Part):
     def _holder_of(self, token_id: str, connection: Connection) -> Caller:
         assert connection.address is not None
         grant = self.tokens.all[token_id]
+        if grant.is_for_page and not self._coordinator.is_shared:
+            return replace(self._owner, is_local=False, token=token_id, rights=_OWNERS_PAGE)
         return self._rights.of_token(
             token_id, grant.name, grant.domain, grant.rights, connection.address
         )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from kuntur.formats.config import knobs
 from kuntur.model.ids import Target
 from kuntur.scheduler.actions import Sliced
-from kuntur.scheduler.privacy import Privacy
+from kuntur.scheduler.privacy import Privacy, Viewer
 from kuntur.server.callers import Caller, Refused
 from kuntur.server.coordinator import Coordinator
 
@@ -61,5 +61,6 @@ class Ownership:
             )
 
 
-def privacy_of(coordinator: Coordinator) -> Privacy:
-    return Privacy(coordinator.config.current[knobs.PRIVATE_JOB_ATTRS])
+def viewer_of(coordinator: Coordinator, caller: Caller) -> Viewer:
+    privacy = Privacy(coordinator.config.current[knobs.PRIVATE_JOB_ATTRS])
+    return Viewer(caller.user, None if caller.is_administrator else privacy)

@@ -14,14 +14,11 @@ from kuntur.protocol.codec import encode
 from kuntur.scheduler.headcount import count_queue
 from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.pinning import pinned
-from kuntur.scheduler.privacy import Privacy
-from kuntur.server.callers import Caller, caller_of, needs
-from kuntur.server.ownership import privacy_of
+from kuntur.server.callers import caller_of, needs
+from kuntur.server.ownership import viewer_of
 from kuntur.server.pages import pages_of
 from kuntur.server.part import Part
 from kuntur.server.web import answer, check_sizes, constraint_of, read_body, targets_of
-
-_VIEWS_KEPT = 200
 
 
 class Searches(Part):
@@ -65,10 +62,12 @@ class Searches(Part):
         jobs: Iterable[tuple[int, ClassAd]],
         extra: api.WireAd,
     ) -> web.StreamResponse:
-        caller = caller_of(request)
+        viewer = viewer_of(self._coordinator, caller := caller_of(request))
         seen: Iterable[tuple[int, ClassAd | None]] = jobs
-        if search.mine or not caller.is_administrator:
-            seen = _as_seen(jobs, caller, None if search.mine else privacy_of(self._coordinator))
+        if search.mine:
+            seen = ((cluster, ad if viewer.owns(ad) else None) for cluster, ad in jobs)
+        elif not caller.is_administrator:
+            seen = ((cluster, viewer.see(ad)) for cluster, ad in jobs)
         pages = pages_of(seen, search, constraint_of(search), extra)
         response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
         await self._coordinator.caught_up()
@@ -91,23 +90,3 @@ def _drained(jobs: list[Job]) -> Iterator[Job]:
     jobs.reverse()
     while jobs:
         yield jobs.pop()
-
-
-def _as_seen(
-    jobs: Iterable[tuple[int, ClassAd]], caller: Caller, privacy: Privacy | None
-) -> Iterator[tuple[int, ClassAd | None]]:
-    """Others' jobs without what is private; or with no `privacy`, None for each of them."""
-    views: dict[int, ClassAd] = {}
-    user = caller.user
-    for cluster, ad in jobs:
-        assert ad.base is not None
-        if ad.base.get("User") == user:
-            yield cluster, ad
-        elif privacy is None:
-            yield cluster, None
-        else:
-            if cluster not in views:
-                if len(views) > _VIEWS_KEPT:
-                    views.clear()
-                views[cluster] = privacy.cluster_view(ad.base)
-            yield cluster, privacy.job_view(ad, views[cluster])

@@ -30,6 +30,7 @@ from kuntur.protocol.addresses import parse_address
 from kuntur.scheduler.admission import Identity
 from kuntur.scheduler.scheduler import Scheduler
 from kuntur.server.bindings import Bindings
+from kuntur.server.browsing import Browsing
 from kuntur.server.callers import needs
 from kuntur.server.chirp import Chirp
 from kuntur.server.collector import Collector
@@ -40,7 +41,10 @@ from kuntur.server.job_routes import JobRoutes
 from kuntur.server.listening import Listeners, open_listeners
 from kuntur.server.machine_routes import MachineRoutes
 from kuntur.server.mail import Mail
+from kuntur.server.monitoring import Monitoring
+from kuntur.server.openapi import with_document
 from kuntur.server.opening import move_queue, open_store
+from kuntur.server.page import Page
 from kuntur.server.part import Part
 from kuntur.server.pilots import Pilots
 from kuntur.server.privileges import check_sources, give_up_root
@@ -156,7 +160,8 @@ class _Server:
             self._gate,
             workers,
             self._bindings,
-            *(part(coordinator) for part in (*plain, Upkeep, Mail)),
+            *(part(coordinator) for part in (*plain, Upkeep, Mail, Browsing, Monitoring)),
+            Page(coordinator, self._gate, listeners),
             *(part(coordinator, workers) for part in (Tailing, Streaming, Transfers, Chirp)),
             Shells(coordinator, workers),
         ]
@@ -180,7 +185,7 @@ class _Server:
             web.post(f"{api.PREFIX}/pool/reconfigure", self._reconfigure),
             *(route for part in self._parts for route in part.routes()),
         ]
-        stop_listening = await self._gate.open(routes, self._note_use)
+        stop_listening = await self._gate.open(with_document(routes), self._note_use)
         coordinator.background.start(self._keep_time(stop_listening))
         if coordinator.is_shared:
             self._daemon.announce(welcome(self._daemon.home, self._listeners))

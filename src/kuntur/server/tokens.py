@@ -33,6 +33,7 @@ class Grant(Struct, frozen=True):
     note: str = ""
     revoked: float | None = None
     is_renewed: bool = False  # by the server itself, as a pilot's is
+    is_for_page: bool = False  # and so for only some routes
 
     def state(self, now: float) -> str:
         if self.revoked is not None:
@@ -93,6 +94,8 @@ class Tokens:
             return None
         command = "join" if Right.DAEMON in grant.rights else f"create {grant.name}"
         remedy = f"Get a new one on the server's machine, with `kuntur token {command}`."
+        if grant.is_for_page:
+            return Refused(401, "the page's token has ended", "Run `kuntur web` for a new one.")
         whose = f"token {token_id} of {self.user_of(grant)}"
         if grant.revoked is not None:
             return Refused(401, f"{whose} was revoked on {_date(grant.revoked)}", remedy)

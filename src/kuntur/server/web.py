@@ -6,6 +6,7 @@ import pwd
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
+import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
@@ -85,6 +86,13 @@ async def read_body(request: web.Request, body_type: type[T]) -> T:
     # Or one user could have each of many connections hold most of a large body in memory.
     async with _large_bodies.setdefault(caller_of(request).user, asyncio.Semaphore(2)):
         return Decoder[T](body_type)(await request.read() or b"{}")
+
+
+def read_query(request: web.Request, query_type: type[T]) -> T:
+    try:
+        return msgspec.convert(dict(request.query), query_type, strict=False)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise MalformedMessage(str(error)) from None
 
 
 def targets_of(ids: list[str]) -> list[Target]:

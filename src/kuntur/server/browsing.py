@@ -1,0 +1,123 @@
+"""The routes by which people browse jobs, batches and machines."""
+
+import contextlib
+from collections.abc import Sequence
+
+from aiohttp import web
+
+from kuntur.errors import KunturError, PoolError
+from kuntur.model.ids import JobId, Target, parse_target
+from kuntur.model.rights import Right
+from kuntur.protocol import api, views
+from kuntur.scheduler.jobs import Cluster, Job
+from kuntur.scheduler.pinning import pinned
+from kuntur.scheduler.views import batches, job_rows
+from kuntur.scheduler.views.lanes import lanes_of
+from kuntur.scheduler.views.machines import list_machines
+from kuntur.server.callers import Refused, caller_of, needs
+from kuntur.server.ownership import viewer_of
+from kuntur.server.part import Part
+from kuntur.server.web import answer, constraint_of, read_query
+
+_MOST_LANES = 200
+_LATEST_TICKETS = 50
+
+
+class Browsing(Part):
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get(f"{api.PREFIX}/jobs", self._jobs),
+            web.get(api.PREFIX + r"/jobs/{job:\d{1,18}(?:\.\d{1,18})?}", self._job),
+            web.get(f"{api.PREFIX}/batches", self._batches),
+            web.get(f"{api.PREFIX}/machines", self._machines),
+        ]
+
+    @needs(Right.READ)
+    async def _jobs(self, request: web.Request) -> web.Response:
+        browse, coordinator = read_query(request, views.BrowseJobs), self._coordinator
+        queue, viewer = coordinator.scheduler.queue, viewer_of(coordinator, caller_of(request))
+        constraint = constraint_of(api.Selection(constraint=browse.constraint))
+        clusters = await self._clusters(browse, pinned(constraint), viewer.user)
+        if browse.ended:
+            targets = pinned(constraint) if browse.batch is None else _own(browse.batch, clusters)
+            ads = (ad for _, ad in coordinator.store.archive.history(targets))
+            steps = job_rows.page_of_history(ads, browse, constraint, viewer, queue.now)
+        else:
+            jobs = job_rows.queued_after(clusters, _cursor(browse.after), browse.state)
+            steps = job_rows.page_of_queue(jobs, browse, constraint, viewer, queue.now)
+        page = await coordinator.drive(steps)
+        return self._answer(views.JobList(page.jobs, None, page.examined) if browse.ended else page)
+
+    @needs(Right.READ)
+    async def _job(self, request: web.Request) -> web.Response:
+        cluster, proc = parse_target(request.match_info["job"])
+        coordinator, job = self._coordinator, self._find(JobId(cluster, proc or 0))
+        viewer, now = viewer_of(coordinator, caller_of(request)), coordinator.scheduler.queue.now
+        row = job_rows.row_of(viewer.see(job.ad), batches.state_of(job.phase), now)
+        if not viewer.sees_all_of(job.ad):
+            return answer(views.JobDetail(job=row, is_queued=job.departure is None))
+        leader = self._find(JobId(cluster, 0)) if job.cluster.gang else job
+        tickets = coordinator.store.archive.tickets_of(leader.id)
+        queue_lane, *lanes = lanes_of(leader, tickets[-_LATEST_TICKETS:], now)
+        detail = views.JobDetail(
+            job=row,
+            is_queued=job.departure is None,
+            is_yours=True,
+            lanes=[queue_lane] * (len(tickets) <= _LATEST_TICKETS) + lanes[-_MOST_LANES:],
+            lanes_left_out=max(len(lanes) - _MOST_LANES, len(tickets) - _LATEST_TICKETS, 0),
+            nodes=len(job.cluster.gang.nodes) if job.cluster.gang else 0,
+            output=job.text("Out", now),
+            error=job.text("Err", now),
+            stderr_tail=tickets[-1].stderr_tail if tickets else "",
+        )
+        return answer(detail)
+
+    @needs(Right.READ)
+    async def _batches(self, request: web.Request) -> web.Response:
+        browse, coordinator = read_query(request, views.BrowseBatches), self._coordinator
+        viewer, after = viewer_of(coordinator, caller_of(request)), _cursor(browse.after).cluster
+        steps = batches.list_batches(coordinator.scheduler.queue, browse, after, viewer)
+        return self._answer(await coordinator.drive(steps))
+
+    @needs(Right.READ)
+    async def _machines(self, request: web.Request) -> web.Response:
+        steps = list_machines(self._coordinator.scheduler, read_query(request, views.Browse))
+        return self._answer(await self._coordinator.drive(steps))
+
+    async def _clusters(
+        self, browse: views.BrowseJobs, named: Sequence[Target], user: str
+    ) -> list[Cluster]:
+        queue = self._coordinator.scheduler.queue
+        if browse.batch is not None:
+            return await self._coordinator.drive(batches.batch_of(queue, browse.batch))
+        numbers = sorted({target.cluster for target in named} or queue.clusters)
+        found = filter(None, map(queue.clusters.get, numbers))
+        return [each for each in found if each.user == user] if browse.mine else list(found)
+
+    def _find(self, job_id: JobId) -> Job:
+        self._coordinator.try_commit()
+        queue = self._coordinator.scheduler.queue
+        if job := queue.find(job_id) or queue.changes.jobs.get(job_id):
+            return job
+        for _, _, load in self._coordinator.store.archive.jobs_of(Target(*job_id)):
+            return load()
+        cluster = queue.clusters.get(job_id.cluster)
+        if cluster and cluster.admitted <= job_id.proc < cluster.size:
+            raise Refused(404, f"job {job_id} is not in the queue yet", "It is waiting its turn.")
+        raise Refused(404, f"there is no job {job_id}", "Check its id in the list of jobs.")
+
+    def _answer(self, body: object) -> web.Response:
+        self._coordinator.try_commit()
+        return answer(body)
+
+
+def _own(batch: int, clusters: list[Cluster]) -> list[Target]:
+    numbers = {batch, *(each.id for each in clusters[: views.MOST_CLUSTERS])}
+    return [Target(min(max(number, 0), 2**62), None) for number in numbers]
+
+
+def _cursor(text: str) -> JobId:
+    with contextlib.suppress(KunturError):
+        cluster, proc = parse_target(text) if text else (0, 0)
+        return JobId(cluster, proc or 0)
+    raise PoolError("`after` is not a job or a cluster", remedy="Give the `next` of a page.")
