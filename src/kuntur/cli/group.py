@@ -18,7 +18,9 @@ _COMMANDS = {
     "shell": "shell:command",
     "fetch": "fetch:command",
     "history": "history:command",
+    "usage": "usage:command",
     "status": "status:command",
+    "web": "web:command",
     "users": "users:command",
     "hold": "actions:hold",
     "release": "actions:release",
@@ -37,12 +39,14 @@ _COMMANDS = {
     "logout": "login:logout",
     "config": "config:command",
     "reconfig": "lifecycle:reconfig",
+    "doctor": "doctor:command",
     "backup": "backup:command",
     "pilots": "pilots:command",
     "migrate": "migrate:command",
     "eval": "eval:command",
     "shims": "condor.shims:command",
     "bindings": "bindings:command",
+    "completion": "completion:command",
 }
 
 # What people who know other tools may try.
@@ -55,6 +59,8 @@ _SYNONYMS = {
     "cancel": "rm",
     "delete": "rm",
     "kill": "rm",
+    "watch": "q --watch",
+    "watch_q": "q --watch",
     "analyze": "why",
     "explain": "why",
     "logs": "tail",

@@ -2,20 +2,31 @@
 
 import re
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
 from kuntur.classad import ParseError, parse
 from kuntur.model.ids import parse_target
 
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
 F = TypeVar("F", bound=Callable[..., object])
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
 
 
-def _ids(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+def targets(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
     return list(dict.fromkeys(str(parse_target(word)) for word in given))
+
+
+def complete_id(
+    _context: click.Context, _option: click.Parameter, begun: str
+) -> "list[CompletionItem]":
+    from kuntur.cli.completion import queued_ids
+
+    return queued_ids(begun)
 
 
 def _constraint(
@@ -54,7 +65,9 @@ def seconds(_context: click.Context, _option: click.Parameter, text: str | None)
     return float(match[1]) * _UNITS[match[2]]
 
 
-ids = click.argument("ids", metavar="[ID]...", nargs=-1, callback=_ids)
+ids = click.argument(
+    "ids", metavar="[ID]...", nargs=-1, callback=targets, shell_complete=complete_id
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 show_secrets = click.option(
     "--show-secrets", is_flag=True, help="Also show what looks like a password or a token."
@@ -85,4 +98,4 @@ attributes = click.option(
 
 def submit_arguments(command: F) -> F:
     command = click.argument("definitions", metavar="[NAME=VALUE]...", nargs=-1)(command)
-    return click.argument("file")(command)
+    return click.argument("file", type=click.Path(readable=False))(command)

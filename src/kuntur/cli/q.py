@@ -39,6 +39,7 @@ _ALWAYS_COUNTED = ("idle", "running", "succeeded")
 @click.command("q")
 @options.ids
 @click.option("-j", "--jobs", "each_job", is_flag=True, help="One row for each job.")
+@click.option("-w", "--watch", is_flag=True, help="A live bar for each batch, until Ctrl-C.")
 @options.all_users
 @options.constraint
 @options.attributes
@@ -47,6 +48,7 @@ _ALWAYS_COUNTED = ("idle", "running", "succeeded")
 def command(
     ids: list[str],
     each_job: bool,
+    watch: bool,
     all_users: bool,
     constraint: str | None,
     attributes: list[str] | None,
@@ -64,12 +66,19 @@ def command(
     Examples:
       kuntur q
       kuntur q 12
+      kuntur q --watch
       kuntur q -c 'JobStatus == 5' -a ClusterId,ProcId,HoldReason
       kuntur q 12.3 --json
     """
+    if watch and (each_job or constraint or attributes or limit or as_json):
+        raise click.UsageError("--watch shows whole batches, so it takes only ids and --all-users.")
     pool = connect()
     audience = jobs.Audience.of(pool, ids, all_users)
-    if as_json or attributes:
+    if watch:
+        from kuntur.cli import q_watch
+
+        q_watch.watch(pool, audience, ids)
+    elif as_json or attributes:
         ads = pool.query(
             ids or None,
             constraint=constraint,

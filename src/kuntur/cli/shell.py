@@ -4,7 +4,7 @@ import shlex
 
 import click
 
-from kuntur.cli import output
+from kuntur.cli import options, output
 from kuntur.client import shell
 from kuntur.client.transport import Transport
 from kuntur.errors import KunturError
@@ -26,7 +26,7 @@ class _Command(click.Command):
 
 
 @click.command("shell", cls=_Command)
-@click.argument("job")
+@click.argument("job", shell_complete=options.complete_id)
 @click.argument("words", metavar="[COMMAND]...", nargs=-1)
 @click.option(
     "-t/-T",

@@ -5,7 +5,7 @@ import sys
 import click
 
 from kuntur.classad import ClassAd
-from kuntur.cli import interrupts, job_files, jobs, nodes, output, words
+from kuntur.cli import interrupts, job_files, jobs, nodes, options, output, words
 from kuntur.client.pool import Pool, connect
 from kuntur.client.tailing import Rewritten, Run, Tap
 from kuntur.errors import KunturError
@@ -30,7 +30,7 @@ def _lines(_context: click.Context, _option: click.Parameter, given: str) -> int
 
 
 @click.command("tail")
-@click.argument("job")
+@click.argument("job", shell_complete=options.complete_id)
 @click.option("-f", "--follow", is_flag=True, help="Go on until the job ends or is held.")
 @click.option("--stderr", is_flag=True, help="Show its stderr instead.")
 @click.option(

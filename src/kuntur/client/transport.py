@@ -67,7 +67,8 @@ class Transport:
         """A `Home` means the server in that very home. `find` chooses as a user expects."""
         self._place = place if isinstance(place, Place) else Place(place)
         self.home = self._place.home
-        self.is_remote = self._place.remote is not None  # is the server reached by a token?
+        self.remote = self._place.remote
+        self.is_remote = self.remote is not None  # is the server reached by a token?
         self._endpoint: Endpoint = self._place.remote or LocalEndpoint(self.home)
         self._contact = _Contact()
         self._waiting_since: float | None = None
