@@ -19,7 +19,9 @@ COMMANDS = [
     "shell",
     "fetch",
     "history",
+    "usage",
     "status",
+    "web",
     "users",
     "hold",
     "release",
@@ -37,6 +39,7 @@ COMMANDS = [
     "logout",
     "config",
     "reconfig",
+    "doctor",
     "backup",
     "pilots",
     "migrate",
@@ -48,7 +51,7 @@ def test_version_and_help_need_no_pool(own_pool):
     assert own_pool.run("kuntur", "--version").stdout == f"kuntur {kuntur.__version__}\n"
     listed = own_pool.run("kuntur", "-h").stdout.partition("Commands:\n")[2]
     names = [line.split()[0] for line in listed.splitlines()]
-    assert names == [*COMMANDS, "eval", "shims", "bindings"]
+    assert names == [*COMMANDS, "eval", "shims", "bindings", "completion"]
     assert not own_pool.home.path.exists()
 
 

@@ -45,11 +45,13 @@ def every_route(home):
     """The method, a path and the needed right of each route that a server registers."""
     script = """
 import json, os
-from kuntur.server.callers import needed_by
+from kuntur.server.callers import is_public, needed_by
 from kuntur.server.gate import Gate
 
 async def tell(self, routes, on_use):
-    print(json.dumps([(r.method, r.path, needed_by(r.handler)) for r in routes]), flush=True)
+    assert [r.path[:6] for r in routes if is_public(r.handler)] == ["/healt", "/", "/page/"]
+    guarded = [r for r in routes if not is_public(r.handler)]
+    print(json.dumps([(r.method, r.path, needed_by(r.handler)) for r in guarded]), flush=True)
     os._exit(0)
 
 Gate.open = tell
@@ -84,6 +86,23 @@ def test_every_route_refuses_no_token_and_too_weak_a_one(server, tmp_path):
     assert {marks[path] for path in ("/clusters", "/jobs/act", "/jobs/edit")} == {Right.WRITE}
     assert marks["/machines/drain"] == marks["/pool/reconfigure"] == Right.ADMINISTRATOR
     assert [path for path, needed in marks.items() if needed is None] == ["/identity"]
+
+
+def test_the_openapi_document_is_valid_and_has_every_route(server, tmp_path):
+    import openapi_spec_validator
+
+    document = json.loads(ask(server, issue(server, "reader", "READ"), "GET", "openapi.json")[1])
+
+    openapi_spec_validator.validate(document)
+    patterns = [
+        re.compile(f"{method.upper()} " + re.sub(r"\{\w+\}", "[^/]+", path))
+        for path, operations in document["paths"].items()
+        for method in operations
+    ]
+    routes = [f"{method} {path}" for method, path, _ in every_route(tmp_path)]
+    undescribed = [each for each in routes if not any(p.fullmatch(each) for p in patterns)]
+    assert all(" /worker/" in route for route in undescribed), undescribed
+    assert "hold" in document["components"]["schemas"]["Act"]["properties"]["action"]["enum"]
 
 
 @pytest.mark.usefixtures("only_sqlite")
