@@ -13,11 +13,13 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from pool.probes import Gate, is_alive, run_transferring, still_runs_jobs, submit_script
+from sqlalchemy import create_engine
 from support.pools import KUNTUR, PersonalPool, until
 
 from kuntur import PoolError
 from kuntur.host.home import ROLES
 from kuntur.server.store import schema
+from kuntur.server.store.database import migrate
 from kuntur.server.store.sqlite import open_database
 
 NOBODY = 65534
@@ -164,7 +166,17 @@ def test_a_queue_from_a_later_version_is_refused_and_left_alone(own_pool):
     assert pids(own_pool) == []
 
 
-def test_the_migrations_give_exactly_the_schema(tmp_path):
-    with open_database(tmp_path / "queue.db") as connection:
-        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+def test_the_migrations_give_exactly_the_schema_of_a_new_queue(tmp_path):
+    def layout(connection):
+        ask = connection.exec_driver_sql
+        columns = "SELECT m.name, c.name, c.type, c.`notnull`, c.dflt_value, c.pk "
+        columns += "FROM sqlite_master m, pragma_table_info(m.name) c"
+        indexes = "SELECT name, sql FROM sqlite_master WHERE type = 'index'"
+        return [set(ask(each)) for each in (columns, indexes, "SELECT * FROM alembic_version")]
+
+    with create_engine("sqlite://").begin() as migrated:
+        migrate(migrated, "memory", tmp_path)
+        assert compare_metadata(MigrationContext.configure(migrated), schema.metadata) == []
+        with open_database(tmp_path / "queue.db") as connection:
+            assert layout(connection) == layout(migrated)
     connection.engine.dispose()

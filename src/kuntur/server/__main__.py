@@ -1,6 +1,6 @@
-from kuntur.host.importing import uncollected
+from kuntur.host.importing import lean_imports
 
-with uncollected():
+with lean_imports():
     from kuntur.host.daemon import run_daemon
     from kuntur.server.service import serve
 

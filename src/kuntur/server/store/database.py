@@ -9,17 +9,31 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sqlalchemy import Connection, Dialect, Executable, Table, inspect, text
+from sqlalchemy import (
+    Column,
+    Connection,
+    Dialect,
+    Executable,
+    MetaData,
+    String,
+    Table,
+    inspect,
+    text,
+)
 from sqlalchemy.exc import DBAPIError
 
 from kuntur.errors import PoolError
 from kuntur.server.store.reserve import Reserve
-from kuntur.server.store.schema import REVISION
+from kuntur.server.store.schema import REVISION, metadata
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects import postgresql, sqlite
 
 T = TypeVar("T")
+
+_VERSIONS = Table(
+    "alembic_version", MetaData(), Column("version_num", String(32), primary_key=True)
+)
 
 Step = tuple[str, Sequence[tuple[Any, ...]]]  # a compiled statement, and the rows to run it on
 
@@ -90,8 +104,15 @@ class Database(ABC):
 
 def bring_up_to_date(connection: Connection, name: str, scratch: Path) -> None:
     """Within a transaction."""
-    if _revision(connection) == REVISION:
-        return
+    if connection.dialect.name == "sqlite" and not inspect(connection).get_table_names():
+        metadata.create_all(connection)  # a new user's first command need not wait for Alembic
+        _VERSIONS.create(connection)
+        connection.execute(_VERSIONS.insert().values(version_num=REVISION))
+    elif _revision(connection) != REVISION:
+        migrate(connection, name, scratch)
+
+
+def migrate(connection: Connection, name: str, scratch: Path) -> None:
     # Imported only here, since Alembic would add a third of a second to every start.
     logging.getLogger("alembic").setLevel(logging.WARNING)
     from alembic import command
