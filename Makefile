@@ -70,6 +70,14 @@ $(VENV)/installed-test: $(VENV)/installed-kuntur
 		echo "HTCondor's wheel cannot be installed here: the tests that compare with it will skip."
 	touch $@
 
+# What lint, test and clients need, in one run of pip.
+$(VENV)/installed-all: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Kuntur and all that checks it in $(VENV)"
+	$(INSTALL) --only-binary htcondor -e '.[lint,test,oracle,clients]'
+	$(BIN)/python -m compileall -q src
+	cd $(VENV)
+	touch installed-kuntur installed-lint installed-test installed-clients installed-all
+
 $(VENV)/installed-clients: $(VENV)/installed-kuntur
 	@echo "Installing dask-jobqueue, Parsl and pycondor"
 	$(INSTALL) -e '.[clients]'

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -90,8 +91,11 @@ def run_a_job(kuntur, home, **identity):
     return int((folder / "out").read_text())
 
 
-def test_wheel_installs_and_runs_a_job(source, wheel, tmp_path):
-    assert run_a_job(install(wheel, source, tmp_path), tmp_path) == os.geteuid()
+def test_the_wheel_has_the_web_page(wheel):
+    files = {f"kuntur/server/page/files/{f.name}" for f in CHECKOUT.glob("src/**/page/files/*")}
+
+    with zipfile.ZipFile(wheel) as archive:
+        assert files and files <= set(archive.namelist())
 
 
 def test_git_url_installs_and_runs_a_job(source, tmp_path):
@@ -106,7 +110,7 @@ def test_git_url_installs_and_runs_a_job(source, tmp_path):
     assert run_a_job(kuntur, tmp_path) == os.geteuid()
 
 
-def test_ordinary_user_installs_on_the_system_python(source, wheel):
+def test_ordinary_user_installs_the_wheel_on_the_system_python(source, wheel):
     if os.geteuid() != 0:
         pytest.skip("only root can become another user")
     if not works(SYSTEM_PYTHON, "-c", "import ensurepip, sys; assert sys.version_info >= (3, 11)"):

@@ -5,9 +5,11 @@ import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
 from support.pools import KUNTUR
 
 import kuntur
+from kuntur.cli import group
 
 COMMANDS = [
     "run",
@@ -56,8 +58,10 @@ def test_version_and_help_need_no_pool(own_pool):
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_help_has_examples(own_pool, command):
-    examples = own_pool.run("kuntur", command, "--help").stdout.partition("Examples:\n")[2]
+def test_help_has_examples(command):
+    examples = (
+        CliRunner().invoke(group._kuntur, [command, "--help"]).stdout.partition("Examples:\n")[2]
+    )
     assert examples.lstrip().startswith(f"kuntur {command}")
 
 

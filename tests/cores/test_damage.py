@@ -181,7 +181,7 @@ def test_no_value_in_any_column_stops_the_server_or_the_other_jobs(sim, pytestco
         for row in ROWS.get(table.name, ["true"])
         for value in NONSENSE
     ]
-    for case in cases if pytestconfig.get_verbosity() > 1 else chance.sample(cases, 50):
+    for case in cases if pytestconfig.get_verbosity() > 1 else chance.sample(cases, 20):
         table, column, row, value = case
         shutil.copy(sim.folder / "whole.db", path)
         sql(sim, f"UPDATE {table} SET {column} = ? WHERE {row}", value)

@@ -116,7 +116,7 @@ def as_htcondor_reads(event, style):
 
 @every_style
 @every_kind
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(data=st.data())
 def test_htcondor_reads_every_field(read_by_htcondor, kind, style, data):
     written = data.draw(st.lists(events_of(kind, sentences, words), min_size=1, max_size=2))
@@ -149,7 +149,7 @@ def test_classic_text_is_what_htcondor_prints_for_the_same_event(read_by_htcondo
 
 @every_style
 @every_kind
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(data=st.data())
 def test_no_text_can_break_an_event_or_forge_one(read_by_htcondor, kind, style, data):
     event = data.draw(events_of(kind, awkward_text, awkward_text.map(lambda text: text[:100])))

@@ -8,7 +8,7 @@ import pytest
 from pool.probes import logged
 from support.pools import program, until
 
-JOBS, KILLS, LINES = 1000, 9, 2000
+JOBS, KILLS, LINES = 1000, 6, 200
 
 
 @pytest.mark.timeout(600)

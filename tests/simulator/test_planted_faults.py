@@ -84,13 +84,15 @@ PLANTED = {
     server_ignores_a_concurrency_limit: {referee.LIMITS},
     server_tells_before_it_commits: {referee.COMMIT_FIRST},
 }
+# Seeds that are known to catch a fault that few do, and so spare the search.
+RARE = {server_takes_a_stale_report_for_the_present_attempts: [106]}
 
 
 @pytest.mark.parametrize("plant", PLANTED)
 def test_planted_fault_breaks_the_invariant_that_guards_against_it(plant, monkeypatch):
     plant(monkeypatch.setattr)
     caught_by = []
-    for seed in range(SEEDS):
+    for seed in [*RARE.get(plant, ()), *range(SEEDS)]:
         try:
             run_seed(seed)
         except Failure as failure:

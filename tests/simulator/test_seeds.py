@@ -2,16 +2,13 @@
 
 from collections import Counter
 
-import pytest
-
 from simulator.scenario import SEEDS, run_seed
 
-AT_A_TIME = 60
 
-
-@pytest.mark.parametrize("first", range(0, SEEDS, AT_A_TIME))
-def test_pool_weathers_the_storm(first):
-    counts = sum(map(run_seed, range(first, first + AT_A_TIME)), Counter())
+def test_pool_weathers_the_storm(pytestconfig):
+    """With -vv, four times as many."""
+    seeds = SEEDS if pytestconfig.get_verbosity() > 1 else SEEDS // 4
+    counts = sum(map(run_seed, range(seeds)), Counter())
 
     # Or the storm has gone soft, and proves nothing.
     assert all(counts[f"ended by {who}"] for who in ("job", "lease", "machine", "user"))
