@@ -29,6 +29,21 @@ def test_the_watch_has_a_bar_for_each_batch_and_keeps_those_that_end(pool):
     assert terminal.finish() == 0 and "Traceback" not in terminal.text
 
 
+def test_the_watch_follows_a_batch_beyond_the_cluster_that_was_named(pool):
+    text = "executable = /bin/true\nhold = true\nbatch_name = twins\nqueue"
+    first, second = pool.submit(text), pool.submit(text)
+    terminal = Terminal(["kuntur", "q", "--watch", first], pool.environ, 100)
+    terminal.expect("0/2  2 held")
+
+    pool.api.act("remove", first)
+    terminal.expect("0/1  1 held")
+    pool.api.act("release", second)
+
+    terminal.expect("1/1  1 succeeded")
+    terminal.process.terminate()
+    assert terminal.finish() == 0
+
+
 def test_usage_suggests_requests_with_which_the_jobs_run(pool):
     program("job.sh", f"exec {sys.executable} -c \"x = b'x' * $1 * 2**20\"")
     text = "executable = job.sh\narguments = $(size)\n{}\nqueue size in 20 100"

@@ -61,6 +61,8 @@ def test_a_held_job_is_found_understood_and_released(page, pool):
     page.see(f"Job {job} succeeded", "h1")
     assert all(each in page.text(".lanes") for each in ("held", "Attempt 2", "running"))
     page.see("of 128 MiB granted")
+    page.see("All of it is in")
+    assert "Remove" not in page.text("main")
 
 
 def test_jobs_are_filtered_paged_and_removed_by_keyboard(page, pool):

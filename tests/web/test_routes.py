@@ -14,6 +14,7 @@ from support.raw_requests import ask, issue
 from support.shared_pools import shared_pool
 
 import kuntur
+from kuntur.classad import parse
 from kuntur.client import views
 from kuntur.client.transport import Transport
 
@@ -125,6 +126,16 @@ def test_pages_cover_the_queue_once_and_a_search_goes_on_where_it_stopped(site, 
     assert site.get("jobs", state="running")["examined"] == 0
     (twins,) = site.get("batches", text="TWIN")["batches"]
     assert (twins["clusters"], twins["counts"]) == (small, {"held": 5, "removed": 1})
+
+
+def test_a_runaway_expression_spoils_no_listing(site, pool):
+    cluster = pool.submit(f"{HELD}queue")
+    doubling = {f"A{n}": parse(f"strcat(A{n + 1}, A{n + 1})") for n in range(40)} | {"A40": "x"}
+    names = ("JobBatchName", "DAGNodeName", "RequestMemory", "Args")
+    pool.api.edit(cluster, doubling | dict.fromkeys(names, parse("A0")))
+
+    assert site.get("jobs", text="true")["jobs"] == [site.get(f"jobs/{cluster}.0")["job"]]
+    assert site.get("batches")["batches"][0]["counts"] == {"held": 1}
 
 
 @pytest.mark.parametrize("query", ["limit=0", "after=x", "state=sad", "colour=red", "constraint=("])

@@ -39,14 +39,18 @@ def watch(pool: Pool, audience: jobs.Audience, ids: Sequence[str]) -> None:
     with contextlib.suppress(KeyboardInterrupt), _screen() as show:
         while True:
             began = time.monotonic()
+            # The cluster that was named may leave the queue before the rest of its batch.
+            ends = (n for b in known.values() if b.cluster_count for n in (b.id, b.clusters[-1]))
             queued = {
                 batch.id: batch
-                for cluster in wanted or [None]
+                for cluster in ({*wanted, *ends} if wanted else [None])
                 for batch in views.batches(transport, mine=audience.mine, holding=cluster)
             }
             known = _updated(pool, known, queued)
             order = sorted(known.values(), key=lambda each: (each.id not in queued, each.id))
-            show(_lines(order, audience) or ["There are no jobs yet. Ctrl-C ends the watch."])
+            more = [f"Only the first {views.MOST_BATCHES:,} batches are watched."]
+            lines = more * (len(queued) >= views.MOST_BATCHES) + _lines(order, audience)
+            show(lines or ["There are no jobs yet. Ctrl-C ends the watch."])
             time.sleep(max(_PAUSE_SECONDS, 4 * (time.monotonic() - began)))
 
 
@@ -68,7 +72,7 @@ def _finished(pool: Pool, batch: Batch, queued: dict[int, Batch]) -> Batch:
         staying = {cluster for each in queued.values() for cluster in each.clusters}
         gone = [cluster for cluster in batch.clusters if cluster not in staying]
         counts = progress.by_state(pool.wait(gone, timeout=0))
-    return replace(batch, counts=dict(+counts), cluster_count=0)
+    return replace(batch, counts=dict(+counts), cluster_count=0, runner="")
 
 
 def _lines(batches: Sequence[Batch], audience: jobs.Audience) -> list[str]:
@@ -85,7 +89,8 @@ def _lines(batches: Sequence[Batch], audience: jobs.Audience) -> list[str]:
         share = f"{sum(counts[state] for state in _ENDED):,}/{counts.total():,}"
         counts["cannot run"] = counts.pop("futile", 0)
         label = set_cell_size(name, width)
-        lines.append(f"{label}  [{_bar(batch.counts)}] {share}  {progress.listed(counts)}")
+        runner = f"; the DAG is {batch.runner}" * (batch.runner not in ("", "running"))
+        lines.append(f"{label}  [{_bar(batch.counts)}] {share}  {progress.listed(counts)}{runner}")
     return lines
 
 

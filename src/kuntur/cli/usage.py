@@ -9,17 +9,18 @@ import click
 from msgspec import Struct
 
 from kuntur.classad import ClassAd
-from kuntur.cli import jobs, options, output, words
+from kuntur.cli import jobs, nodes, options, output, words
 from kuntur.cli.tables import Column, print_table
 from kuntur.client.pool import connect
 from kuntur.errors import PoolError
-from kuntur.model.jobs import HoldCode
+from kuntur.model.jobs import OUT_OF_DISK, OUT_OF_MEMORY, HoldCode
 from kuntur.protocol.codec import encode
 
 _ATTRIBUTES = (
     *jobs.STATE,
     *("RequestCpus", "RequestMemory", "RequestDisk", "ResidentSetSize", "DiskUsage", "CpusUsage"),
-    *("NumJobStarts", "HoldReasonCode", "HoldReason", "LastRemoteWallClockTime"),
+    *("NumJobStarts", "HoldReasonCode", "HoldReasonSubCode"),
+    *nodes.ATTRIBUTES,
 )
 _HEADROOM, _LEAST_MEBIBYTES = 1.2, 32
 _CORE_SLACK = 0.1  # by which a job may pass a whole number of cores
@@ -97,16 +98,19 @@ def command(ids: list[str], as_json: bool) -> None:
 
 
 def _read(ad: ClassAd, *, is_running: bool) -> dict[str, _Reading]:
-    is_over = jobs.state(ad) == "held" and ad.get("HoldReasonCode") == HoldCode.JobOutOfResources
-    is_of_disk = "disk" in ad.string("HoldReason", "").lower()
+    is_held = jobs.state(ad) == "held" and ad.get("HoldReasonCode") == HoldCode.JobOutOfResources
+    lack = ad.get("HoldReasonSubCode") if is_held else None
+    # The first proc of a parallel job has the CPU time of all the procs' nodes.
+    has_others = nodes.count(ad) and ad.get("ProcId") == 0 and ad.get("TotalSubmitProcs") != 1
     found = {}
-    if "CpusUsage" in ad and not is_running:
-        found["cpus"] = _Reading(ad.real("RequestCpus", 1.0), ad.real("CpusUsage", 0.0))
+    if "CpusUsage" in ad and not (is_running or has_others):
+        cores = ad.real("CpusUsage", 0.0) / (nodes.count(ad) or 1)
+        found["cpus"] = _Reading(ad.real("RequestCpus", 1.0), cores)
     if peak := ad.real("ResidentSetSize", 0.0) / 1024:
-        found["memory"] = _Reading(ad.real("RequestMemory", 0.0), peak, is_over and not is_of_disk)
+        found["memory"] = _Reading(ad.real("RequestMemory", 0.0), peak, lack == OUT_OF_MEMORY)
     if found:
         asked, used = (ad.real(name, 0.0) / 1024 for name in ("RequestDisk", "DiskUsage"))
-        found["disk"] = _Reading(asked, used, is_over and is_of_disk)
+        found["disk"] = _Reading(asked, used, lack == OUT_OF_DISK and used >= asked)
     return found
 
 

@@ -31,6 +31,8 @@ def command(no_browser: bool) -> None:
     """
     transport = Transport.find()
     output.say(url := views.page_address(transport))
+    if transport.is_remote:
+        output.warn(["the address has your own token in it, so give it to nobody."])
     has_browser = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
     if has_browser and not no_browser:
         _open(url)

@@ -1,10 +1,10 @@
 """For `kuntur web`, `kuntur q --watch` and `kuntur doctor`. Not part of the public API."""
 
-from collections.abc import Iterator
-
 from kuntur.client.transport import Transport
 from kuntur.protocol.codec import Decoder
 from kuntur.protocol.views import Batch, BatchList, Overview, Visit
+
+MOST_BATCHES = 1000
 
 
 def page_address(transport: Transport) -> str:
@@ -20,11 +20,8 @@ def overview(transport: Transport) -> Overview:
     return transport.call("GET", "/overview?seconds=1", None, Decoder[Overview](Overview))
 
 
-def batches(transport: Transport, *, mine: bool, holding: int | None = None) -> Iterator[Batch]:
-    """`holding` is a cluster of the one batch that is wanted."""
-    route = f"/batches?limit=1000&mine={mine}" + f"&batch={holding}" * (holding is not None)
-    after: str | None = ""
-    while after is not None:
-        page = transport.call("GET", f"{route}&after={after}", None, Decoder[BatchList](BatchList))
-        yield from page.batches
-        after = page.next
+def batches(transport: Transport, *, mine: bool, holding: int | None = None) -> list[Batch]:
+    """The first MOST_BATCHES. `holding` is a cluster of the one batch that is wanted."""
+    route = f"/batches?limit={MOST_BATCHES}&mine={mine}"
+    route += f"&batch={holding}" * (holding is not None)
+    return transport.call("GET", route, None, Decoder[BatchList](BatchList)).batches

@@ -55,6 +55,7 @@ class JobList(Struct, frozen=True):
     jobs: list[JobRow]
     next: str | None
     examined: int
+    is_cut: bool = False  # the history, which has no next page, has older jobs
 
 
 class Batch(Struct, frozen=True, kw_only=True):
@@ -68,6 +69,7 @@ class Batch(Struct, frozen=True, kw_only=True):
     clusters: list[int]
     cluster_count: int
     is_dag: bool
+    runner: str  # the state of a DAG's own job
 
 
 class BatchList(Struct, frozen=True):

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Sequence
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from kuntur.errors import KunturError, PoolError
 from kuntur.model.ids import JobId, Target, parse_target
@@ -21,6 +22,7 @@ from kuntur.server.web import answer, constraint_of, read_query
 
 _MOST_LANES = 200
 _LATEST_TICKETS = 50
+_CLUSTERS_IN_HISTORY = 10  # of a batch, since each takes a query
 
 
 class Browsing(Part):
@@ -46,7 +48,8 @@ class Browsing(Part):
             jobs = job_rows.queued_after(clusters, _cursor(browse.after), browse.state)
             steps = job_rows.page_of_queue(jobs, browse, constraint, viewer, queue.now)
         page = await coordinator.drive(steps)
-        return self._answer(views.JobList(page.jobs, None, page.examined) if browse.ended else page)
+        is_cut = page.next is not None and len(page.jobs) < browse.limit
+        return self._answer(replace(page, next=None, is_cut=is_cut) if browse.ended else page)
 
     @needs(Right.READ)
     async def _job(self, request: web.Request) -> web.Response:
@@ -54,14 +57,15 @@ class Browsing(Part):
         coordinator, job = self._coordinator, self._find(JobId(cluster, proc or 0))
         viewer, now = viewer_of(coordinator, caller_of(request)), coordinator.scheduler.queue.now
         row = job_rows.row_of(viewer.see(job.ad), batches.state_of(job.phase), now)
+        is_queued = coordinator.scheduler.queue.find(job.id) is not None
         if not viewer.sees_all_of(job.ad):
-            return answer(views.JobDetail(job=row, is_queued=job.departure is None))
+            return answer(views.JobDetail(job=row, is_queued=is_queued))
         leader = self._find(JobId(cluster, 0)) if job.cluster.gang else job
         tickets = coordinator.store.archive.tickets_of(leader.id)
         queue_lane, *lanes = lanes_of(leader, tickets[-_LATEST_TICKETS:], now)
         detail = views.JobDetail(
             job=row,
-            is_queued=job.departure is None,
+            is_queued=is_queued,
             is_yours=True,
             lanes=[queue_lane] * (len(tickets) <= _LATEST_TICKETS) + lanes[-_MOST_LANES:],
             lanes_left_out=max(len(lanes) - _MOST_LANES, len(tickets) - _LATEST_TICKETS, 0),
@@ -112,7 +116,7 @@ class Browsing(Part):
 
 
 def _own(batch: int, clusters: list[Cluster]) -> list[Target]:
-    numbers = {batch, *(each.id for each in clusters[: views.MOST_CLUSTERS])}
+    numbers = {batch, *(each.id for each in clusters[:_CLUSTERS_IN_HISTORY])}
     return [Target(min(max(number, 0), 2**62), None) for number in numbers]
 
 

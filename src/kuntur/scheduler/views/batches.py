@@ -5,14 +5,18 @@ from collections.abc import Hashable
 
 from kuntur.classad import ClassAd
 from kuntur.formats import job_facts
-from kuntur.model.workflows import is_runner
+from kuntur.model.workflows import RUNNER_ATTRIBUTES, is_runner
 from kuntur.protocol.views import MOST_CLUSTERS, Batch, BatchList, BrowseBatches
 from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.jobs import Cluster, Phase
 from kuntur.scheduler.privacy import Viewer
 from kuntur.scheduler.queue import Queue
+from kuntur.scheduler.views.literals import literals
 
 _ENDED = ("succeeded", "failed", "removed")
+_NODES = tuple(f"DAG_Nodes{what}" for what in ("Total", "Done", "Failed", "Futile"))
+_GROUPING = (*RUNNER_ATTRIBUTES, "DAGManJobId", "JobBatchName")
+_SHOWN = (*_GROUPING, *_NODES, "Args", "Arguments", "QDate")
 
 
 def grouped(queue: Queue, user: str | None) -> Sliced[list[list[Cluster]]]:
@@ -22,7 +26,7 @@ def grouped(queue: Queue, user: str | None) -> Sliced[list[list[Cluster]]]:
     for number in sorted(queue.clusters):
         cluster = queue.clusters.get(number)
         if cluster is not None and user in (None, cluster.user):
-            ad = _first_ad(cluster)
+            ad = literals(_first_ad(cluster), _GROUPING)
             batch = dag_of.get((cluster.user, ad.integer("DAGManJobId", 0))) if dag_of else None
             if batch is None:
                 name = "" if is_runner(ad) else ad.string("JobBatchName", "")
@@ -53,7 +57,7 @@ def list_batches(
     for clusters in batches:
         if (first := clusters[0]).id <= after:
             continue
-        ad = viewer.see(_first_ad(first))
+        ad = literals(viewer.see(_first_ad(first)), _SHOWN)
         name = ad.string("JobBatchName", "") or job_facts.command_line(ad)
         if browse.text.casefold() in f"{first.id}\n{name}\n{first.user}".casefold():
             if len(found) == browse.limit:
@@ -96,13 +100,12 @@ def _described(clusters: list[Cluster], name: str, first: ClassAd) -> Sliced[Bat
         clusters=[cluster.id for cluster in clusters[:MOST_CLUSTERS]],
         cluster_count=len(clusters),
         is_dag=is_dag,
+        runner=next(iter(+count_states(clusters[0])), "") if is_dag else "",
     )
 
 
 def _with_other_nodes(queued: Counter[str], runner: ClassAd) -> Counter[str]:
-    total, done, failed, futile = (
-        runner.integer(f"DAG_Nodes{what}", 0) for what in ("Total", "Done", "Failed", "Futile")
-    )
+    total, done, failed, futile = (runner.integer(name, 0) for name in _NODES)
     counts = queued + Counter(succeeded=done, failed=failed, futile=futile)
     return counts + Counter(waiting=total - counts.total())
 

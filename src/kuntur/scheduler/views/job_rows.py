@@ -1,24 +1,36 @@
 """Pages of jobs. Each begins at its cursor, and examines a bounded number."""
 
-import itertools
+import contextlib
 from collections.abc import Iterable, Iterator
 
-from kuntur.classad import ClassAd, Expr, is_true
+from kuntur.classad import ClassAd, EvaluationLimit, Expr, is_true
 from kuntur.formats import job_facts
 from kuntur.model.ids import JobId
 from kuntur.protocol.views import BrowseJobs, JobList, JobRow
+from kuntur.scheduler.accounting import mebibytes
 from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.privacy import Viewer
 from kuntur.scheduler.views.batches import count_states, state_of
+from kuntur.scheduler.views.literals import literals
 
-MOST_EXAMINED = 20_000
+_MOST_QUEUED, _MOST_ENDED = 20_000, 2_000  # that one request examines
+_TEXTS = ("JobBatchName", "DAGNodeName", "User", "RemoteHost", "HoldReason")
+_SEARCHED = (*_TEXTS, "Cmd", "Args", "Arguments")
+_STATE = ("ClusterId", "ProcId", "JobStatus", "ExitBySignal", "ExitCode", "JobSuccessExitCode")
+_SHOWN = (
+    *(*_SEARCHED, *_STATE, "QDate", "LastRemoteHost", "ResidentSetSize"),
+    *("RemoteWallClockTime", "JobCurrentStartDate"),
+)
 
 
-def queued_after(clusters: Iterable[Cluster], after: JobId, state: str | None) -> Iterator[Job]:
-    """It may be read at leisure."""
+def queued_after(
+    clusters: Iterable[Cluster], after: JobId, state: str | None
+) -> Iterator[Job | None]:
+    """It may be read at leisure. None stands for a cluster that is passed over."""
     for cluster in clusters:
         if cluster.id < after.cluster or (state and not count_states(cluster)[state]):
+            yield None
             continue
         first = next(iter(cluster.jobs), cluster.admitted)
         if cluster.id == after.cluster:
@@ -27,21 +39,31 @@ def queued_after(clusters: Iterable[Cluster], after: JobId, state: str | None) -
 
 
 def page_of_queue(
-    jobs: Iterable[Job], browse: BrowseJobs, constraint: Expr | None, viewer: Viewer, now: float
+    jobs: Iterable[Job | None],
+    browse: BrowseJobs,
+    constraint: Expr | None,
+    viewer: Viewer,
+    now: float,
 ) -> Sliced[JobList]:
-    found = ((job.id, job.ad, state_of(job.phase)) for job in jobs if job.departure is None)
-    return _page(found, browse, constraint, viewer, now)
+    found = (
+        (job.id, job.ad, state_of(job.phase)) if job and job.departure is None else None
+        for job in jobs
+    )
+    return _page(found, _MOST_QUEUED, browse, constraint, viewer, now)
 
 
 def page_of_history(
     ads: Iterable[ClassAd], browse: BrowseJobs, constraint: Expr | None, viewer: Viewer, now: float
 ) -> Sliced[JobList]:
-    found = ((job_facts.job_id(ad), ad, job_facts.state(ad)) for ad in ads)
-    return _page(found, browse, constraint, viewer, now)
+    plain = ((ad, literals(ad, _STATE)) for ad in ads)
+    found = ((job_facts.job_id(facts), ad, job_facts.state(facts)) for ad, facts in plain)
+    return _page(found, _MOST_ENDED, browse, constraint, viewer, now)
 
 
-def row_of(ad: ClassAd, state: str, now: float) -> JobRow:
-    has_used = ad.integer("ResidentSetSize", 0) > 0
+def row_of(whole: ClassAd, state: str, now: float) -> JobRow:
+    ad, cpus, memory = literals(whole, _SHOWN), None, None
+    with contextlib.suppress(EvaluationLimit):
+        cpus, memory = whole.integer("RequestCpus", None), whole.integer("RequestMemory", None)
     return JobRow(
         id=str(job_facts.job_id(ad)),
         state=state,
@@ -51,16 +73,17 @@ def row_of(ad: ClassAd, state: str, now: float) -> JobRow:
         command=job_facts.command_line(ad),
         submitted=ad.integer("QDate", 0),
         seconds=round(job_facts.run_time(ad, now), 1),
-        cpus=ad.integer("RequestCpus", None),
-        memory=ad.integer("RequestMemory", None),
-        memory_used=ad.integer("MemoryUsage", None) if has_used else None,
+        cpus=cpus,
+        memory=memory,
+        memory_used=mebibytes(ad.integer("ResidentSetSize", 0)) or None,
         machine=ad.string("RemoteHost", "") or ad.string("LastRemoteHost", ""),
         hold_reason=ad.string("HoldReason", "") if state == "held" else "",
     )
 
 
 def _page(
-    jobs: Iterable[tuple[JobId, ClassAd, str]],
+    jobs: Iterable[tuple[JobId, ClassAd, str] | None],
+    most: int,
     browse: BrowseJobs,
     constraint: Expr | None,
     viewer: Viewer,
@@ -68,8 +91,12 @@ def _page(
 ) -> Sliced[JobList]:
     rows: list[JobRow] = []
     text, examined, last = browse.text.casefold(), 0, None
-    for job, whole, state in itertools.islice(jobs, MOST_EXAMINED + 1):
-        if len(rows) == browse.limit or examined == MOST_EXAMINED:
+    for found in jobs:
+        yield
+        if found is None:
+            continue
+        job, whole, state = found
+        if len(rows) == browse.limit or examined == most:
             return JobList(rows, str(last), examined)
         examined, last = examined + 1, job
         if browse.state in (None, state) and (viewer.owns(whole) or not browse.mine):
@@ -77,11 +104,10 @@ def _page(
             is_met = constraint is None or is_true(constraint.evaluate(ad, now=now))
             if is_met and (not text or text in _searched(job, ad)):
                 rows.append(row_of(ad, state, now))
-        yield
     return JobList(rows, None, examined)
 
 
-def _searched(job: JobId, ad: ClassAd) -> str:
-    names = ("JobBatchName", "DAGNodeName", "User", "RemoteHost", "HoldReason")
-    texts = [str(job), job_facts.command_line(ad), *(ad.string(name, "") for name in names)]
+def _searched(job: JobId, whole: ClassAd) -> str:
+    ad = literals(whole, _SEARCHED)
+    texts = [str(job), job_facts.command_line(ad), *(ad.string(name, "") for name in _TEXTS)]
     return "\n".join(texts).casefold()

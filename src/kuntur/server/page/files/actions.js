@@ -11,10 +11,11 @@ const NEWS_SECONDS = 8;
 let newsTimer;
 
 // `states` are those that the jobs are in, and `what` names them, as in "job 12.3".
-export function actions(ids, states, what) {
+// With a `constraint`, those that have changed since they were listed are left alone.
+export function actions(ids, states, what, constraint = null) {
   const button = (verb, kind) => el("button", {
     type: "button", class: kind, "aria-label": `${verb} ${what}`, "data-key": kind,
-    onclick: () => act(verb.toLowerCase(), ids, what),
+    onclick: () => act(verb.toLowerCase(), ids, what, constraint),
   }, verb);
   return el("span", { class: "actions" },
     states.some((state) => HOLDABLE.includes(state)) && button("Hold"),
@@ -22,10 +23,10 @@ export function actions(ids, states, what) {
     button("Remove", "danger"));
 }
 
-async function act(action, jobs, what) {
+async function act(action, jobs, what, constraint) {
   if (action === "remove" && !(await confirmed(what))) return;
   try {
-    const { changed } = await post("jobs/act", { action, jobs });
+    const { changed } = await post("jobs/act", { action, jobs, constraint });
     tell(changed ? `${DONE[action]} ${count(changed, "job")}.` : `There was no job to ${action}.`);
   } catch (refusal) {
     tell(`${refusal.message}. ${refusal.remedy ?? ""}`);

@@ -3,15 +3,16 @@ import { get, mayActFor, session } from "./api.js";
 import { progress } from "./charts.js";
 import { el } from "./dom.js";
 import {
-  badge, dim, empty, filters, heading, jobLink, link, menu, pager, problem, section, table,
-  textField,
+  address, badge, dim, empty, filters, heading, jobLink, link, menu, pager, problem, section,
+  table, textField,
 } from "./parts.js";
 import { duration, moment, number, shortName, size } from "./words.js";
 
-const STATES = ["idle", "starting", "running", "suspended", "held", "succeeded", "failed",
-  "removed"];
+const ENDINGS = ["succeeded", "failed", "removed"];
+const STATES = ["idle", "starting", "running", "suspended", "held", ...ENDINGS];
 const WHOSE = [["mine", "mine"], ["all", "everyone's"]];
 const ROWS = 50, BATCHES = 20, ENDED = 10, SEARCHES_AT_ONCE = 5;
+let followed = {};
 
 export async function jobs(query) {
   const { text, state, constraint, batch, after } = query;
@@ -32,12 +33,14 @@ export async function jobs(query) {
     [batches, queued, ended] = await Promise.all([
       (batch || !(state || constraint || after)) && get("batches", ofBatches),
       search(chosen, after),
-      !after && get("jobs", { ...chosen, ended: true, limit: batch || state ? ROWS : ENDED }),
+      !after && (!state || ENDINGS.includes(state)) &&
+        get("jobs", { ...chosen, ended: true, limit: batch || state ? ROWS : ENDED }),
     ]);
   } catch (refusal) {
     if (refusal.status !== 400) throw refusal;
     return [top, problem(refusal)];
   }
+  if (batch) follow(query, batches.batches[0]);
   return [
     top,
     batches?.batches?.length > 0 && section(batch ? "Progress" : "Batches",
@@ -47,8 +50,19 @@ export async function jobs(query) {
       queued.next && queued.jobs.length < ROWS &&
         empty(`The search got as far as job ${queued.next}. The next page goes on from there.`),
       pager("jobs", query, queued.next)),
-    ended?.jobs?.length > 0 && section("Ended lately", jobTable(ended.jobs, false)),
+    ended && (ended.jobs.length > 0 || ended.is_cut) && section("Ended lately",
+      ended.jobs.length > 0 && jobTable(ended.jobs, false),
+      ended.is_cut && empty(`Only the last ${number(ended.examined)} jobs to end were searched. `
+        + "`kuntur history` searches them all.")),
   ];
+}
+
+// The address names a batch by one of its clusters, which may leave the queue before the others.
+function follow(query, found) {
+  if (found) followed = { batch: query.batch, last: found.clusters.at(-1) };
+  else if (followed.batch === query.batch && String(followed.last) !== query.batch) {
+    location.replace(address("jobs", { ...query, batch: followed.last }));
+  }
 }
 
 function nothing({ text, state, constraint, batch, after }, mine) {
@@ -71,15 +85,16 @@ async function search(chosen, after) {
 }
 
 function batchTable(batches) {
-  const name = ({ id, name: given, is_dag: isDag, cluster_count: clusters }) => isDag
-    ? [link(given, `jobs/${id}.0`), dim(`DAG ${id}`)]
+  const name = ({ id, name: given, runner, cluster_count: clusters }) => runner
+    ? [link(given, `jobs/${id}.0`), dim(`DAG ${id} `, runner !== "running" && badge(runner))]
     : [link(given || `Cluster ${id}`, "jobs", { batch: id }),
       dim(`cluster ${id}`, clusters > 1 && ` and ${number(clusters - 1)} more`)];
   return table(["Batch", "User", "Submitted", "Progress", ""], batches.map((batch) => ({
     key: batch.id,
     cells: [name(batch), shortName(batch.user), moment(batch.submitted), progress(batch.counts),
       mayActFor(batch.user) && batch.clusters.length === batch.cluster_count &&
-        actions(batch.clusters.map(String), Object.keys(batch.counts), `batch ${batch.id}`)],
+        actions(batch.clusters.map(String), [batch.runner, ...Object.keys(batch.counts)],
+          `batch ${batch.id}`)],
   })));
 }
 

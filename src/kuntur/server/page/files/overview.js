@@ -77,7 +77,7 @@ function cause(each) {
   const what = each.count > 1 ? `${count(each.count, "job")} like ${each.job}` : `job ${each.job}`;
   return item(each.job, badge(isHeld ? "held" : "failed", label),
     [prose(each.cause), dim(each.count > 1 ? "For example, job " : "Job ", jobLink(each.job))],
-    mayAct && actions(ids, isHeld ? ["held"] : [], what));
+    mayAct && actions(ids, isHeld ? ["held"] : [], what, `JobStatus == ${isHeld ? 5 : 1}`));
 }
 
 function users(shares) {
