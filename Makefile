@@ -12,11 +12,12 @@ DEMO := build/demo
 
 .ONESHELL:
 .SHELLFLAGS := -ec
-.PHONY: help demo test clients lint benchmark
+.PHONY: help demo test test-all clients lint benchmark
 
 help:
 	@echo "make demo    install Kuntur in $(VENV), run the sweep in examples/ and show its result"
 	echo "make test    run the tests (PYTEST_ARGS=... chooses among them)"
+	echo "make test-all  also run the long ones"
 	echo "make clients install Dask, Parsl, pycondor and Snakemake, so that make test runs them"
 	echo "make lint    check style, types and the layers of imports"
 	echo "make benchmark  measure Kuntur beside its peers (BENCHMARK_ARGS=--help lists the options)"
@@ -43,6 +44,9 @@ demo: $(VENV)/installed-kuntur
 
 test: $(VENV)/installed-test
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+test-all: $(VENV)/installed-test
+	$(BIN)/python -m pytest -m '' $(PYTEST_ARGS)
 
 clients: $(VENV)/installed-clients $(VENV)/installed-snakemake
 

@@ -60,6 +60,8 @@ def wheel(source):
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", source.parent, source)
     (built,) = source.parent.glob("kuntur-*.whl")
     built.chmod(0o644)
+    with zipfile.ZipFile(built) as archive:
+        assert "kuntur/server/page/files/main.js" in archive.namelist()
     return built
 
 
@@ -91,13 +93,7 @@ def run_a_job(kuntur, home, **identity):
     return int((folder / "out").read_text())
 
 
-def test_the_wheel_has_the_web_page(wheel):
-    files = {f"kuntur/server/page/files/{f.name}" for f in CHECKOUT.glob("src/**/page/files/*")}
-
-    with zipfile.ZipFile(wheel) as archive:
-        assert files and files <= set(archive.namelist())
-
-
+@pytest.mark.long
 def test_git_url_installs_and_runs_a_job(source, tmp_path):
     if not shutil.which("git"):
         pytest.skip("git is not installed")

@@ -69,6 +69,7 @@ def test_dask_computes_a_result_and_scales_down(pool):
 
 
 @needs("parsl")
+@pytest.mark.long
 def test_parsl_runs_apps_and_cancels_its_blocks(default_pool):
     pool = default_pool  # its workers make sockets in the sandbox
     with running(pool, "with_parsl.py") as parsl:

@@ -18,6 +18,7 @@ def benchmark(out, *arguments, **options):
     return result, json.loads((out / "results.json").read_text())
 
 
+@pytest.mark.long
 def test_a_peer_that_fails_or_is_missing_costs_no_other_result(tmp_path):
     (tmp_path / "xargs").write_text("#!/bin/sh\necho out of order; exit 1\n")
     (tmp_path / "xargs").chmod(0o755)

@@ -124,6 +124,7 @@ def test_the_scheduler_universe_refuses_an_image_rather_than_ignore_it(own_pool)
 
 
 @pytest.mark.parametrize("runtime", ["apptainer", "podman"])
+@pytest.mark.long
 def test_no_container_outlives_a_killed_starter(runtime, tmp_path, folder, plain_image):
     pool = ContainerPool(tmp_path, runtime)
     try:

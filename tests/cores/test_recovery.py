@@ -119,7 +119,9 @@ def test_an_evicted_job_that_exits_with_0_has_not_succeeded(sim):
     assert worker.machine.is_done()
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(
+    "seed", [0, 1, 2, *(pytest.param(n, marks=pytest.mark.long) for n in range(3, 25))]
+)
 def test_through_random_faults_each_job_ends_once_and_each_attempt_has_a_ticket(tmp_path, seed):
     chance = random.Random(seed)
     sim = SimulatedPool(tmp_path)

@@ -53,6 +53,7 @@ def test_openmpiscript_runs_in_a_personal_pool_and_ends_if_mpirun_fails(own_pool
 
 
 @needs_scripts
+@pytest.mark.long
 def test_openmpiscript_runs_as_a_guest_on_two_machines(new_shared_pool, two_users):
     user = two_users[0]
     folder = user.new_folder()

@@ -76,6 +76,7 @@ def pool(_pools, folder):
 
 
 @pytest.mark.parametrize("kind", ODD_VALUES)
+@pytest.mark.long
 def test_an_odd_value_in_any_attribute_harms_only_its_own_job(pool, kind):
     settings = f"{TRANSFER}\nhold = true\nlog = log\noutput = out\njob_ad_information_attrs = QDate"
     job = submit_script(pool, "echo hello > file", settings, len(ATTRIBUTES))

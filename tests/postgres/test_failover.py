@@ -48,6 +48,31 @@ def pair(new_shared_pool, postgresql, open_folder):
     return Pair(new_shared_pool, postgresql, open_folder)
 
 
+def test_each_job_runs_once_through_a_stop_a_kill_and_a_crash_of_postgresql(
+    own_postgresql, new_shared_pool, open_folder
+):
+    pair = Pair(new_shared_pool, own_postgresql, open_folder)
+    pair.start_sweep()
+    old = pair.first.server.process
+
+    old.send_signal(signal.SIGSTOP)
+    try:
+        until(lambda: pair.epoch() == 2, "the takeover")
+        pair.sweep.wait_for(0.3)
+    finally:
+        old.send_signal(signal.SIGCONT)
+    assert old.wait(30) == 1
+    pair.second.server.kill()
+    pair.first.start_server()
+    pair.sweep.wait_for(0.6)
+    own_postgresql.stop()
+    own_postgresql.start()
+
+    assert pair.user.wait(pair.cluster, timeout=120).settled and pair.epoch() == 3
+    pair.sweep.check_each_ran_once(pair.first.api, pair.cluster)
+
+
+@pytest.mark.long
 def test_each_job_runs_once_through_the_kill_of_the_active_server(pair):
     assert "this one stands by" in pair.second.server.output.read_text()
     pair.start_sweep()
@@ -64,6 +89,7 @@ def test_each_job_runs_once_through_the_kill_of_the_active_server(pair):
     assert pair.first.complaints() + pair.second.complaints() == []
 
 
+@pytest.mark.long
 def test_a_server_that_was_only_stopped_changes_nothing_when_it_wakes(pair):
     pair.start_sweep()
     old = pair.first.server.process
@@ -82,6 +108,7 @@ def test_a_server_that_was_only_stopped_changes_nothing_when_it_wakes(pair):
     assert pair.second.complaints() == []
 
 
+@pytest.mark.long
 def test_each_job_runs_once_through_a_crash_of_postgresql(
     own_postgresql, new_shared_pool, open_folder
 ):

@@ -53,6 +53,7 @@ def test_a_shared_pool_keeps_its_tokens_and_its_worker(new_shared_pool, postgres
     assert postgresql.ask("SELECT count(*) FROM records WHERE kind = 'token'", url) == [(1,)]
 
 
+@pytest.mark.long
 def test_a_move_that_fails_changes_nothing(own_pool, postgresql, tmp_path):
     other = PersonalPool(tmp_path / "other")
     other.up(f"DATABASE_URL={(taken := postgresql.url(tmp_path))}")
@@ -88,6 +89,7 @@ def test_a_wrong_url_does_not_begin_an_empty_queue(own_pool, postgresql, tmp_pat
 
 
 @pytest.mark.parametrize("target", ["sqlite", "postgresql"])
+@pytest.mark.long
 def test_a_backup_of_postgresql_opens_in_either_database(own_pool, postgresql, tmp_path, target):
     own_pool.up(f"DATABASE_URL={postgresql.url(tmp_path)}")
     own_pool.finish(own_pool.submit(f"{TRUE}queue 2"))

@@ -12,7 +12,12 @@ SCENARIOS = [*sorted(path for path in HERE.glob("*/*.sh") if path.parent != TOGE
 
 
 @pytest.mark.parametrize(
-    "scenario", SCENARIOS, ids=lambda path: str(path.relative_to(HERE).with_suffix(""))
+    "scenario",
+    [
+        pytest.param(path, marks=[pytest.mark.long] if place % 3 else [])
+        for place, path in enumerate(SCENARIOS)
+    ],
+    ids=lambda path: str(path.relative_to(HERE).with_suffix("")),
 )
 def test_scenario_prints_what_htcondor_printed(pool, scenario):
     if not pool.shims.exists():

@@ -12,6 +12,7 @@ JOBS, KILLS, LINES = 1000, 6, 200
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_each_of_a_thousand_jobs_runs_once_through_repeated_kills(new_shared_pool):
     pool = new_shared_pool()
     workers = [pool.add_worker("NUM_CPUS=4") for _ in range(2)]

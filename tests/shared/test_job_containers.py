@@ -53,6 +53,7 @@ def owner(site, two_users):
     return Submitter(site, two_users[0])
 
 
+@pytest.mark.long
 def test_a_spooled_image_runs(site, folder):
     shutil.copy(site.sif, folder / "own.sif")
     (folder / "own.sif").chmod(0o600)
