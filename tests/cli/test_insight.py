@@ -1,6 +1,7 @@
 """`kuntur q --watch`, `usage`, `doctor` and `completion`."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -110,3 +111,22 @@ def test_bash_completes_commands_options_and_ids(pool):
     said = subprocess.check_output(["bash", "-c", script], env=pool.environ, text=True)
 
     assert said.splitlines() == ["doctor", "--watch", str(cluster), f"{cluster}.0 {cluster}.1"]
+
+
+def test_fish_and_a_plain_zsh_complete_ids(pool):
+    if not (shutil.which("fish") and shutil.which("zsh")):
+        pytest.skip("needs fish and zsh")
+    cluster = pool.submit("executable = /bin/true\nhold = true\nqueue 2")
+    environ = pool.environ | {"HOME": str(Path.cwd())}
+    asked = f"kuntur completion fish | source; complete -C 'kuntur rm {cluster}.'"
+    Path(".zshrc").write_text('eval "$(kuntur completion zsh)"; PS1=ready:\n')
+
+    offered = subprocess.check_output(["fish", "-c", asked], env=environ, text=True)
+    zsh = Terminal(["zsh", "--no-globalrcs"], environ)
+    zsh.expect("ready:")
+    os.write(zsh._master, f"kuntur rm {cluster}.\t".encode())
+
+    zsh.expect(f"{cluster}.1")
+    os.write(zsh._master, b"\x15exit\n")
+    assert zsh.finish() == 0 and "not found" not in zsh.text
+    assert offered.split() == [f"{cluster}.0", "held", f"{cluster}.1", "held"]

@@ -9,6 +9,8 @@ from click.shell_completion import CompletionItem, get_completion_class
 from kuntur.errors import KunturError
 
 _SHELLS = ("bash", "zsh", "fish")
+# A plain ~/.zshrc has not turned completion on. This goes second, as `#compdef` must be first.
+_WAKE_ZSH = "(( $+functions[compdef] )) || { autoload -Uz compinit && compinit -i }"
 _MOST_OFFERED = 200
 _PATIENCE_SECONDS = 2
 
@@ -28,7 +30,8 @@ def command(context: click.Context, shell: str | None) -> None:
     shell = shell or os.path.basename(os.environ.get("SHELL", ""))
     if shell not in _SHELLS or (kind := get_completion_class(shell)) is None:
         raise click.UsageError("name your shell: bash, zsh or fish.")
-    print(kind(context.find_root().command, {}, "kuntur", "_KUNTUR_COMPLETE").source())
+    script = kind(context.find_root().command, {}, "kuntur", "_KUNTUR_COMPLETE").source()
+    print(script.replace("\n", f"\n{_WAKE_ZSH}\n", 1) if shell == "zsh" else script)
 
 
 def queued_ids(begun: str) -> list[CompletionItem]:
