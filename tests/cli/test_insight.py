@@ -63,6 +63,19 @@ def test_usage_suggests_requests_with_which_the_jobs_run(pool):
     assert "no cluster 99999" in pool.run("kuntur", "usage", "99999", check=False).stderr
 
 
+def test_usage_of_a_parallel_job_is_that_of_one_node(pool):
+    program("job.sh", f"exec {sys.executable} -c \"x = b'x' * 100 * 2**20\"")
+    cluster = pool.submit(
+        "universe = parallel\nexecutable = job.sh\nmachine_count = 3\nrequest_memory = 1GB\n"
+        '+ParallelShutdownPolicy = "WAIT_FOR_ALL"\nqueue'
+    )
+    pool.finish(cluster)
+
+    found = json.loads(pool.run("kuntur", "usage", cluster, "--json").stdout)["resources"]
+
+    assert 100 < found["memory"]["used"]["most"] < 200 and found["cpus"]["fits"] == 1
+
+
 def doctor(pool, *prefix, **variables):
     done = pool.run(
         *prefix, "kuntur", "doctor", "--json", check=False, env=pool.environ | variables
@@ -94,8 +107,11 @@ def test_the_doctor_finds_what_is_wrong_with_the_link(new_shared_pool, own_pool)
 
     assert "behind the server's" in found["clock"] and "expires" in found["token"]
     assert "none is connected" in found["machines"] and not {"server", "certificate"} & set(found)
+    of_worker = str(shared.add_worker().home.path)
+    assert not {"server", "clock", "certificate"} & set(doctor(own_pool, KUNTUR_HOME=of_worker))
     shared.server.stop()
-    assert doctor(own_pool, KUNTUR_TOKEN=token)["server"].startswith("fault: cannot reach")
+    for link in ({"KUNTUR_TOKEN": token}, {"KUNTUR_HOME": of_worker}):
+        assert doctor(own_pool, **link)["server"].startswith("fault: cannot reach")
 
 
 def test_bash_completes_commands_options_and_ids(pool):

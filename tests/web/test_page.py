@@ -1,5 +1,6 @@
 """The page in a real browser, on real pools."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -114,6 +115,26 @@ def test_dags_parallel_jobs_and_machines_fit_a_narrow_screen(page, pool):
         page.go(view)
         page.see(words)
         assert page.script("return document.documentElement.scrollWidth") <= 360, view
+
+
+def test_machines_in_trouble_need_attention(browser, new_shared_pool):
+    shared = new_shared_pool("MACHINE_SET_ASIDE_TIME=3600")
+    broken, silent = shared.add_worker(name="broken"), shared.add_worker(name="silent")
+    on = 'executable = /bin/sleep\narguments = 600\nrequirements = Machine == "{}"\nqueue {}'
+    running = shared.submit(on.format("silent", 1))
+    until(lambda: shared.api.wait(running, timeout=0).running)
+    shutil.rmtree(broken.home.path / "execute")
+    (broken.home.path / "execute").touch()
+    shared.submit(on.format("broken", 3))
+    silent.kill()
+
+    browser.open(shared.run("kuntur", "web", "--no-browser").stdout.strip())
+
+    browser.see("broken is set aside, as it failed job after job", ".attention")
+    browser.see("silent has been silent for", ".attention")
+    browser.click("Machines")
+    browser.see("silent out of contact broken set aside", "h2")
+    browser.see("It gets no jobs while its machine is set aside", ".machine")
 
 
 def test_a_shared_pools_page_has_its_users_permissions(browser, new_shared_pool):

@@ -158,6 +158,18 @@ def test_no_search_reveals_what_is_private(shared, folder):
         assert '"held"' in text and "hunter2" not in text
 
 
+def test_health_fails_while_the_database_is_away(own_postgresql, own_pool, only_sqlite):
+    own_pool.up(f"DATABASE_URL={own_postgresql.url('pool')}")
+    site = Site(own_pool)
+
+    own_postgresql.stop()
+
+    until(lambda: site.ask("GET", "/health", headers={})[0] == 503)
+    assert "kuntur_database_up 0" in site.ask("GET", "/metrics")[1]
+    own_postgresql.start()
+    until(lambda: site.ask("GET", "/health", headers={})[0] == 200)
+
+
 def test_prometheus_can_read_the_metrics(shared, folder):
     token = issue(shared, "metrics.owner")
     kuntur.connect(folder, token=token).submit(text=f"{HELD}queue 2")

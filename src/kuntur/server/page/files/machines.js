@@ -42,16 +42,18 @@ function machine({ name, set_aside: setAside, resources, slots }) {
     el("h2", {}, `${name} `, setAside && badge("failed", "set aside")),
     setAside && el("p", {}, prose(`${setAside}. Once that is mended, run \`kuntur reconfig\`.`)),
     el("div", { class: "gauges" }, gauges),
-    table(["Slot", "State", "Job", "User", "#Cores", "#Memory", "Reason"], slots.map(slot)));
+    table(["Slot", "State", "Job", "User", "#Cores", "#Memory", "Reason"],
+      slots.map((each) => slot(each, setAside))));
 }
 
-function usualReason({ state, job, cpus, is_partitionable: isShared }) {
+function usualReason({ state, job, cpus, is_partitionable: isShared }, setAside) {
   if (job) return "It has a job.";
   if (state !== "Unclaimed") return "";
+  if (setAside) return "It gets no jobs while its machine is set aside.";
   return isShared && !cpus ? "Jobs have taken all its cores." : "It is ready for a job.";
 }
 
-function slot(each) {
+function slot(each, setAside) {
   const isUsual = ["Unclaimed", "Claimed"].includes(each.state);
   const free = each.is_partitionable ? " free" : "";
   return {
@@ -59,6 +61,7 @@ function slot(each) {
     cells: [each.name.split("@")[0],
       badge(isUsual ? KINDS[each.activity] ?? "idle" : "held", `${each.state}/${each.activity}`),
       each.job && jobLink(each.job), shortName(each.user),
-      number(each.cpus) + free, size(each.memory) + free, prose(each.reason || usualReason(each))],
+      number(each.cpus) + free, size(each.memory) + free,
+      prose(each.reason || usualReason(each, setAside))],
   };
 }
