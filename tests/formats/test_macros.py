@@ -123,13 +123,15 @@ def test_refusals_give_place_cause_and_remedy(text, message):
 
 def test_statements_see_the_table_as_it_stood_and_may_take_lines():
     table = MacroTable()
-    text = "+A = 1\nqueue x from (\n a=b \\\n)\n+A = 2\nunused = 1\nqueue"
+    text = "+A = 1\nqueue x from (\n a=b\n)\n+A = 2\nunused = 1\nqueue"
     statements = Reader(table, submit=True).read_text(text, "job.sub")
     first = next(statements)
     assert (first.text, first.where, table.get("my.a")) == ("queue x from (", "job.sub:2", "1")
-    assert [first.lines.next_raw().text for _ in range(2)] == [" a=b \\", ")"]
+    assert [first.lines.next_line().text for _ in range(2)] == ["a=b", ")"]
     assert (next(statements).where, table.get("MY.A")) == ("job.sub:7", "2")
-    assert [definition.name for definition in table.unused()] == ["unused"]
+    assert [each.name for each in table.definitions() if not table.was_used(each.name)] == [
+        "unused"
+    ]
 
 
 def test_only_what_reads_live_variables_or_chance_differs_by_job():

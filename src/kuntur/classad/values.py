@@ -74,7 +74,3 @@ def to_bytes(text: str) -> bytes:
 
 def from_bytes(data: bytes) -> str:
     return data.decode("utf-8", "surrogateescape")
-
-
-def lower(text: str) -> str:
-    return text.lower() if text.isascii() else from_bytes(to_bytes(text).lower())

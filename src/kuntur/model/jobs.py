@@ -2,8 +2,6 @@
 
 from enum import IntEnum
 
-MAX_NODES = 10_000
-"""In one parallel job."""
 NODE_PLACEHOLDER = "#pArAlLeLnOdE#"
 """What `$(Node)` gives in the parallel universe. Each node's number replaces it at run time."""
 

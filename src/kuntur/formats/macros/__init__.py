@@ -9,14 +9,13 @@ stood at that line:
     for statement in reader.read_file(path):       # or reader.read_text(text, "name")
         statement.text, statement.where            # "queue x from (", "job.sub:7"; not expanded
         statement.lines.next_line()                # takes the next logical Line, None at the end
-        statement.lines.next_raw()                 # the same, with no continuation or trimming
     reader.warnings                                # list[str], each with its place
 
 Names ignore case. Every error is of the table's `error` class, and names its place.
 
     table.define(name, value, where)               # replaces a self-reference at once
     table.definition(name) -> Definition | None    # .name as spelled, .value unexpanded, .where
-    table.definitions(), table.unused()            # in order of first definition
+    table.definitions()                            # in order of first definition
     table.mark_used(name), table.was_used(name)    # get, compile and any reference mark a name
     table.get(name) -> str | None                  # expanded; None if not defined, "" if empty
     table.expand(text, where) -> str
@@ -25,7 +24,7 @@ Live variables differ from job to job. They hide definitions of the same name, a
 their values is expanded. Compile once for each `queue` statement:
 
     live = table.declare_live(["Process", "Item"]) # replaces the earlier set; lower-case keys
-    compiled = table.compile("arguments")          # None if not defined; also compile_text()
+    compiled = table.compile("arguments")          # None if not defined
     compiled.constant                              # the text if all jobs get the same, or None
     live["process"] = "7"; compiled.expand()       # valid until the next define or declare_live
 

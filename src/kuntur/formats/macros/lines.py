@@ -24,11 +24,6 @@ class Lines:
         self._taken = 0
         self._lines_above = first - 1
 
-    def next_raw(self) -> Line | None:
-        """The next physical line, untouched."""
-        row = self._take()
-        return None if row is None else Line(row, self._where())
-
     def next_line(self) -> Line | None:
         """The next line that is neither blank nor a comment. Its place is where it begins."""
         while (row := self._take()) is not None:

@@ -89,9 +89,6 @@ class MacroTable:
     def was_used(self, name: str) -> bool:
         return name.lower() in self._expander.used
 
-    def unused(self) -> list[Definition]:
-        return [found for key, found in self._definitions.items() if not self.was_used(key)]
-
     def declare_live(self, names: Iterable[str]) -> dict[str, str]:
         """Returns the dictionary, keyed in lower case, in which to put each job's values."""
         self._expander.live = {name.lower(): "" for name in names}
@@ -103,16 +100,15 @@ class MacroTable:
         return None if compiled is None else compiled.expand()
 
     def expand(self, text: str, where: str) -> str:
-        return self.compile_text(text, where).expand() if "$" in text else text
+        if "$" not in text:
+            return text
+        return self._compiled(self._expander.fold_text(text, where), where).expand()
 
     def compile(self, name: str) -> Compiled | None:
         definition = self.definition(name)
         where = definition.where if definition else ""
         pieces = self._expander.fold_macro(name.lower(), where)
         return None if pieces is None else self._compiled(pieces, where)
-
-    def compile_text(self, text: str, where: str) -> Compiled:
-        return self._compiled(self._expander.fold_text(text, where), where)
 
     def _compiled(self, pieces: Pieces, where: str) -> Compiled:
         if (constant := constant_text(pieces)) is not None:

@@ -266,7 +266,6 @@ UNSUPPORTED = {
     """,
     "mail goes through the program in MAIL or SENDMAIL": "SMTP_SERVER",
     # DAGs
-    "a DAG's own CONFIG line, or -config, names such a file": "DAGMAN_CONFIG_FILE",
     "a DAG's runner always does as HTCondor's does by default": """
         DAGMAN_{MUNGE_NODE_NAMES,REMOVE_NODE_JOBS,ABORT_DUPLICATES,WRITE_PARTIAL_RESCUE}=true
         DAGMAN_{PUT_FAILED_JOBS_ON_HOLD,REMOVE_JOBS_AFTER_LIMIT_CHANGE,REPORT_GRAPH_METRICS}=false

@@ -13,8 +13,8 @@ TOPIC = Topic("Job policy")
 add = TOPIC.add
 
 
-def _expression(name: str, help_line: str, attribute: str, limitation: str = "") -> Command:
-    return add(name, help_line, attribute, Kind.EXPRESSION, limitation=limitation)
+def _expression(name: str, help_line: str, attribute: str) -> Command:
+    return add(name, help_line, attribute, Kind.EXPRESSION)
 
 
 HOLD = add("hold", "Queue the job as held.")
@@ -24,7 +24,7 @@ _expression("periodic_hold_subcode", "The subcode for that hold.", "PeriodicHold
 _expression("periodic_release", "Release the held job when this is true.", "PeriodicRelease")
 _expression("periodic_remove", "Remove the job when this is true.", "PeriodicRemove")
 _expression("periodic_vacate", "Evict the job when this is true.", "PeriodicVacate")
-ON_EXIT_HOLD = _expression("on_exit_hold", "Hold the job if this is true at its end.", "OnExitHold")
+_expression("on_exit_hold", "Hold the job if this is true at its end.", "OnExitHold")
 _expression("on_exit_hold_reason", "The reason for that hold.", "OnExitHoldReason")
 _expression("on_exit_hold_subcode", "The subcode for that hold.", "OnExitHoldSubCode")
 ON_EXIT_REMOVE = add("on_exit_remove", "Run it again if this is false at its end.", "OnExitRemove")

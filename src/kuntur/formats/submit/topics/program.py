@@ -220,7 +220,7 @@ def set_executable_size(job: JobDraft) -> None:
         return
     name = job.string("Cmd")
     kib = job.files.size_kib(values.absolute(job.string("Iwd"), name)) if name else 0
-    job.set("ExecutableSize", kib or 0)
+    job.set("ExecutableSize", kib)
 
 
 def set_arguments(job: JobDraft) -> None:
