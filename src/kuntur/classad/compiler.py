@@ -9,7 +9,7 @@ from kuntur.classad import functions
 from kuntur.classad.ad import ClassAd, Value, from_fields
 from kuntur.classad.expr import Expr
 from kuntur.classad.limits import CHARACTERS_PER_STEP, ParseError, evaluated_too_deeply
-from kuntur.classad.names import key_of
+from kuntur.classad.names import TARGET_NAMES, key_of
 from kuntur.classad.nodes import (
     Attribute,
     Call,
@@ -38,7 +38,6 @@ from kuntur.classad.scope import (
     BUILT_IN_NAMES,
     CALLS_PER_REFERENCE,
     STEPS_PER_REFERENCE,
-    TARGET_NAMES,
     Budget,
     Closure,
     Result,
@@ -71,9 +70,8 @@ class Program:
             finished[first:] = [(_closure(node, operands), depth)]
             self.steps += _cost(node)
         self.run, self.depth = finished[0]
-        self.depth += (
-            CALLS_PER_REFERENCE - 1
-        )  # A leaf's call is counted with the reference that it follows.
+        # A leaf's call is counted with the reference that it follows.
+        self.depth += CALLS_PER_REFERENCE - 1
 
     def evaluate(self, my: ClassAd | None, target: ClassAd | None, now: float | None) -> Value:
         if self._constant is not None:

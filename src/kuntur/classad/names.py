@@ -3,6 +3,10 @@
 from kuntur.classad.limits import ParseError
 
 KEYWORDS = frozenset({"error", "false", "is", "isnt", "true", "undefined"})
+# What stands for a whole ad, unless an attribute has the name.
+OWN_NAMES = frozenset({"my", "self"})
+ROOT_NAMES = frozenset({"root", "toplevel"})
+TARGET_NAMES = frozenset({"target", "other"})
 
 _MOST_SHARED = 20_000
 _LONGEST_SHARED = 200

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+from kuntur.classad.names import OWN_NAMES, ROOT_NAMES, TARGET_NAMES
 from kuntur.classad.nodes import Attribute, Call, Node, Select, children
 
-_OWN_AD = frozenset({"my", "self", "parent", "root", "toplevel"})
-_OTHER_AD = frozenset({"target", "other"})
+_OWN_AD = OWN_NAMES | ROOT_NAMES | {"parent"}
+_EITHER_AD = _OWN_AD | TARGET_NAMES
 _VOLATILE = frozenset({"time", "currenttime", "daytime", "timezoneoffset", "random"})
 _VOLATILE_WITHOUT_ARGUMENTS = frozenset({"abstime", "formattime"})
 _DYNAMIC = frozenset({"eval", "unresolved"})
@@ -36,7 +37,7 @@ def find_references(root: Node) -> References:
     while pending:
         node = pending.pop()
         match node:
-            case Select(Attribute(scope, False), name) if scope.lower() in _OWN_AD | _OTHER_AD:
+            case Select(Attribute(scope, False), name) if scope.lower() in _EITHER_AD:
                 (my if scope.lower() in _OWN_AD else target).add(name.lower())
                 continue
             case Select(_, name):
@@ -53,5 +54,5 @@ def find_references(root: Node) -> References:
         pending.extend(children(node))
     everything = bare | my | target
     volatile |= "currenttime" in everything
-    dynamic |= not everything.isdisjoint(_OWN_AD | _OTHER_AD)
+    dynamic |= not everything.isdisjoint(_EITHER_AD)
     return References(frozenset(bare), frozenset(my), frozenset(target), volatile, dynamic)

@@ -19,6 +19,7 @@ from kuntur.classad.limits import (
     EvaluationLimit,
     evaluated_too_deeply,
 )
+from kuntur.classad.names import OWN_NAMES, ROOT_NAMES, TARGET_NAMES
 from kuntur.classad.nodes import ListOf, Literal, Node
 from kuntur.classad.values import ERROR, UNDEFINED, Scalar
 
@@ -31,10 +32,7 @@ Closure: TypeAlias = "Callable[[Scope], Result]"
 
 STEPS_PER_REFERENCE = 6
 CALLS_PER_REFERENCE = 2
-_OWN_NAMES = frozenset({"my", "self"})
-_ROOT_NAMES = frozenset({"root", "toplevel"})
-TARGET_NAMES = frozenset({"target", "other"})
-BUILT_IN_NAMES = _OWN_NAMES | _ROOT_NAMES | {"parent", "currenttime"}
+BUILT_IN_NAMES = OWN_NAMES | ROOT_NAMES | {"parent", "currenttime"}
 
 
 class Budget:
@@ -170,11 +168,11 @@ class Scope:
 
     def built_in(self, key: str) -> Result:
         """What a name means when no attribute has it."""
-        if key in _OWN_NAMES:
+        if key in OWN_NAMES:
             return self
         if key in TARGET_NAMES:
             return self.root().opposite() or UNDEFINED
-        if key in _ROOT_NAMES:
+        if key in ROOT_NAMES:
             return self.root()
         if key == "parent":
             return self.parent or UNDEFINED

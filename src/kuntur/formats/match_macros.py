@@ -9,12 +9,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from typing import TypeAlias
 
-from kuntur.classad import ClassAd, Expr, Value, parse, unparse
+from kuntur.classad import ClassAd, parse, unparse
+from kuntur.classad.ad import Stored
 from kuntur.errors import KunturError
 
-Stored: TypeAlias = "Value | Expr"
 Attributes = dict[str, Stored]
 
 MAX_MACROS = 1000
@@ -34,11 +33,11 @@ class MatchMacroError(KunturError):
     """A `$$()` macro has no value on the matched machine."""
 
 
-def has_match_macros(items: Iterable[tuple[str, Value | Expr]]) -> bool:
+def has_match_macros(items: Iterable[tuple[str, Stored]]) -> bool:
     return any(_holds_macro(name, stored) for name, stored in items)
 
 
-def _holds_macro(name: str, stored: Value | Expr) -> bool:
+def _holds_macro(name: str, stored: Stored) -> bool:
     if isinstance(stored, int | float):
         return False
     text = stored if isinstance(stored, str) else unparse(stored)
@@ -72,7 +71,7 @@ class _Expander:
         self._records = records
         self._count = 0
 
-    def expand(self, stored: Value | Expr) -> Value | Expr:
+    def expand(self, stored: Stored) -> Stored:
         # A plain string skips printing and parsing, so quotes in a value cannot break it.
         if isinstance(stored, str):
             return _MACRO.sub(self._replacement, stored)

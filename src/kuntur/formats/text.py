@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from kuntur.errors import KunturError
 
+KIB = 1 << 10
 MIB = 1 << 20
 MAX_FILE_BYTES = 16 * MIB
 

@@ -6,7 +6,8 @@ import re
 import time
 from functools import lru_cache
 
-from kuntur.classad import ClassAd, Expr, ParseError, Value, parse
+from kuntur.classad import Expr, ParseError, Value, parse
+from kuntur.classad.ad import to_stored
 from kuntur.model.events import JobEvent, NodeExecuting, NodeTerminated, Usage
 
 # HTCondor cannot read events 022 to 024 if one of their fields is empty.
@@ -49,7 +50,7 @@ def clip(text: str, size: int = LONGEST_NOTE) -> str:
 def read_property(text: str) -> Value | Expr:
     """What new-syntax ClassAd text stands for. Text that does not parse is kept as a string."""
     try:
-        value = ClassAd({"value": parse(text)})["value"]
+        value = to_stored(parse(text))
     except ParseError:
         value = text
     return legible(value) if isinstance(value, str) else value

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from kuntur.classad import ClassAd, unparse
-from kuntur.formats.submit.values import Stored
+from kuntur.classad.ad import Stored
 
 T = TypeVar("T")
 

@@ -12,8 +12,8 @@ from kuntur.formats.submit.draft import ClusterFacts, JobDraft
 from kuntur.formats.submit.jobs import JobMaker
 from kuntur.formats.submit.queue_statement import Batch
 from kuntur.formats.submit.setting import Setting
-from kuntur.formats.submit.topics.program import Universe
 from kuntur.formats.submit.unused import unused_warnings
+from kuntur.model.jobs import Universe
 
 _REHEARSED_STATEMENTS = 10
 _REHEARSED_JOBS = 100

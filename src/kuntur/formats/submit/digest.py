@@ -21,6 +21,7 @@ from kuntur.formats.submit.description import ClusterPlan, Description
 from kuntur.formats.submit.file_checks import FileChecks
 from kuntur.formats.submit.queue_statement import Batch
 from kuntur.formats.submit.setting import Setting
+from kuntur.model.jobs import Universe
 
 _WHERE = "the submit description"
 _PLAIN_SUBMIT = "Submit it without max_materialize and max_idle."
@@ -57,7 +58,7 @@ def read_digest(
     if not 0 < batch.size <= (most := config[knobs.MAX_JOBS_PER_SUBMISSION]):
         cause = f"Number of submitted jobs would exceed MAX_JOBS_PER_SUBMISSION ({most:,})"
         raise SubmitError(cause if batch.size else "the queue statement makes no jobs")
-    if cluster.get("JobUniverse") == 11:
+    if cluster.get("JobUniverse") == Universe.PARALLEL:
         raise SubmitError("a parallel job's nodes cannot be made late", remedy=_PLAIN_SUBMIT)
     cwd = cwd or cluster.string("Iwd", "/")
     setting = Setting(config, cwd, {}, None, False, files=FileChecks(is_blind=True))

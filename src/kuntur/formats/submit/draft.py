@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 from kuntur.classad import ClassAd, Value
+from kuntur.classad.ad import Stored
 from kuntur.errors import KunturError, SubmitError
 from kuntur.formats.macros import Compiled, Definition
 from kuntur.formats.node_files import as_written
@@ -16,7 +17,6 @@ from kuntur.formats.submit.declare import Command, Kind
 from kuntur.formats.submit.queue_statement import Batch
 from kuntur.formats.submit.setting import LIVE_NODE, LIVE_PROCESS, LIVE_ROW, LIVE_STEP, Setting
 from kuntur.formats.submit.spelling import suggestion
-from kuntur.formats.submit.values import Stored
 from kuntur.model.jobs import MAX_NODES, NODE_PLACEHOLDER
 
 T = TypeVar("T")

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from kuntur.classad import ClassAd, unparse
+from kuntur.classad.ad import Stored
 from kuntur.formats.submit.description import ClusterPlan
-from kuntur.formats.submit.values import Stored
 
 
 def write_dry_run(

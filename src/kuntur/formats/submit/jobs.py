@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from kuntur.classad import UNDEFINED, ClassAd
+from kuntur.classad.ad import Stored
 from kuntur.errors import SubmitError
 from kuntur.formats.submit.attribute_layers import NAMES, Layer, is_same
 from kuntur.formats.submit.catalog import steps_for
@@ -10,7 +11,6 @@ from kuntur.formats.submit.draft import JobDraft, Step
 from kuntur.formats.submit.queue_statement import Batch
 from kuntur.formats.submit.setting import LIVE_PROCESS, LIVE_ROW, LIVE_STEP
 from kuntur.formats.submit.topics.transfer import SKIP_FILECHECKS
-from kuntur.formats.submit.values import Stored
 from kuntur.formats.text import MIB, describe_size
 
 MAX_JOB_SIZE = 16 * MIB

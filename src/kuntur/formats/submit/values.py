@@ -5,15 +5,11 @@ from __future__ import annotations
 import math
 import re
 from functools import lru_cache
-from typing import TypeAlias
 
-from kuntur.classad import ClassAd, Expr, Value, parse
+from kuntur.classad import Expr, Value, parse
+from kuntur.classad.ad import Stored, to_stored
 from kuntur.errors import KunturError
-
-Stored: TypeAlias = "Value | Expr"
-
-KIB = 1024
-MIB = 1024 * KIB
+from kuntur.formats.text import KIB, MIB
 
 _MOST_DIGITS = 18
 _UNITS = {"k": KIB, "m": MIB, "g": KIB * MIB, "t": MIB * MIB}
@@ -31,7 +27,7 @@ def expression(text: str) -> Stored:
     # Sweeps give each job a number or a string of its own, which needs no parser.
     if simple := _SIMPLE_LITERAL.fullmatch(text):
         return int(simple[2]) if simple[2] else simple[1]
-    return ClassAd({"value": parse(text, old=True)})["value"]
+    return to_stored(parse(text, old=True))
 
 
 def names_in(stored: Stored | None) -> frozenset[str]:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from functools import partial
 
 from kuntur.classad import UNDEFINED, Value
+from kuntur.classad.ad import Stored
 from kuntur.errors import ConfigError, KunturError
 from kuntur.formats.config import knobs
 from kuntur.formats.submit import values
 from kuntur.formats.submit.declare import Command
 from kuntur.formats.submit.draft import JobDraft, Step
-from kuntur.formats.submit.values import Stored
 from kuntur.formats.version import CONDOR_VERSION, condor_platform
 from kuntur.model.jobs import NODE_PLACEHOLDER
 

@@ -7,7 +7,8 @@ from kuntur.formats.config import knobs
 from kuntur.formats.submit import values
 from kuntur.formats.submit.declare import NO_EFFECT, Command, Kind, Topic
 from kuntur.formats.submit.draft import JobDraft
-from kuntur.formats.submit.topics.program import UNIVERSE, Universe, universe, universe_name
+from kuntur.formats.submit.topics.program import UNIVERSE, universe, universe_name
+from kuntur.model.jobs import Universe
 
 TOPIC = Topic("Containers")
 add = TOPIC.add

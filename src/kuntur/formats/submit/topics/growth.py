@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from kuntur.classad import ClassAd, Expr, unparse
+from kuntur.classad.ad import Stored
 from kuntur.formats.submit import values
 from kuntur.formats.submit.declare import Command, Topic
 from kuntur.formats.submit.draft import JobDraft
-from kuntur.formats.submit.values import Stored
+from kuntur.formats.text import KIB, MIB
+from kuntur.model.jobs import OUT_OF_DISK, OUT_OF_MEMORY
 
 TOPIC = Topic("Asking for more after running out")
 
@@ -95,15 +97,15 @@ class Growth:
 
 MEMORY_GROWTH = Growth(
     "RequestMemory",
-    values.MIB,
-    102,
+    MIB,
+    OUT_OF_MEMORY,
     _add("retry_request_memory", "Larger memory requests to try in turn."),
     _add("retry_request_memory_max", "The largest memory request to try."),
     _add("retry_request_memory_increase", "How much more memory to ask for each time."),
 )
 DISK_GROWTH = Growth(
     "RequestDisk",
-    values.KIB,
-    104,
+    KIB,
+    OUT_OF_DISK,
     _add("retry_request_disk", "Larger disk requests to try in turn."),
 )

@@ -12,7 +12,7 @@ from kuntur.formats.submit.spelling import suggestion
 from kuntur.formats.submit.topics import program, scheduling, streams, transfer
 from kuntur.formats.transfer_lists import split_file_list
 from kuntur.formats.transfer_plan import sandbox_name
-from kuntur.model.jobs import MAX_NODES, NODE_PLACEHOLDER
+from kuntur.model.jobs import MAX_NODES, NODE_PLACEHOLDER, Universe
 
 _POLICY = "ParallelShutdownPolicy"
 _POLICIES = ("WAIT_FOR_NODE0", "WAIT_FOR_ALL")
@@ -96,7 +96,7 @@ def check_gang(job: JobDraft) -> None:
 
 def _is_gang(cluster: ClassAd) -> bool:
     is_wanted = cluster.get("WantParallelScheduling") is True
-    return is_wanted or cluster.get("JobUniverse") == program.Universe.PARALLEL.value
+    return is_wanted or cluster.get("JobUniverse") == Universe.PARALLEL
 
 
 def _refuse_what_cannot_apply(job: JobDraft) -> None:

@@ -7,7 +7,8 @@ from kuntur.formats.config import knobs
 from kuntur.formats.submit import values
 from kuntur.formats.submit.declare import Command, Kind, Topic
 from kuntur.formats.submit.draft import JobDraft
-from kuntur.formats.submit.topics.program import Universe, universe
+from kuntur.formats.submit.topics.program import universe
+from kuntur.model.jobs import HoldCode, Status, Universe
 
 TOPIC = Topic("Job policy")
 add = TOPIC.add
@@ -61,17 +62,15 @@ LEASE = _expression(
     "job_lease_duration", "Seconds that the job runs on without the server.", "JobLeaseDuration"
 )
 
-_IDLE, _HELD = 1, 5
-_SUBMITTED_ON_HOLD = 15
 _SHORTEST_LEASE = 20
 
 
 def set_status(job: JobDraft) -> None:
     held = job.boolean(HOLD, False)
-    job.set("JobStatus", _HELD if held else _IDLE)
+    job.set("JobStatus", (Status.HELD if held else Status.IDLE).value)
     if held:
         job.set("HoldReason", "submitted on hold at user's request")
-        job.set("HoldReasonCode", _SUBMITTED_ON_HOLD)
+        job.set("HoldReasonCode", HoldCode.SubmittedOnHold.value)
 
 
 def set_retries(job: JobDraft) -> None:

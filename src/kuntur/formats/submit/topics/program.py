@@ -2,7 +2,6 @@
 
 import os
 import re
-from enum import IntEnum
 from fnmatch import fnmatchcase
 
 from kuntur.errors import SubmitError
@@ -14,7 +13,7 @@ from kuntur.formats.submit.declare import NO_EFFECT, Command, Kind, Topic
 from kuntur.formats.submit.draft import JobDraft
 from kuntur.formats.submit.file_checks import Problem, folder_remedy
 from kuntur.formats.submit.spelling import closest, suggestion
-from kuntur.model.jobs import NODE_PLACEHOLDER
+from kuntur.model.jobs import NODE_PLACEHOLDER, Universe
 
 TOPIC = Topic("The program")
 add = TOPIC.add
@@ -70,13 +69,6 @@ add(
 
 LAUNCHER = "kuntur-mpirun"
 _PLAIN_ARGUMENTS = re.compile(r"""("?)([^\s'"]++(?: [^\s'"]++)*+)\1""")
-
-
-class Universe(IntEnum):
-    VANILLA = 5
-    SCHEDULER = 7
-    PARALLEL = 11
-    LOCAL = 12
 
 
 _UNIVERSES = {

@@ -14,10 +14,11 @@ from kuntur.formats.submit import values
 from kuntur.formats.submit.declare import Command, Topic
 from kuntur.formats.submit.draft import JobDraft
 from kuntur.formats.submit.topics.containers import container_style, image_capability
-from kuntur.formats.submit.topics.program import Universe, universe
+from kuntur.formats.submit.topics.program import universe
 from kuntur.formats.submit.topics.resources import CUDA_VERSION, VERSION
 from kuntur.formats.submit.topics.scheduling import is_deferred
 from kuntur.formats.transfer_lists import parse_remaps, split_file_list, url_scheme
+from kuntur.model.jobs import Universe
 
 TOPIC = Topic("Choosing machines")
 

@@ -7,7 +7,8 @@ from kuntur.formats.config import knobs
 from kuntur.formats.submit import values
 from kuntur.formats.submit.declare import Command, Kind, Topic
 from kuntur.formats.submit.draft import JobDraft
-from kuntur.formats.submit.topics.program import Universe, universe
+from kuntur.formats.submit.topics.program import universe
+from kuntur.model.jobs import Universe
 
 TOPIC = Topic("Order, names and accounting")
 add = TOPIC.add

@@ -8,12 +8,11 @@ from kuntur.formats.submit.declare import NO_EFFECT, Command, Kind, Topic
 from kuntur.formats.submit.draft import JobDraft
 from kuntur.formats.submit.file_checks import folder_remedy
 from kuntur.formats.transfer_lists import url_scheme
+from kuntur.formats.transfer_plan import NO_FILE
 from kuntur.model.jobs import NODE_PLACEHOLDER
 
 TOPIC = Topic("Input, output and the event log")
 add = TOPIC.add
-
-_NULL = "/dev/null"
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,12 +23,12 @@ class Stream:
     stream: Command
 
     def set(self, job: JobDraft) -> None:
-        job.set(self.attribute, job.text(self.file) or _NULL)
+        job.set(self.attribute, job.text(self.file) or NO_FILE)
 
     def set_transfer(self, job: JobDraft) -> None:
         transferred = job.boolean(self.transfer, True)
         streamed = job.boolean(self.stream, False)
-        if transferred and job.aspect(self.attribute, _NULL.__ne__):
+        if transferred and job.aspect(self.attribute, NO_FILE.__ne__):
             job.set(self.stream.attribute, streamed)
         else:
             job.set(self.transfer.attribute, False)
