@@ -9,6 +9,7 @@ import os
 from typing import BinaryIO
 
 from kuntur.errors import KunturError
+from kuntur.formats.words import byte_size
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -73,7 +74,7 @@ def decode_text(
     """The text in `data`, which came from `name`."""
     if len(data) > limit:
         raise error(
-            f"{name} is larger than the limit of {describe_size(limit)}",
+            f"{name} is larger than the limit of {byte_size(limit)}",
             where=where,
             remedy="Check that it is the file you meant, or split it.",
         )
@@ -92,10 +93,6 @@ def normalize_newlines(text: str) -> str:
     if "\r" not in text:
         return text
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def describe_size(size: int) -> str:
-    return f"{size // MIB} MiB" if size % MIB == 0 else f"{size:,} bytes"
 
 
 def _wide_encoding(data: bytes) -> str | None:

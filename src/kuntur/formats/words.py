@@ -1,4 +1,4 @@
-"""Numbers, sizes and durations as people read them."""
+"""Numbers, lists, sizes and durations as people read them."""
 
 from collections.abc import Sequence
 
@@ -16,13 +16,24 @@ def series(items: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
-def duration(seconds: float) -> str:
-    minutes, second = divmod(max(int(seconds), 0), 60)
+def shortened(text: str, most: int = 80) -> str:
+    """Users' text, at a length that suits a message."""
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def clock_parts(seconds: int) -> tuple[int, int, int, int]:
+    """The days, hours, minutes and seconds in a length of time."""
+    minutes, second = divmod(seconds, 60)
     hours, minute = divmod(minutes, 60)
     days, hour = divmod(hours, 24)
+    return days, hour, minute, second
+
+
+def duration(seconds: float) -> str:
+    days, hour, minute, second = clock_parts(max(int(seconds), 0))
     if days:
         return f"{days}d{hour:02}h"
-    if hours:
+    if hour:
         return f"{hour}h{minute:02}m"
     return f"{minute}m{second:02}s" if minute else f"{second}s"
 

@@ -11,6 +11,7 @@ from kuntur.formats.config import knobs
 from kuntur.formats.config.knob import REGISTRY, Knob, parse_expression
 from kuntur.formats.macros import Definition, MacroTable, values
 from kuntur.formats.macros.table import BUILT_IN
+from kuntur.formats.words import shortened
 
 if TYPE_CHECKING:
     from kuntur.classad import Expr
@@ -34,9 +35,8 @@ def typed_value(table: MacroTable, knob: Knob[T]) -> T:
 
 def _unusable(table: MacroTable, name: str, text: str, problem: KunturError) -> ConfigError:
     definition = table.definition(name)
-    shown = text if len(text) <= 200 else f"{text[:200]}..."
     return ConfigError(
-        f"{name} = {shown} {problem.cause}",
+        f"{name} = {shortened(text, 200)} {problem.cause}",
         where=definition.where if definition else BUILT_IN,
         remedy=problem.remedy,
     )

@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from kuntur.errors import KunturError, SubmitError
 from kuntur.formats.dag.model import Dag, DotFile, StatusFile
-from kuntur.formats.dag.words import Words, shown
+from kuntur.formats.dag.words import Words
+from kuntur.formats.words import shortened
 
 _ATTRIBUTE = re.compile(r"(?:\+|my\.)?([a-z_]\w*)\s*=\s*(\S.*)", re.IGNORECASE | re.ASCII)
 _DELIMITERS = ";|!#$%&*+,-/:<>?@^`~"
@@ -23,7 +24,7 @@ def environment_pairs(text: str) -> dict[str, str]:
             remedy = (
                 "Write NAME=VALUE;NAME=VALUE, or |NAME=VALUE|NAME=VALUE if a value holds a `;`."
             )
-            raise KunturError(f"`{shown(entry.strip())}` sets no variable", remedy=remedy)
+            raise KunturError(f"`{shortened(entry.strip())}` sets no variable", remedy=remedy)
         pairs[name.strip()] = value.strip()
     return pairs
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import Literal
 
 from kuntur.formats.dag.model import Abort, Script, Variable
-from kuntur.formats.dag.words import Words, shown
+from kuntur.formats.dag.words import Words
+from kuntur.formats.words import shortened
 
 Change = tuple[str, dict[str, object]]  # the node's name, and new values for its fields
 
@@ -28,7 +29,7 @@ def variables(words: Words, warnings: list[str]) -> Iterator[Variable]:
     while at < len(text):
         if not (pair := _PAIR.match(text, at)):
             raise words.fault(
-                f"cannot read a variable in `{shown(text[at:].strip())}`",
+                f"cannot read a variable in `{shortened(text[at:].strip())}`",
                 'Write NAME="VALUE", with \\" for a quote and \\\\ for a backslash in the value.',
             )
         name, value, at = pair[1], pair[2] or pair[3] or "", pair.end()

@@ -13,7 +13,8 @@ from kuntur.formats.dag.dag_settings import SETTINGS, use_config
 from kuntur.formats.dag.model import Dag, Dependency, InlineText, Node, NodeKind, Variable
 from kuntur.formats.dag.options import DagOptions
 from kuntur.formats.dag.sources import Source, load, within
-from kuntur.formats.dag.words import Statement, Words, plain, shown
+from kuntur.formats.dag.words import Statement, Words, plain
+from kuntur.formats.words import shortened
 
 _KINDS = {kind.value: kind for kind in NodeKind} | {"NODE": NodeKind.JOB}
 _ORDINARY = (NodeKind.JOB, NodeKind.SUBDAG)
@@ -126,9 +127,9 @@ class _Scope:
         if plain(name) in _RESERVED:
             raise words.fault(f"{name} is a reserved word", "Choose another name.")
         if "+" in name or len(name.split()) != 1:
-            raise words.fault(f"the name `{shown(name)}` holds a `+` or a space", "Use `_`.")
+            raise words.fault(f"the name `{shortened(name)}` holds a `+` or a space", "Use `_`.")
         if name in self._declared_at:
-            cause = f"the name {shown(name)} is taken already, at {self._declared_at[name]}"
+            cause = f"the name {shortened(name)} is taken already, at {self._declared_at[name]}"
             raise words.fault(cause, "Rename one of them.")
         self._declared_at[name] = words.where
         return name
@@ -236,7 +237,7 @@ class _Scope:
         sides = []
         for kind in ("PIN_OUT", "PIN_IN"):
             if (name := words.take("a splice")) not in self._splices:
-                raise words.fault(f"there is no splice called {shown(name)}")
+                raise words.fault(f"there is no splice called {shortened(name)}")
             pins = self._splices[name]._pins[kind]
             if not pins or max(pins) != len(pins):
                 cause = f"the splice {name} needs {kind} lines numbered from 1, with no gap"
@@ -287,7 +288,7 @@ class _Scope:
             raise words.fault(cause, "Put the line in the splice's file, or use SUBDAG EXTERNAL.")
         if plain(name) == "ALL-NODES":
             raise words.fault(f"{words.keyword} does not take ALL_NODES", "Name each node.")
-        raise words.fault(f"unknown node {shown(name)}", self._advice_on(name))
+        raise words.fault(f"unknown node {shortened(name)}", self._advice_on(name))
 
     def _advice_on(self, name: str) -> str:
         if name.startswith("#"):
@@ -297,4 +298,4 @@ class _Scope:
         known = {each.lower(): each for each in (*self._nodes, *self._splices)}
         if near := get_close_matches(name[:200].lower(), known, n=1, cutoff=0.7):
             return f"Did you mean {known[near[0]]}?"
-        return f"Declare it with a line `JOB {shown(name)} SUBMIT_FILE`."
+        return f"Declare it with a line `JOB {shortened(name)} SUBMIT_FILE`."

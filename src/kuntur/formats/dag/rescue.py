@@ -11,8 +11,9 @@ from kuntur.errors import SubmitError
 from kuntur.formats.dag.model import Dag, NodeKind
 from kuntur.formats.dag.options import DagOptions
 from kuntur.formats.dag.sources import MAX_DAG_BYTES, read_statements
-from kuntur.formats.dag.words import Words, shown
+from kuntur.formats.dag.words import Words
 from kuntur.formats.text import read_text
+from kuntur.formats.words import shortened
 
 _AFRESH = "# Sub-DAG to start afresh: "
 
@@ -74,7 +75,9 @@ def apply_rescue(dag: Dag, name: str, cwd: Path) -> None:
             raise words.fault(cause, "Move the line to the DAG file.")
         node_name = words.take("a node")
         if node_name not in dag.positions:
-            dag.warnings.append(f"{words.where}: the DAG has no node {shown(node_name)} any more.")
+            dag.warnings.append(
+                f"{words.where}: the DAG has no node {shortened(node_name)} any more."
+            )
             continue
         node = dag.nodes[dag.positions[node_name]]
         if words.keyword == "DONE":

@@ -12,9 +12,9 @@ from kuntur.formats.dag.dag_settings import environment_pairs
 from kuntur.formats.dag.model import Dag
 from kuntur.formats.dag.options import DagOptions
 from kuntur.formats.dag.own_knobs import DagKnobs
-from kuntur.formats.dag.words import shown
 from kuntur.formats.dag_files import HAS_OPTIONS
 from kuntur.formats.environment import format_new
+from kuntur.formats.words import shortened
 
 _GETENV = (
     "CONDOR_CONFIG,_CONDOR_*,PATH,PYTHONPATH,PERL*,PEGASUS_*,TZ,HOME,USER,LANG,LC_ALL,"
@@ -101,6 +101,6 @@ def _quoted(text: str) -> str:
 def literal(text: str) -> str:
     """As the value of a submit command, which would otherwise expand it."""
     if "\n" in text or "\r" in text:
-        cause = f"a submit file cannot hold the line break in {shown(text)!r}"
+        cause = f"a submit file cannot hold the line break in {shortened(text)!r}"
         raise SubmitError(cause, remedy="Use a name or value without one.")
     return text.replace("$", "$(DOLLAR)")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kuntur.errors import SubmitError
 from kuntur.formats.dag.model import InlineText
+from kuntur.formats.words import shortened
 
 _NODE = "NODE|ALL_NODES"
 _OPTIONS = "[DIR FOLDER] [NOOP] [DONE]"
@@ -66,10 +67,6 @@ def plain(word: str) -> str:
     return word.upper().replace("_", "-")
 
 
-def shown(text: str) -> str:
-    return text if len(text) <= 80 else f"{text[:80]}..."
-
-
 def keyword_of(word: str, line: str, where: str) -> str:
     if keyword := _KEYWORDS.get(word) or _KEYWORDS.get(plain(word)):
         return keyword
@@ -82,7 +79,7 @@ def keyword_of(word: str, line: str, where: str) -> str:
         remedy = f"Did you mean {_KEYWORDS[near[0]]}?"
     else:
         remedy = "Start a comment with `#`, or end the line above with `\\`."
-    raise SubmitError(f"`{shown(word)}` is not a DAG command", where=where, remedy=remedy)
+    raise SubmitError(f"`{shortened(word)}` is not a DAG command", where=where, remedy=remedy)
 
 
 class Words:
@@ -105,14 +102,14 @@ class Words:
         if not found or not word:
             raise self.fault(f"{self.keyword} lacks {what}")
         if found[3] and word[0] == '"':
-            raise self.fault(f"the quote at {shown(word)} is not closed at the end of a word")
+            raise self.fault(f"the quote at {shortened(word)} is not closed at the end of a word")
         self._at = found.end()
         return word
 
     def integer(self, what: str, least: int = -_MOST, most: int = _MOST) -> int:
         word = self.take(what)
         if not _INTEGER.fullmatch(word):
-            raise self.fault(f"{what} must be a whole number, not `{shown(word)}`")
+            raise self.fault(f"{what} must be a whole number, not `{shortened(word)}`")
         if not least <= int(word) <= most:
             bound = f"at least {least}" if int(word) < least else f"at most {most}"
             raise self.fault(f"{what} must be {bound}, not {word}")
@@ -130,7 +127,9 @@ class Words:
         if word := self.option(*choices):
             return word
         wanted = " or ".join(choices)
-        raise self.fault(f"{self.keyword} needs {wanted} where it has `{shown(self.take(wanted))}`")
+        raise self.fault(
+            f"{self.keyword} needs {wanted} where it has `{shortened(self.take(wanted))}`"
+        )
 
     def rest(self) -> str:
         text, self._at = self._text[self._at :].strip(), len(self._text)
@@ -139,7 +138,7 @@ class Words:
     def end(self) -> None:
         if text := self.rest():
             remedy = "A comment needs a line of its own." if text[0] == "#" else None
-            raise self.fault(f"{self.keyword} does not take `{shown(text)}`", remedy)
+            raise self.fault(f"{self.keyword} does not take `{shortened(text)}`", remedy)
 
     def fault(self, cause: str, remedy: str | None = None) -> SubmitError:
         form = f"{self.keyword} {FORMS[self.keyword]}".strip()

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from kuntur.classad import Expr, ParseError, Value, parse
 from kuntur.classad.ad import to_stored
+from kuntur.formats.words import clock_parts
 from kuntur.model.events import JobEvent, NodeExecuting, NodeTerminated, Usage
 
 # HTCondor cannot read events 022 to 024 if one of their fields is empty.
@@ -81,9 +82,7 @@ def cpu_times(usage: Usage) -> str:
 
 @lru_cache(maxsize=1024)
 def _duration(seconds: int) -> str:
-    minutes, seconds = divmod(seconds, 60)
-    hours, minutes = divmod(minutes, 60)
-    days, hours = divmod(hours, 24)
+    days, hours, minutes, seconds = clock_parts(seconds)
     return f"{days} {hours:02}:{minutes:02}:{seconds:02}"
 
 

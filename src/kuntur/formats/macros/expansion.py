@@ -12,7 +12,8 @@ from typing import NamedTuple
 from kuntur.errors import KunturError
 from kuntur.formats.macros.functions import find_function
 from kuntur.formats.macros.template import Call, Reference, Template, is_name, parse_template
-from kuntur.formats.text import MIB, describe_size
+from kuntur.formats.text import MIB
+from kuntur.formats.words import byte_size
 
 MAX_DEPTH = 100
 MAX_VALUE_SIZE = 4 * MIB
@@ -48,7 +49,7 @@ def constant_text(pieces: Pieces) -> str | None:
 
 def too_large(what: str) -> KunturError:
     return KunturError(
-        f"{what} expands to more than the limit of {describe_size(MAX_VALUE_SIZE)}", remedy=_SHRINK
+        f"{what} expands to more than the limit of {byte_size(MAX_VALUE_SIZE)}", remedy=_SHRINK
     )
 
 
@@ -161,7 +162,7 @@ class Expander:
         self._folding = folding
         self._cached_size += sum(len(piece) if isinstance(piece, str) else 8 for piece in pieces)
         if self._cached_size > MAX_CACHED_SIZE:
-            limit = describe_size(MAX_CACHED_SIZE)
+            limit = byte_size(MAX_CACHED_SIZE)
             raise KunturError(f"the macros expand to more than {limit} in all", remedy=_SHRINK)
         self._open.popitem()
         return pieces

@@ -12,7 +12,8 @@ from kuntur.formats.macros.lines import BLANKS, Line, Lines
 from kuntur.formats.macros.table import MacroTable
 from kuntur.formats.macros.template import is_name
 from kuntur.formats.macros.uses import fill_parameters, split_uses
-from kuntur.formats.text import MAX_FILE_BYTES, describe_size, read_text
+from kuntur.formats.text import MAX_FILE_BYTES, read_text
+from kuntur.formats.words import byte_size
 from kuntur.patterns import on_demand
 
 MAX_INCLUDE_DEPTH = 20
@@ -132,7 +133,7 @@ class Reader:
         if len(self.sources) > MAX_SOURCES or self._total_size > MAX_TOTAL_SIZE:
             raise self._error(
                 f"what is included passes the limit of {MAX_SOURCES:,} files "
-                f"or {describe_size(MAX_TOTAL_SIZE)}",
+                f"or {byte_size(MAX_TOTAL_SIZE)}",
                 where,
                 "Look for a file that is included over and over.",
             )

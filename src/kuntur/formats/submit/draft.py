@@ -17,6 +17,7 @@ from kuntur.formats.submit.declare import Command, Kind
 from kuntur.formats.submit.queue_statement import Batch
 from kuntur.formats.submit.setting import LIVE_NODE, LIVE_PROCESS, LIVE_ROW, LIVE_STEP, Setting
 from kuntur.formats.submit.spelling import suggestion
+from kuntur.formats.words import shortened
 from kuntur.model.jobs import MAX_NODES, NODE_PLACEHOLDER
 
 T = TypeVar("T")
@@ -182,7 +183,7 @@ class JobDraft:
         try:
             return values.expression(text)
         except KunturError as error:
-            cause = f"`{_as_written(command)} = {values.shortened(text)}` is faulty: {error.cause}"
+            cause = f"`{_as_written(command)} = {shortened(text)}` is faulty: {error.cause}"
             if NODE_PLACEHOLDER in text:
                 cause, remedy = f"`{_as_written(command)}` cannot use $(Node)", _NODE_REMEDY
             raise self.error(command, cause, remedy) from None
@@ -294,7 +295,7 @@ class JobDraft:
         return path.removeprefix(self.setting.cwd + "/")
 
     def _unusable(self, command: Command, text: str | None, kind: str, remedy: str) -> SubmitError:
-        cause = f"`{command.name}` must be {kind}, not `{values.shortened(text or '')}`"
+        cause = f"`{command.name}` must be {kind}, not `{shortened(text or '')}`"
         return self.error(command, cause, _NODE_REMEDY if NODE_PLACEHOLDER in cause else remedy)
 
     def _place(self, command: Command) -> str:

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, replace
 
 from kuntur.errors import SubmitError
-from kuntur.formats.submit import values
+from kuntur.formats.words import shortened
 
 _BLANKS = " \t"
 _UNIT_SEPARATOR = "\x1f"
@@ -62,7 +62,7 @@ def split_table_row(row: str, table: TableFormat, count: int | None, where: str)
         try:
             [fields] = csv.reader([row], delimiter=table.separator, skipinitialspace=table.trim)
         except (csv.Error, ValueError) as error:
-            cause = f"cannot split the row `{values.shortened(row)}`: {error}"
+            cause = f"cannot split the row `{shortened(row)}`: {error}"
             raise SubmitError(cause, where=where, remedy="Check its quotes.") from None
     else:
         fields = row.split(table.separator)

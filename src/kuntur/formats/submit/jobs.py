@@ -11,7 +11,8 @@ from kuntur.formats.submit.draft import JobDraft, Step
 from kuntur.formats.submit.queue_statement import Batch
 from kuntur.formats.submit.setting import LIVE_PROCESS, LIVE_ROW, LIVE_STEP
 from kuntur.formats.submit.topics.transfer import SKIP_FILECHECKS
-from kuntur.formats.text import MIB, describe_size
+from kuntur.formats.text import MIB
+from kuntur.formats.words import byte_size
 
 MAX_JOB_SIZE = 16 * MIB
 _NOT_THE_USERS = frozenset([NAMES, "clusterid", "procid"])
@@ -99,7 +100,7 @@ class JobMaker:
             self._size += layer.size
             if self._size > MAX_JOB_SIZE:
                 raise SubmitError(
-                    f"one job's commands pass the limit of {describe_size(MAX_JOB_SIZE)}",
+                    f"one job's commands pass the limit of {byte_size(MAX_JOB_SIZE)}",
                     where=self._batch.where,
                     remedy="Keep bulky data in files, and name the files instead.",
                 )

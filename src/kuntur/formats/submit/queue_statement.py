@@ -12,6 +12,7 @@ from kuntur.formats.macros import Definition, Lines, MacroTable, run_command
 from kuntur.formats.submit import items, values
 from kuntur.formats.submit.items import TableFormat
 from kuntur.formats.text import MIB, read_stream, read_text
+from kuntur.formats.words import shortened
 
 MAX_ITEM_FILE_BYTES = 256 * MIB
 
@@ -106,7 +107,7 @@ class QueueReader:
             count = sys.maxsize
         if count is None or count < 0:
             remedy = "A comment needs a line of its own." if "#" in text else _FORMS
-            raise self._error(f"`{values.shortened(text)}` is not a number of jobs", remedy)
+            raise self._error(f"`{shortened(text)}` is not a number of jobs", remedy)
         return count
 
     def _count_and_variables(self, text: str) -> tuple[int, list[str]]:
@@ -129,7 +130,7 @@ class QueueReader:
             elif (found := _SLICE.match(text)) and (form != "matching" or ":" in found[0]):
                 self._slice = self._slice_of(found)
             elif form != "matching" and text.startswith("["):
-                cause = f"`{values.shortened(text)}` does not begin with a slice"
+                cause = f"`{shortened(text)}` does not begin with a slice"
                 raise self._error(cause, "Write it like `[2:10]` or `[::2]`.")
             else:
                 return text
@@ -158,7 +159,7 @@ class QueueReader:
                     table = dataclasses.replace(table, separator=value.replace("\\t", "\t"))
                 case _:
                     raise self._error(
-                        f"`{values.shortened(option)}` is not an option of `table`",
+                        f"`{shortened(option)}` is not an option of `table`",
                         "The options are csv, header=ROW, header=none, skip=ROWS, sep=; and trim=.",
                     )
         return table
@@ -232,7 +233,7 @@ class QueueReader:
         for name in names:
             if not _VARIABLE.fullmatch(name):
                 raise self._error(
-                    f"the column heading `{values.shortened(name)}` cannot be a macro's name",
+                    f"the column heading `{shortened(name)}` cannot be a macro's name",
                     "Use letters, digits and `_`. For another separator or header row, "
                     "write `table(sep=;)` or `table(header=1)`.",
                 )
@@ -253,7 +254,7 @@ class QueueReader:
 
 
 def _doubt(batch: Batch, row: str) -> str | None:
-    fields, shown = batch.fields(row), values.shortened(row)
+    fields, shown = batch.fields(row), shortened(row)
     if [field.lower() for field in fields] == [name.lower() for name in batch.variables]:
         return f"the heading `{shown}` is queued as an item. Skip it with `from [1:]`."
     if len(fields) < len(batch.variables):

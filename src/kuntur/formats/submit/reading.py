@@ -10,14 +10,14 @@ from pathlib import Path
 from kuntur.errors import SubmitError
 from kuntur.formats.config import Config, knobs
 from kuntur.formats.macros import Definition, Lines, Reader, Statement
-from kuntur.formats.submit import values
 from kuntur.formats.submit.catalog import COMMANDS
 from kuntur.formats.submit.description import Description
 from kuntur.formats.submit.queue_statement import Batch, QueueReader
 from kuntur.formats.submit.setting import Setting
 from kuntur.formats.submit.spelling import closest
 from kuntur.formats.submit.templates import find_template
-from kuntur.formats.text import MAX_FILE_BYTES, describe_size
+from kuntur.formats.text import MAX_FILE_BYTES
+from kuntur.formats.words import byte_size, shortened
 
 MAX_STATEMENTS_TIMES_MACROS = 10_000_000
 
@@ -118,7 +118,7 @@ class _Reading:
         elif len(source.text) <= MAX_FILE_BYTES:
             statements = self._reader.read_text(source.text, source.name, first=source.first_line)
         else:
-            cause = f"the description is larger than the limit of {describe_size(MAX_FILE_BYTES)}"
+            cause = f"the description is larger than the limit of {byte_size(MAX_FILE_BYTES)}"
             raise SubmitError(cause, where=source.name, remedy="Put long lists in an item file.")
         for statement in statements:
             found = _QUEUE.fullmatch(statement.text)
@@ -197,5 +197,5 @@ def _not_understood(statement: Statement) -> SubmitError:
         remedy = "Did you mean `queue`, with a space before any count?"
     else:
         remedy = "Write `name = value`, start a comment with `#`, or end the line above with `\\`."
-    cause = f"`{values.shortened(statement.text)}` is neither a command nor a queue statement"
+    cause = f"`{shortened(statement.text)}` is neither a command nor a queue statement"
     return SubmitError(cause, where=statement.where, remedy=remedy)

@@ -90,8 +90,3 @@ def absolute(folder: str, name: str) -> str:
 
 def holds_url(stored: Stored | None) -> bool:
     return isinstance(stored, str) and "://" in stored
-
-
-def shortened(text: str) -> str:
-    """Users' text, at a length that suits a message."""
-    return text if len(text) <= 80 else text[:77] + "..."

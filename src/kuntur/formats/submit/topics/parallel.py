@@ -12,6 +12,7 @@ from kuntur.formats.submit.spelling import suggestion
 from kuntur.formats.submit.topics import program, scheduling, streams, transfer
 from kuntur.formats.transfer_lists import split_file_list
 from kuntur.formats.transfer_plan import sandbox_name
+from kuntur.formats.words import shortened
 from kuntur.model.jobs import MAX_NODES, NODE_PLACEHOLDER, Universe
 
 _POLICY = "ParallelShutdownPolicy"
@@ -137,7 +138,7 @@ def _check_policy(job: JobDraft) -> None:
     text = value if isinstance(value, str) else unparse(written) if written is not None else ""
     is_unquoted = text.upper() in _POLICIES
     remedy = f'Put it in double quotes: "{text}".' if is_unquoted else suggestion(text, _POLICIES)
-    raise job.error(command, f"`+{_POLICY}` cannot be `{values.shortened(text)}`", remedy)
+    raise job.error(command, f"`+{_POLICY}` cannot be `{shortened(text)}`", remedy)
 
 
 def _warn_of_shared_streams(job: JobDraft) -> None:

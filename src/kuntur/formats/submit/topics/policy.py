@@ -8,6 +8,7 @@ from kuntur.formats.submit import values
 from kuntur.formats.submit.declare import Command, Kind, Topic
 from kuntur.formats.submit.draft import JobDraft
 from kuntur.formats.submit.topics.program import universe
+from kuntur.formats.words import shortened
 from kuntur.model.jobs import HoldCode, Status, Universe
 
 TOPIC = Topic("Job policy")
@@ -117,7 +118,7 @@ def _signal_name(job: JobDraft, command: Command, text: str) -> str:
     for member in signal.Signals:
         if text in (str(member.value), member.name.removeprefix("SIG")):
             return member.name
-    cause = f"there is no signal called `{values.shortened(text)}`"
+    cause = f"there is no signal called `{shortened(text)}`"
     raise job.error(command, cause, "Write a name like `SIGTERM`, or its number.")
 
 

@@ -13,6 +13,7 @@ from kuntur.formats.submit.declare import NO_EFFECT, Command, Kind, Topic
 from kuntur.formats.submit.draft import JobDraft
 from kuntur.formats.submit.file_checks import Problem, folder_remedy
 from kuntur.formats.submit.spelling import closest, suggestion
+from kuntur.formats.words import shortened
 from kuntur.model.jobs import NODE_PLACEHOLDER, Universe
 
 TOPIC = Topic("The program")
@@ -98,7 +99,7 @@ def universe_name(job: JobDraft) -> str:
     if name not in _UNIVERSES:
         raise job.error(
             UNIVERSE,
-            f"there is no universe called `{values.shortened(written)}`",
+            f"there is no universe called `{shortened(written)}`",
             suggestion(name, _UNIVERSES),
         )
     return name

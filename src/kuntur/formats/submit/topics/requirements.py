@@ -18,6 +18,7 @@ from kuntur.formats.submit.topics.program import universe
 from kuntur.formats.submit.topics.resources import CUDA_VERSION, VERSION
 from kuntur.formats.submit.topics.scheduling import is_deferred
 from kuntur.formats.transfer_lists import parse_remaps, split_file_list, url_scheme
+from kuntur.formats.words import shortened
 from kuntur.model.jobs import Universe
 
 TOPIC = Topic("Choosing machines")
@@ -191,7 +192,7 @@ def _features(job: JobDraft, named: set[str]) -> Iterator[str]:
     if written := job.string("CUDAVersion"):
         version = VERSION.fullmatch(written)
         if version is None:
-            cause = f"`{values.shortened(written)}` is not a CUDA version"
+            cause = f"`{shortened(written)}` is not a CUDA version"
             raise job.error(CUDA_VERSION, cause, "Write it like `12` or `12.4`.")
         major, minor = int(version[1]), int(version[2] or 0)
         job.set("CUDAVersion", major if major >= 1000 else major * 1000 + minor)

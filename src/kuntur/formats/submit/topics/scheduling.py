@@ -8,6 +8,7 @@ from kuntur.formats.submit import values
 from kuntur.formats.submit.declare import Command, Kind, Topic
 from kuntur.formats.submit.draft import JobDraft
 from kuntur.formats.submit.topics.program import universe
+from kuntur.formats.words import shortened
 from kuntur.model.jobs import Universe
 
 TOPIC = Topic("Order, names and accounting")
@@ -112,7 +113,7 @@ def _set_seconds(job: JobDraft, command: Command, default: int | None) -> None:
     if not isinstance(seconds, Expr) and not (type(seconds) is int and seconds >= 0):
         raise job.error(
             command,
-            f"`{command.name}` cannot be `{values.shortened(text or '')}`",
+            f"`{command.name}` cannot be `{shortened(text or '')}`",
             "Write a whole number of seconds, or an expression like `QDate + 60`.",
         )
     job.set(command.attribute, seconds)
@@ -148,7 +149,7 @@ def set_concurrency_limits(job: JobDraft) -> None:
     limits = sorted(values.words((listed or "").lower()))
     for limit in limits:
         if not _LIMIT.fullmatch(limit):
-            cause = f"`{values.shortened(limit)}` is not the name of a limit"
+            cause = f"`{shortened(limit)}` is not the name of a limit"
             raise job.error(LIMITS, cause, "Write it like `license` or `license.small:2`.")
     if limits:
         job.set("ConcurrencyLimits", ",".join(limits))
