@@ -19,9 +19,10 @@ def declared_by(job: ClassAd) -> Declared:
         *(plan.sandbox_name(name, preserve) for name in split_file_list(listed or "")),
         *parse_remaps(job.string("TransferOutputRemaps", "")).values(),
     ]
-    logs = filter(None, (job.string(name, "") for name in ("UserLog", "DAGManNodesLog")))
     return Declared(
-        _paths(folder, names), folder if listed is None else "", _paths(folder, list(logs))
+        _paths(folder, names),
+        folder if listed is None else "",
+        _paths(folder, plan.event_logs(job)),
     )
 
 

@@ -9,6 +9,7 @@ from kuntur.formats.config import knobs
 from kuntur.formats.config.detected import detect
 from kuntur.formats.config.knob import REGISTRY
 from kuntur.formats.macros import MacroTable, values
+from kuntur.formats.macros.template import escaped
 from kuntur.formats.version import HTCONDOR_VERSION
 
 # Sites' own policies are written in terms of these.
@@ -74,8 +75,8 @@ class Defaults:
         main_file = environ.get("KUNTUR_CONFIG")
         root = os.path.dirname(main_file) if main_file else home
         self._given = {
-            "kuntur_home": _literal(os.path.abspath(home)),
-            "config_root": _literal(os.path.abspath(root)),
+            "kuntur_home": escaped(os.path.abspath(home)),
+            "config_root": escaped(os.path.abspath(root)),
             "subsystem": subsystems[0].upper(),
             "localname": subsystems[0].upper(),
         }
@@ -102,7 +103,3 @@ class Defaults:
         """Unexpanded, as this is asked in the middle of an expansion."""
         definition = self.table.definition(name)
         return definition.value if definition else ""
-
-
-def _literal(text: str) -> str:
-    return text.replace("$", "$(DOLLAR)")

@@ -21,6 +21,7 @@ from kuntur.formats.config.slots.checking import check_slots
 from kuntur.formats.config.sources import Sources
 from kuntur.formats.config.verdicts import READERS, Status, Verdict, references, split_prefix
 from kuntur.formats.macros import Definition, MacroTable, Reader
+from kuntur.formats.macros.values import split_words
 
 _WRITTEN_INTO = (knobs.LOCAL_DIR, knobs.SPOOL, knobs.LOG, knobs.EXECUTE, knobs.LIBEXEC)
 _UNNEEDED_TEMPLATES = {
@@ -249,7 +250,7 @@ def _absent_sources(config: Config) -> Iterator[str]:
     optional = [] if config[knobs.REQUIRE_LOCAL_CONFIG_FILE] else [knobs.LOCAL_CONFIG_FILE.name]
     for knob in (knobs.LOCAL_CONFIG_DIR.name, *optional):
         text = config.text(knob) or ""
-        for name in [] if text.endswith("|") else re.findall(r"[^\s,]+", text):
+        for name in [] if text.endswith("|") else split_words(text):
             if not os.path.exists(os.path.join(root, name)):
                 yield f"{config.origin(knob)}: {name}, in {knob}, does not exist and was not read."
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from kuntur.errors import KunturError, SubmitError
 from kuntur.formats.dag.model import Dag, DotFile, StatusFile
 from kuntur.formats.dag.words import Words
+from kuntur.formats.macros.values import split_words
 from kuntur.formats.words import shortened
 
 _ATTRIBUTE = re.compile(r"(?:\+|my\.)?([a-z_]\w*)\s*=\s*(\S.*)", re.IGNORECASE | re.ASCII)
@@ -59,7 +60,7 @@ def _environment(dag: Dag, words: Words, folder: str) -> None:
     if not text:
         raise words.fault("ENV lacks a variable")
     if action == "GET":
-        dag.env_get += text.replace(",", " ").split()
+        dag.env_get += split_words(text)
         return
     try:
         dag.env_set |= environment_pairs(text)

@@ -45,6 +45,12 @@ class DagOptions:
         """The name of a file that the DAG makes, such as `.nodes.log` or `.condor.sub`."""
         return self.files[0] + suffix
 
+    def save_path(self, name: str) -> str:
+        """A save file that is named without a folder lies in `save_files`, beside the DAG."""
+        if os.path.dirname(name):
+            return name
+        return os.path.join(os.path.dirname(self.files[0]), "save_files", name)
+
     @property
     def lock_path(self) -> str:
         return self.lock_file or self.beside(".lock")

@@ -213,9 +213,9 @@ class _Scope:
 
     def _save_point(self, words: Words) -> None:
         node = self._dag.nodes[self._position(words.take("a node"), words)]
-        folder, primary = os.path.split(self._dag.files[0])
+        primary = os.path.basename(self._dag.files[0])
         file = words.take("a file") if words else f"{node.name}-{primary}.save"
-        node.save_file = file if os.path.dirname(file) else os.path.join(folder, "save_files", file)
+        node.save_file = DagOptions(self._dag.files).save_path(file)
 
     def _link(self, words: Words) -> None:
         names = list(words)

@@ -57,9 +57,9 @@ def rescue_number(options: DagOptions, cwd: Path, *, automatic: bool) -> int:
 
 def named_start(options: DagOptions) -> str:
     """The file of -RescueFile or -load_save, or nothing."""
-    if (save := options.load_save) and not os.path.dirname(save):
-        return os.path.join(os.path.dirname(options.files[0]), "save_files", save)
-    return save or options.rescue_file or ""
+    if options.load_save:
+        return options.save_path(options.load_save)
+    return options.rescue_file or ""
 
 
 def apply_rescue(dag: Dag, name: str, cwd: Path) -> None:

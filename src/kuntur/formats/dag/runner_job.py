@@ -14,6 +14,8 @@ from kuntur.formats.dag.options import DagOptions
 from kuntur.formats.dag.own_knobs import DagKnobs
 from kuntur.formats.dag_files import HAS_OPTIONS
 from kuntur.formats.environment import format_new
+from kuntur.formats.macros.template import escaped
+from kuntur.formats.macros.values import split_words
 from kuntur.formats.words import shortened
 
 _GETENV = (
@@ -90,7 +92,7 @@ def _has_options_of_its_own(options: DagOptions) -> bool:
 def _getenv(dag: Dag, options: DagOptions, site: str) -> str:
     if options.import_env or site.lower() == "true":
         return "true"
-    more = " ".join([site, *options.include_env, *dag.env_get]).replace(",", " ").split()
+    more = split_words(" ".join([site, *options.include_env, *dag.env_get]))
     return literal(",".join([_GETENV, *more]))
 
 
@@ -103,4 +105,4 @@ def literal(text: str) -> str:
     if "\n" in text or "\r" in text:
         cause = f"a submit file cannot hold the line break in {shortened(text)!r}"
         raise SubmitError(cause, remedy="Use a name or value without one.")
-    return text.replace("$", "$(DOLLAR)")
+    return escaped(text)

@@ -8,6 +8,7 @@ from enum import IntEnum
 from html import escape
 
 from kuntur.classad import UNDEFINED, ClassAd, Expr, Value, unparse
+from kuntur.classad.printer import in_print_order
 from kuntur.formats.eventlog.attributes import event_attributes
 from kuntur.formats.eventlog.classic import format_classic
 from kuntur.model.events import JobEvent
@@ -33,8 +34,8 @@ def format_event(event: JobEvent, style: Style = Style.CLASSIC) -> str:
 def _xml_ad(attributes: Mapping[str, Value | Expr], newline: str) -> str:
     inner = newline + "    "
     lines = [
-        f'{inner}<a n="{escape(name)}">{_xml_value(attributes[name], inner)}</a>'
-        for name in sorted(attributes, key=lambda name: (len(name), name.lower()))
+        f'{inner}<a n="{escape(name)}">{_xml_value(value, inner)}</a>'
+        for name, value in in_print_order(list(attributes.items()))
     ]
     return f"<c>{''.join(lines)}{newline}</c>"
 

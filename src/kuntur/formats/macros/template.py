@@ -45,6 +45,11 @@ def is_name(text: str) -> bool:
     return bool(text) and _NAME_RUN.fullmatch(text) is not None
 
 
+def escaped(text: str) -> str:
+    """A value that expands to this very text."""
+    return text.replace("$", "$(DOLLAR)")
+
+
 def parse_template(text: str) -> Template:
     return Scanner(text).template(0, len(text), depth=0)
 

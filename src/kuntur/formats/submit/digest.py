@@ -15,6 +15,7 @@ from kuntur.errors import SubmitError
 from kuntur.formats import environment
 from kuntur.formats.config import Config, knobs
 from kuntur.formats.macros import Definition
+from kuntur.formats.macros.template import escaped
 from kuntur.formats.submit.attribute_layers import is_same
 from kuntur.formats.submit.catalog import COMMANDS
 from kuntur.formats.submit.description import ClusterPlan, Description
@@ -84,7 +85,7 @@ def _definitions(given: dict[str, str], cluster: ClassAd) -> list[Definition]:
         value = cluster.get(attribute, "")
         if COMMANDS[name] not in commanded and value not in ("", UNDEFINED):
             text = value if isinstance(value, str) else unparse(value)
-            known[name] = text.replace("$", "$(DOLLAR)")
+            known[name] = escaped(text)
     pairs = chain(known.items(), given.items())
     return [
         Definition(re.sub(r"^\+", "MY.", name), text, _WHERE)

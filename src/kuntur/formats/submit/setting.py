@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from kuntur.errors import SubmitError
 from kuntur.formats.config import Config
 from kuntur.formats.macros import MacroTable
+from kuntur.formats.macros.template import escaped
 from kuntur.formats.submit.file_checks import FileChecks
 
 # `$(Process)` and its like are defaults that lead to these, so a file may define its own `step`.
@@ -67,5 +68,5 @@ class Setting:
         if key == "submit_time":
             return str(self.submit_time)
         if key == "submit_file":
-            return self.submit_file and self.submit_file.replace("$", "$(DOLLAR)")
+            return self.submit_file and escaped(self.submit_file)
         return _BUILT_IN.get(key)
