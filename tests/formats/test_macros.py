@@ -110,6 +110,7 @@ def doubling(seed):
         ("why = broken\nerror : it is $(why)", "job.sub:2: it is broken"),
         ("include : absent", "job.sub:1: cannot read"),
         ("include command : false", "exited with status 1"),
+        ('include command : "echo it\'s"', "job.sub:1: the single quote .* never closed"),
         ("include command : yes", "larger than the limit"),
     ],
     ids=lambda text: text[:30],
@@ -182,6 +183,12 @@ def test_includes(tmp_path):
     (tmp_path / "loop").write_text("include : loop")
     with pytest.raises(SubmitError, match=r"loop:1: the includes form a loop"):
         read("include : loop", cwd=tmp_path)
+
+
+def test_a_command_is_quoted_as_arguments_are():
+    table = read("""include command : "echo a = 'it''s  so' ""b\"\"\"\n""")
+
+    assert table.get("a") == 'it\'s  so "b"'
 
 
 def test_a_command_that_hangs_is_ended():

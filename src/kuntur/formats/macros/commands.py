@@ -6,10 +6,6 @@ from collections.abc import Mapping
 
 from kuntur.errors import KunturError
 from kuntur.formats.text import MAX_FILE_BYTES, decode_text
-from kuntur.patterns import on_demand
-
-_QUOTED_WORD = on_demand(r"(?:'[^']*'|[^\s'])+")
-_QUOTED_PART = on_demand(r"'((?:[^']|'')*)'")
 
 
 def run_command(
@@ -28,7 +24,10 @@ def run_command(
     def failure(what: str, remedy: str) -> KunturError:
         return error(f"the command `{command}` {what}", where=where, remedy=remedy)
 
-    words = _split(command.strip())
+    try:
+        words = _split(command.strip())
+    except KunturError as problem:
+        raise error(problem.cause, where=where, remedy=problem.remedy) from None
     if not words:
         raise error("the command is missing", where=where, remedy="Name a program to run.")
     try:
@@ -83,7 +82,6 @@ def _split(command: str) -> list[str]:
     """The two styles of `arguments`: plain words, or `"a 'b c'"` with its quotes."""
     if len(command) < 2 or command[0] != '"' or command[-1] != '"':
         return command.split()
-    return [
-        _QUOTED_PART.sub(lambda part: part[1].replace("''", "'"), word)
-        for word in _QUOTED_WORD.findall(command[1:-1].replace('""', '"'))
-    ]
+    from kuntur.formats.arguments import split_new
+
+    return split_new(command[1:-1].replace('""', '"'))
