@@ -3,7 +3,8 @@
 What only checks and advises is imported on demand, since most commands read a few knobs and go.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from kuntur.errors import ConfigError, KunturError
@@ -113,20 +114,27 @@ class Config:
 
         The slots are checked only in the worker's reading, since they must fit its machine.
         """
-        from kuntur.formats.config.sharing import sharing_rules
-        from kuntur.formats.config.site_rules import site_rules
-
-        for knob in knobs.declared():
-            self[knob]
-        site_rules(self)
-        for listing in ATTRIBUTE_LISTS:
-            for name, _ in self.listed(listing):
-                self.expression(name)
-        sharing_rules(self)
+        self.check_knobs(lambda step: step())
         if slots and self.text("IsStartd") == "true":
             from kuntur.formats.config.slots.checking import check_slots
 
             check_slots(self)
+
+    def check_knobs(self, attempt: Callable[[Callable[[], object]], object]) -> None:
+        """Give each step to `attempt`, which may catch its error so that the next is tried too."""
+        from kuntur.formats.config.sharing import sharing_rules
+        from kuntur.formats.config.site_rules import site_rules
+
+        def check_listed(listing: str) -> None:
+            for name, _ in self.listed(listing):
+                attempt(partial(self.expression, name))
+
+        for knob in knobs.declared():
+            attempt(partial(self.__getitem__, knob))
+        attempt(partial(site_rules, self))
+        for listing in ATTRIBUTE_LISTS:
+            attempt(partial(check_listed, listing))
+        attempt(partial(sharing_rules, self))
 
     def warnings(self) -> list[str]:
         """Settings that will not do what their author meant, each with its place."""
@@ -155,7 +163,7 @@ class Config:
         families = knobs.families()
         for key, name in names.items():
             family = next((family for family in families if family.match(name)), None)
-            if family and key not in REGISTRY and self._written(name) != other._written(name):
+            if family and key not in REGISTRY and self._compared(name) != other._compared(name):
                 changed.append(family.named(name))
         return changed
 
@@ -164,7 +172,7 @@ class Config:
             knob.name in ATTRIBUTE_LISTS and self.listed(knob.name) != other.listed(knob.name)
         )
 
-    def _written(self, name: str) -> object:
+    def _compared(self, name: str) -> object:
         return self.listed(name) if name.upper().endswith(ATTRIBUTE_LISTS) else self.text(name)
 
     def listed(self, listing: str) -> list[tuple[str, str | None]]:

@@ -12,11 +12,9 @@ from typing import Any, NamedTuple
 
 from kuntur.errors import ConfigError, KunturError
 from kuntur.formats.config import foreign, knobs, templates
-from kuntur.formats.config.config import ATTRIBUTE_LISTS, Config
+from kuntur.formats.config.config import Config
 from kuntur.formats.config.knob import Knob
 from kuntur.formats.config.places import Place
-from kuntur.formats.config.sharing import sharing_rules
-from kuntur.formats.config.site_rules import site_rules
 from kuntur.formats.config.slots.checking import check_slots
 from kuntur.formats.config.sources import Sources
 from kuntur.formats.config.verdicts import READERS, Status, Verdict, references, split_prefix
@@ -131,8 +129,9 @@ class _Surveyor:
         for source in config.sources:
             if template := Place.of(source).template:
                 self._add(_template_finding(template, source))
-        for step in _checks(config, is_worker="STARTD" in prefixes):
-            self.attempt(step)
+        config.check_knobs(self.attempt)
+        if "STARTD" in prefixes:
+            self.attempt(partial(_check_slots_here, config))
         self.attempt(lambda: self.warnings.extend(config.futile()))
 
     def _look_at_folder(self, config: Config, definition: Definition) -> None:
@@ -201,21 +200,6 @@ def _read_value(config: Config, name: str, knob: Knob[Any] | None) -> object:
     if knob is None or knob is knobs.CONCURRENCY_LIMIT:
         return None if name.upper().startswith("SUBMIT_TEMPLATE_") else config.text(name)
     return config[knob.named(name)]
-
-
-def _checks(config: Config, *, is_worker: bool) -> Iterator[Callable[[], object]]:
-    """The steps of `Config.check`, apart, so that one fault does not hide the next."""
-    yield from (partial(config.__getitem__, knob) for knob in knobs.declared())
-    yield partial(site_rules, config)
-    yield partial(sharing_rules, config)
-    for listing in ATTRIBUTE_LISTS:
-        try:
-            names = config.listed(listing)
-        except KunturError:  # which reading its knobs has reported
-            continue
-        yield from (partial(config.expression, name) for name, _ in names)
-    if is_worker:
-        yield partial(_check_slots_here, config)
 
 
 def _check_slots_here(config: Config) -> None:

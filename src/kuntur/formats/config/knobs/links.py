@@ -4,7 +4,6 @@ import re
 
 from kuntur.errors import KunturError
 from kuntur.formats.config.knob import Knob, integer, words
-from kuntur.formats.config.knobs.logs import MAX_DEFAULT_LOG
 
 
 def _name(value: str) -> str:
@@ -36,11 +35,4 @@ KEEP_UNREPORTED_RESULTS = integer(
     "Seconds for which a worker keeps an ended job's sandbox for a server that is away. "
     "Never less than the job's lease.",
     minimum=0,
-)
-MAX_NEGOTIATOR_MATCH_LOG = Knob(
-    "MAX_NEGOTIATOR_MATCH_LOG",
-    "$(MAX_DEFAULT_LOG)",
-    "The size at which the match log rotates.",
-    kind="size",
-    parse=MAX_DEFAULT_LOG.parse,
 )

@@ -72,6 +72,13 @@ MAX_SCHEDD_LOG = _limit("SCHEDD", "server")
 MAX_STARTD_LOG = _limit("STARTD", "worker")
 MAX_STARTER_LOG = _limit("STARTER", "starter")
 
+MAX_NEGOTIATOR_MATCH_LOG = Knob(
+    "MAX_NEGOTIATOR_MATCH_LOG",
+    "$(MAX_DEFAULT_LOG)",
+    "The size at which the match log rotates.",
+    kind="size",
+    parse=_size,
+)
 MAX_NUM_DEFAULT_LOG = integer(
     "MAX_NUM_DEFAULT_LOG", 1, "How many earlier logs each process keeps. 0 acts as 1.", minimum=0
 )
