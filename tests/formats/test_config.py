@@ -60,6 +60,7 @@ def test_templates_take_arguments(tmp_path):
     ("line", "cause"),
     [
         ("MEMORY = 4 GB", "is not a number"),
+        ("MAX_JOBS_SUBMITTED = 99999999999999999999", "is not a number"),
         ("MEMORY = -1", "out of range"),
         ("LOG = logs", "not an absolute path"),
         ("COUNT_HYPERTHREAD_CPUS = maybe", "neither true nor false"),

@@ -15,7 +15,7 @@ from kuntur.patterns import on_demand
 if TYPE_CHECKING:
     from kuntur.classad import Value
 
-_INTEGER = on_demand(r"\s*[-+]?[0-9]{1,18}\s*", re.ASCII)
+_INTEGER = on_demand(r"\s*[-+]?([0-9]+)\s*", re.ASCII)
 _REAL = on_demand(r"\s*[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?\s*", re.ASCII)
 # `$(Process) + 1` gives a new text for each job, which is too many to parse in full.
 # On such small positive numbers, Python's operators and those of ClassAds agree.
@@ -42,11 +42,12 @@ def evaluate(text: str) -> "Value | None":
 
 
 def as_integer(text: str) -> int | None:
-    if _INTEGER.fullmatch(text):
-        return int(text)
+    if plain := _INTEGER.fullmatch(text):
+        # As a ClassAd expression, a number past 64 bits would be 0.
+        return int(text) if len(plain[1]) < 20 and -(2**63) <= int(text) < 2**63 else None
     if simple := _ONE_OPERATION.fullmatch(text):
         return _OPERATORS[simple[2]](int(simple[1]), int(simple[3]))
-    value = float(text) if is_number(text) and not text.strip().isdigit() else evaluate(text)
+    value = float(text) if is_number(text) else evaluate(text)
     return int(value) if isinstance(value, int | float) and math.isfinite(value) else None
 
 
