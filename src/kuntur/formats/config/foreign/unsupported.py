@@ -70,7 +70,7 @@ UNSUPPORTED = {
     "the pool's logs are files in LOG, with one format, and there is no audit log": """
         LOG_TO_SYSLOG=false {SCHEDD,SHARED_PORT}_AUDIT_LOG
     """,
-    "it keeps no history of the pool, and feeds no monitor. Poll `kuntur status --json`": """
+    "it keeps no history of the pool. A monitor can read /metrics, or `kuntur status --json`": """
         KEEP_POOL_HISTORY=false POOL_HISTORY_* CONDOR_VIEW_{HOST,CLASSAD_TYPES} COLLECTOR_FORWARD_*
         GANGLIA_* GANGLIAD_* MONITOR_{MULTIPLE_COLLECTORS,COLLECTOR} MONITOR_COLLECTOR_* ADSTASH_*
         SCHEDD_{COLLECT,EXPIRE}_STATS_* STATISTICS_TO_PUBLISH{,_LIST} GPU_MONITOR
@@ -257,10 +257,10 @@ UNSUPPORTED = {
         JAVA JAVA_{CLASSPATH_ARGUMENT,CLASSPATH_SEPARATOR,CLASSPATH_DEFAULT}
         JAVA_{EXTRA_ARGUMENTS,MAXHEAP_ARGUMENT}
     """,
-    "it starts no machines elsewhere. Run `kuntur worker` on them": """
+    "there is no annex. `kuntur pilots add` gets workers from Slurm or HTCondor": """
         HPC_ANNEX_ENABLED=false ANNEX_* STARTD_FACTORY_*
     """,
-    "no second server takes over. `kuntur backup` copies the queue": """
+    "a standby server takes over by way of PostgreSQL (DATABASE_URL), with no such knob": """
         MASTER_HA_LIST HA_*{LOCK_URL,LOCK_HOLD_TIME,POLL_PERIOD} MASTER_*_CONTROLLER HAD_*
         REPLICATION_* {,NEGOTIATOR_}STATE_FILE MAX_TRANSFER_LIFETIME
     """,
