@@ -216,6 +216,7 @@ def test_oversized_job_is_refused(submitter):
         ("notify_user = ana@example.org", "no mail is sent"),
         ("x509userproxy = proxy", "no credentials"),
         ("want_job_networking = false", "no effect"),
+        ("ulog_execute_attrs = Arch", "no effect"),
         ("transfer_executable = no", "taken as true"),
         ("output = results/out.$(Process)", "mkdir -p results"),
         ("log = logs/log", "mkdir -p logs"),

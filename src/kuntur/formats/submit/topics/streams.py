@@ -68,6 +68,7 @@ add(
     "Machine attributes for the execute event.",
     "UserLogExecuteEventAttrs",
     Kind.TEXT,
+    limitation=NO_EFFECT,
 )
 
 
