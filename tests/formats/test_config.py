@@ -1,3 +1,5 @@
+"""Loading, checking and saving the configuration."""
+
 import os
 from pathlib import Path
 

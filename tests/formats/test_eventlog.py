@@ -7,12 +7,12 @@ import sys
 import tempfile
 import time
 import typing
-from pathlib import Path
 
 import msgspec
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from support.real_tools import OFFLINE_CONFIG, real_tool
 
 from kuntur.classad import UNDEFINED, ClassAd, unparse
 from kuntur.formats.eventlog import (
@@ -288,11 +288,9 @@ print(event_attributes(event)["EventTime"], format_event(event), end="")
 
 @pytest.fixture
 def condor_wait(tmp_path):
-    program = Path(os.environ.get("HTCONDOR_UTILS_BIN", "/nonexistent"), "condor_wait")
-    if not program.exists():
-        pytest.skip("HTCONDOR_UTILS_BIN does not name a folder with HTCondor's condor_wait")
+    program = real_tool("condor_wait")
     config = tmp_path / "condor_config"
-    config.write_text("NETWORK_INTERFACE = 127.0.0.1\nNO_DNS = True\nDEFAULT_DOMAIN_NAME = test\n")
+    config.write_text(OFFLINE_CONFIG)
 
     def run(written, style):
         log = tmp_path / "jobs.log"

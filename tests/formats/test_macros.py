@@ -1,11 +1,13 @@
+"""The macro language, beside HTCondor's, and the reading of text as people save it."""
+
 import os
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.real_tools import OFFLINE_CONFIG, real_tool
 
 from kuntur.errors import KunturError, SubmitError
 from kuntur.formats.macros import MacroTable, Reader, run_command
@@ -56,11 +58,8 @@ def test_expansion(text, expected):
 
 
 def ask_htcondor(folder, settings, tool, *arguments):
-    program = Path(os.environ.get("HTCONDOR_UTILS_BIN", "/absent"), tool)
-    if not program.exists():
-        pytest.skip(f"HTCONDOR_UTILS_BIN does not hold {tool}")
-    offline = "NETWORK_INTERFACE = 127.0.0.1\nNO_DNS = True\nDEFAULT_DOMAIN_NAME = example.org\n"
-    (folder / "config").write_text(f"CONDOR_HOST = 127.0.0.1\n{offline}{settings}\n")
+    program = real_tool(tool)
+    (folder / "config").write_text(f"{OFFLINE_CONFIG}{settings}\n")
     environ = {"CONDOR_CONFIG": str(folder / "config"), "COLOUR": "red"}
     return subprocess.check_output([program, *arguments], cwd=folder, env=environ, text=True)
 

@@ -6,20 +6,13 @@ import os
 import subprocess
 from pathlib import Path
 
-import pytest
+from support.real_tools import OFFLINE_CONFIG, real_tool
 
 from kuntur.formats.config import load_config
 from kuntur.formats.submit import read_submit, write_dry_run
 
 # The description does not determine these.
 UNDETERMINED = {"QDate", "EnteredCurrentStatus", "CondorVersion", "CondorPlatform"}
-
-_CONFIG = {
-    "CONDOR_HOST": "127.0.0.1",
-    "NETWORK_INTERFACE": "127.0.0.1",
-    "NO_DNS": "True",
-    "DEFAULT_DOMAIN_NAME": "example.org",
-}
 
 
 class Submitter:
@@ -63,11 +56,9 @@ class Submitter:
 
     def real_dry_run(self, text, *, full=True, append=()):
         """What HTCondor prints, or None if it refuses the description."""
-        program = Path(os.environ.get("HTCONDOR_UTILS_BIN", "/nonexistent"), "condor_submit")
-        if not program.exists():
-            pytest.skip("HTCONDOR_UTILS_BIN does not name a folder with HTCondor's condor_submit")
+        program = real_tool("condor_submit")
         self.write("job.sub", text)
-        self.write(".condor_config", "".join(f"{k} = {v}\n" for k, v in _CONFIG.items()))
+        self.write(".condor_config", OFFLINE_CONFIG)
         self.environ["CONDOR_CONFIG"] = str(self.folder / ".condor_config")
         appended = [word for line in append for word in ("-append", line)]
         command = [program, "-dry-run:full" if full else "-dry-run", ".ads", *appended, "job.sub"]
