@@ -3,6 +3,12 @@
 >>> job = ClassAd({"RequestMemory": 2048, "Requirements": parse("Memory >= RequestMemory")})
 >>> job.evaluate("Requirements", target=ClassAd({"Memory": 4096}))
 True
+
+Start with `ad` and `expr`. Text goes through `lexer` and `parser` to a tree of `nodes`, which
+`printer` turns back into text and `compiler` into closures. Those run in a `scope`, within
+`limits`, on the `values` that `operators` and `functions/` work with.
+
+Only `__all__` is public. The other names here, and `pairing` and `shortcuts`, serve Kuntur itself.
 """
 
 from kuntur.classad.ad import ClassAd, Value, unparse

@@ -1,4 +1,7 @@
-"""The DAG file, and the other flags, that a runner's job names."""
+"""The DAG file, and the other flags, that a runner's job names.
+
+It lies outside `dag/` so that a listing of the queue need not load the reader of DAG files.
+"""
 
 from itertools import pairwise
 

@@ -1,4 +1,4 @@
-"""HTCondor's numbers for a job's status, universe and hold reason."""
+"""HTCondor's numbers for a job's status, universe, mail, holds and evictions."""
 
 from enum import IntEnum
 

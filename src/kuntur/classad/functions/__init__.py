@@ -1,4 +1,7 @@
-"""The built-in functions. Importing a module here declares those that it holds."""
+"""The built-in functions. Importing a module here declares those that it holds.
+
+`registry` says how to declare one. `pcre` holds none: it translates patterns for `regexps`.
+"""
 
 from collections.abc import Sequence
 

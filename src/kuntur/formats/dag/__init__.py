@@ -4,7 +4,10 @@
     NodeReader(config, cwd=cwd, environ=os.environ).read(dag.nodes[0])   # from `jobs`
 
 `sources` cuts files into statements, `words` takes a statement apart, `reading` gives it its
-meaning, and `cycles` checks the result. No file is created or changed.
+meaning, and `cycles` checks the result. Reading creates and changes no file.
+
+Beside the DAG itself: `options` and `own_knobs` say how to run it, `runner_job` writes the text of
+its `.condor.sub`, and `rescue` keeps its rescue files. Running it is the work of `kuntur.dag`.
 """
 
 from kuntur.formats.dag.model import Dag, Node, NodeKind

@@ -1,4 +1,8 @@
-"""HTCondor's job event log: print events in its three styles, and follow a log as it grows."""
+"""HTCondor's job event log: print events in its three styles, and follow a log as it grows.
+
+`writer` prints an event of `kuntur.model.events`: by way of `classic`, or as XML or JSON from its
+`attributes`. `reader` stands alone, and finds the events in any style.
+"""
 
 import importlib
 from typing import TYPE_CHECKING

@@ -29,6 +29,9 @@ their values is expanded. Compile once for each `queue` statement:
     live["process"] = "7"; compiled.expand()       # valid until the next define or declare_live
 
 `run_command` runs the command of `queue ... from command |` as `include` does.
+
+Start with `reader` and `table`. Behind the table, `template` finds the `$(...)` in a value, and
+`expansion` works them out with `functions`. `values` reads the result as a number or a boolean.
 """
 
 from kuntur.formats.macros.commands import run_command

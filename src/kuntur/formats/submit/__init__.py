@@ -7,6 +7,9 @@
 
 `reading` and `queue_statement` go through the text. The modules in `topics/` declare the commands,
 and the steps that turn them into attributes; `catalog` orders the steps, and `jobs` runs them.
+A step sees the job as a `draft`, whose `attribute_layers` let later jobs skip most steps.
+
+To add a command, `declare` it in its topic, and run `reference` to update the manual.
 No file is created or changed, except by the commands that the description itself runs.
 """
 

@@ -183,9 +183,9 @@ class JobDraft:
         try:
             return values.expression(text)
         except KunturError as error:
-            cause = f"`{_as_written(command)} = {shortened(text)}` is faulty: {error.cause}"
+            cause = f"`{_spelled(command)} = {shortened(text)}` is faulty: {error.cause}"
             if NODE_PLACEHOLDER in text:
-                cause, remedy = f"`{_as_written(command)}` cannot use $(Node)", _NODE_REMEDY
+                cause, remedy = f"`{_spelled(command)}` cannot use $(Node)", _NODE_REMEDY
             raise self.error(command, cause, remedy) from None
 
     # Reading and setting attributes
@@ -308,5 +308,6 @@ Step = Callable[[JobDraft], None]
 """Reads some commands and earlier attributes, and sets some attributes."""
 
 
-def _as_written(command: Command) -> str:
+def _spelled(command: Command) -> str:
+    """`+Name`, as people write it, for what the table holds as `MY.Name`."""
     return "+" + command.name[3:] if command.name[:3].lower() == "my." else command.name

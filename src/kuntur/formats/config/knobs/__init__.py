@@ -1,4 +1,8 @@
-"""Every knob, declared once, in one module per area."""
+"""Every knob, declared once, in one module per area.
+
+After a change, update the manual with
+`python -m kuntur.formats.config.reference docs/configuration.md`.
+"""
 
 from typing import Any
 
