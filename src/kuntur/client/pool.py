@@ -1,10 +1,14 @@
-"""The Python API. Both sets of commands are built on it."""
+"""The Python API: `connect` and `Pool`.
+
+The functions after `Pool` are not public. They are the further requests that the commands and the
+gateway make of one.
+"""
 
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from msgspec import Struct, structs
 
@@ -35,7 +39,7 @@ class Submission(Struct, frozen=True):
     spooled: bool = False  # its outputs will wait on the server for `Pool.fetch`
 
 
-Jobs = Submission | JobId | int | str | Iterable[JobId | int | str]
+Jobs = Submission | JobId | int | str | Iterable[Submission | JobId | int | str]
 """A submission, a cluster (`12`), a job (`"12.3"`), or several. An empty list chooses no job."""
 
 
@@ -63,7 +67,7 @@ class Pool:
         macros: Mapping[str, str] | None = None,
         spool: bool = False,
     ) -> Submission:
-        """Queue all the jobs of a submit file, or of a description given as `text`, or none.
+        """Queue the jobs of a submit file, or of a description given as `text`: all, or none.
 
         `macros` are defined before the first line is read. `spool` sends the inputs along, as
         happens anyway where the server cannot reach them.
@@ -122,7 +126,7 @@ class Pool:
         return self._search("/history/search", jobs, constraint, attributes, limit, mine)
 
     def slots(self) -> list[ClassAd]:
-        """The machines' partitionable slots, and a dynamic slot for each job on them."""
+        """The machines' slots. A partitionable one also has a dynamic slot for each of its jobs."""
         ads = self._transport.call(
             "GET", "/slots", None, Decoder[list[api.WireAd]](list[api.WireAd])
         )
@@ -142,6 +146,7 @@ class Pool:
 
         `force` kills a job without warning, and in a removal overrides `leave_in_queue`.
         """
+        _check_among("action", action, get_args(api.Action))
         if (ids := _chosen(jobs, constraint)) is None:
             return Outcome()
         request = api.Act(
@@ -193,14 +198,18 @@ class Pool:
                 return progress
 
     def why(
-        self, jobs: Jobs | None = None, *, states: "Sequence[JobState] | None" = None
+        self, jobs: Jobs | None = None, *, states: "JobState | Sequence[JobState] | None" = None
     ) -> "list[Explanation]":
         """Why the jobs are where they are: an `Explanation` for each cause, trouble first.
 
         Named jobs may be in the history. Without `jobs`, it explains those in the queue.
         """
-        from kuntur.protocol.why import Explanation, Question
+        from kuntur.protocol.why import Explanation, JobState, Question
 
+        if isinstance(states, str):
+            states = [states]
+        for state in states or ():
+            _check_among("state", state, get_args(JobState))
         if (ids := _ids(jobs)) is None:
             return []
         question = Question(ids, None if states is None else list(states))
@@ -345,11 +354,15 @@ def _ids(jobs: Jobs | None) -> list[str] | None:
     """The ids to send, where an empty list means every job; None if no job was chosen."""
     if jobs is None:
         return []
-    if isinstance(jobs, Submission):
-        jobs = list(jobs.clusters)
-    elif isinstance(jobs, JobId | int | str):
+    if isinstance(jobs, Submission | JobId | int | str):
         jobs = [jobs]
-    return [str(parse_target(str(job))) for job in jobs] or None
+    named = (job.clusters if isinstance(job, Submission) else [job] for job in jobs)
+    return [str(parse_target(str(job))) for some in named for job in some] or None
+
+
+def _check_among(kind: str, word: str, known: Sequence[str]) -> None:
+    if word not in known:
+        raise ValueError(f"there is no {kind} {word!r}: choose among {', '.join(known)}")
 
 
 def _chosen(jobs: Jobs | None, constraint: str | None) -> list[str] | None:
