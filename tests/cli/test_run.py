@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from support.pools import program
+from support.pools import KUNTUR, program
 from support.terminal import Terminal
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -128,6 +128,13 @@ def test_submit_reads_stdin_and_keeps_warnings_out_of_the_json(pool):
     (cluster,) = json.loads(result.stdout)["clusters"]
     assert cluster["jobs"] == len(list(pool.api.query(cluster["id"]))) == 3
     assert re.search(r"WARNING: .*ouptut", result.stderr)
+
+
+def test_getenv_does_not_pass_on_the_locale_that_python_chose(pool):
+    text = "executable = /bin/true\ngetenv = true\nhold = true\nqueue"
+    environ = {"KUNTUR_HOME": str(pool.home.path), "LANG": "C"}
+    job = pool.ad(cluster_of(pool.run(KUNTUR, "submit", "-", input=text, env=environ)))
+    assert "LANG=C" in job["Environment"] and "LC_CTYPE" not in job["Environment"]
 
 
 def test_faulty_file_queues_nothing_and_says_so(pool):

@@ -2,9 +2,6 @@
 
 import contextlib
 import json
-import os
-import re
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,14 +9,12 @@ from typing import NamedTuple
 import click
 
 from kuntur.cli import dags, interrupts, options, output, watching, words
+from kuntur.cli.submit_input import DEFINITION, given_environment, standard_input
 from kuntur.client.locating import locate
 from kuntur.client.pool import Pool, Submission, connect, submit_description
 from kuntur.errors import KunturError, SubmitError
 from kuntur.formats.config import load_config
-from kuntur.formats.submit import Description, SubmitText, read_submit
-from kuntur.formats.text import read_stream
-
-_MACRO_NAME = re.compile(r"\+?[A-Za-z_][\w.]*", re.ASCII)
+from kuntur.formats.submit import Description, read_submit
 
 spool_option = click.option(
     "--spool",
@@ -176,22 +171,15 @@ def _read(file: str, definitions: Sequence[str]) -> Description:
     cwd = Path.cwd()
     config = load_config(locate().home.path)
     output.warn(config.warnings())
-    source = _standard_input() if file == "-" else Path(file)
-    return read_submit(source, config, cwd=cwd, environ=os.environ, macros=macros)
+    source = standard_input() if file == "-" else Path(file)
+    return read_submit(source, config, cwd=cwd, environ=given_environment(), macros=macros)
 
 
 def _definition(word: str) -> tuple[str, str]:
-    name, equals, value = word.partition("=")
-    if not equals or not _MACRO_NAME.fullmatch(name.strip()):
+    if not (found := DEFINITION.fullmatch(word)):
         raise KunturError(
             f"{word!r} is not of the form NAME=VALUE",
             remedy="No jobs were submitted. Give one submit file, then any definitions, "
             "such as trials=500.",
         )
-    return name.strip(), value.strip()
-
-
-def _standard_input() -> SubmitText:
-    if sys.stdin.isatty():
-        output.tell("Type a submit description, then Ctrl-D.", "dim")
-    return SubmitText(read_stream(sys.stdin.buffer, "<stdin>", error=SubmitError), "<stdin>")
+    return found[1], found[2].strip()

@@ -2,7 +2,7 @@
 
 from kuntur.cli.condor.addressing import POOL_FLAGS, check_name, check_pool
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Syntax
-from kuntur.cli.condor.launch import complain
+from kuntur.cli.condor.launch import complain, warn
 
 _DAEMONS = ("master", "schedd", "startd", "collector", "negotiator")
 _ON_EACH_MACHINE = ("master", "startd")
@@ -45,8 +45,7 @@ def reconfig(words: list[str]) -> int:
     report = reconfigure([])
     for addressee in addressees:
         print(f'Sent "Reconfig" command to {addressee}')
-    for warning in report.warnings:
-        complain(f"WARNING: {warning}")
+    warn(report.warnings)
     if report.need_restart:
         names = ", ".join(sorted(set(report.need_restart)))
         complain(f"WARNING: these take effect only after a restart: {names}")

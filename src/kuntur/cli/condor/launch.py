@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import sys
+from collections.abc import Iterable
 from types import ModuleType
 from typing import NoReturn
 
@@ -41,6 +42,11 @@ def complain(text: object) -> None:
     """Print on stderr, after all that went to stdout."""
     sys.stdout.flush()
     print(text, file=sys.stderr)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        complain(f"WARNING: {warning}")
 
 
 def _run(name: str, words: list[str]) -> int:

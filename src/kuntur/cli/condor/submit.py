@@ -1,10 +1,8 @@
 """`condor_submit`. The jobs of all its files are queued together, or none is."""
 
-import contextlib
 import io
 import itertools
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -12,12 +10,12 @@ from pathlib import Path
 from kuntur.classad import ClassAd, unparse
 from kuntur.cli.condor.addressing import ADDRESS, POOL_FLAGS, check_pool
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Given, Syntax, whole_number
-from kuntur.cli.condor.launch import Failure, complain
+from kuntur.cli.condor.launch import Failure, warn
+from kuntur.cli.submit_input import DEFINITION, given_environment, standard_input
 from kuntur.client.locating import locate
 from kuntur.errors import KunturError, PoolError, SubmitError
 from kuntur.formats.config import Config, knobs, load_config
 from kuntur.formats.submit import ClusterPlan, Description, SubmitText, read_submit, write_dry_run
-from kuntur.formats.text import read_stream
 from kuntur.model.jobs import Universe
 
 SYNTAX = Syntax(
@@ -48,7 +46,6 @@ SYNTAX = Syntax(
     examples=["sweep.sub", "-terse trials=500 sweep.sub", "-dry-run - job.sub -queue 3"],
 )
 
-_DEFINITION = re.compile(r"\s*(\+?[A-Za-z_][\w.]*)\s*=(.*)", re.ASCII | re.DOTALL)
 _STANDARD_STREAM = "-"
 _TOO_MANY = "Number of submitted jobs would exceed"
 # HTCondor's, by which a completed job waits up to ten days for `condor_transfer_data`.
@@ -76,7 +73,7 @@ def main(words: list[str]) -> int:
     verbose = not (terse or dry_run) and bool(style or _STANDARD_STREAM in files)
     postponed: list[str] = []  # Nextflow takes the first word of stdout and stderr for the id
     try:
-        descriptions = _read(files, macros, arguments, postponed.extend if terse else _warn)
+        descriptions = _read(files, macros, arguments, postponed.extend if terse else warn)
         jobs = _Jobs(descriptions, arguments, keep_ads=verbose)
         if dry_run:
             _rehearse(jobs, dry_run, terse=terse)
@@ -93,7 +90,7 @@ def main(words: list[str]) -> int:
     except SubmitError as error:
         error.remedy = f"No jobs were submitted. {error.remedy or ''}".rstrip()
         raise Failure(f"\nERROR: {error}") from None
-    _warn([*postponed, *warnings])
+    warn([*postponed, *warnings])
     return 0
 
 
@@ -103,7 +100,7 @@ class _Jobs:
     def __init__(self, descriptions: list[Description], arguments: Arguments, *, keep_ads: bool):
         most = arguments.integer("maxjobs") or 0
         if 0 < most < sum(description.job_count for description in descriptions):
-            raise SubmitError(f"Number of submitted jobs would exceed -maxjobs ({most})")
+            raise SubmitError(f"{_TOO_MANY} -maxjobs ({most})")
         self._descriptions = descriptions
         self._single_cluster = "single-cluster" in arguments
         self._keep_ads = keep_ads
@@ -144,7 +141,7 @@ class _Jobs:
 def _operands(arguments: Arguments) -> tuple[list[str], dict[str, str]]:
     files, macros = [], {}
     for given in arguments.each(WORD, "file"):
-        if given.name == WORD and (definition := _DEFINITION.fullmatch(given.value)):
+        if given.name == WORD and (definition := DEFINITION.fullmatch(given.value)):
             macros[definition[1]] = definition[2]
         else:
             files.append(given.value)
@@ -155,7 +152,7 @@ def _read(
     files: list[str],
     macros: dict[str, str],
     arguments: Arguments,
-    warn: Callable[[Iterable[str]], None],
+    note: Callable[[Iterable[str]], None],
 ) -> list[Description]:
     queues = [" ".join(given.values) for given in arguments.each("queue")]
     if len(queues) > 1:
@@ -166,17 +163,17 @@ def _read(
             quoted = given.value if given.value.startswith('"') else unparse(given.value, old=True)
             append.append(f"MY.{attribute} = {quoted}")
     config = _configuration(arguments)
-    warn(config.warnings())
+    note(config.warnings())
     sources: list[Path | SubmitText] = list(map(_source, files))
     if not sources:
-        sources = [SubmitText("", "command line") if queues and macros else _standard_input()]
+        sources = [SubmitText("", "command line") if queues and macros else standard_input()]
     macros = dict(_IMPLIED[given.name] for given in arguments.each(*_IMPLIED)) | macros
     return [
         read_submit(
             source,
             config,
             cwd=Path.cwd(),
-            environ=_given_environment(),
+            environ=given_environment(),
             macros=macros,
             append=append,
             queue=queues[0] if queues else None,
@@ -196,7 +193,7 @@ def _configuration(arguments: Arguments) -> Config:
 
 def _source(file: str) -> Path | SubmitText:
     if file == _STANDARD_STREAM:
-        return _standard_input()
+        return standard_input()
     try:
         os.stat(file)
     except OSError as error:
@@ -205,24 +202,6 @@ def _source(file: str) -> Path | SubmitText:
             remedy="Check the name and the folder.",
         ) from None
     return Path(file)
-
-
-def _standard_input() -> SubmitText:
-    if sys.stdin.isatty():
-        complain("Type a submit description, then Ctrl-D.")
-    return SubmitText(read_stream(sys.stdin.buffer, "<stdin>", error=SubmitError), "<stdin>")
-
-
-def _given_environment() -> dict[str, str]:
-    """In the C locale Python sets LC_CTYPE for itself, which `getenv` must not hand to jobs."""
-    environ = dict(os.environ)
-    with contextlib.suppress(OSError):
-        given = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
-        environ.pop("LC_CTYPE", None)
-        for entry in given:
-            if entry.startswith("LC_CTYPE="):
-                environ["LC_CTYPE"] = entry.removeprefix("LC_CTYPE=")
-    return environ
 
 
 def _submit(jobs: _Jobs, *, spool: bool) -> tuple[dict[int, int], list[str]]:
@@ -292,8 +271,3 @@ def _print_ads(ads: list[ClassAd], heading: str) -> None:
     sys.stdout.write(heading)
     sys.stdout.writelines(f"\n** Proc {plain_id(ad)}:\n{long_form(ad)}" for ad in ads)
     print("\n" if heading else "")
-
-
-def _warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        complain(f"WARNING: {warning}")

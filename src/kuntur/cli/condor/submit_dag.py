@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kuntur.cli.condor.dag_flags import FLAGS, answer_version, options_from, parse_in_any_case
 from kuntur.cli.condor.flags import Flag, Syntax
-from kuntur.cli.condor.launch import Failure, complain
+from kuntur.cli.condor.launch import Failure, warn
 from kuntur.client.locating import locate
 from kuntur.client.workflows import FilesExist, Prepared, prepare_dag, refuse_if_queued, submit_dag
 from kuntur.errors import SubmitError
@@ -69,8 +69,7 @@ def main(words: list[str]) -> int:
         error.remedy = f"The DAG was not submitted. {error.remedy or ''}".rstrip()
         raise Failure(f"ERROR: {error}") from None
     _report(options, prepared, outcome)
-    for warning in warnings:
-        complain(f"WARNING: {warning}")
+    warn(warnings)
     return 0
 
 
