@@ -1,4 +1,4 @@
-"""`kuntur tail`, and what comes back of a job's stdout and stderr."""
+"""`kuntur tail` and `condor_tail`, and what comes back of a job's stdout and stderr."""
 
 import os
 import random
@@ -9,6 +9,7 @@ from support.pools import KUNTUR, program, until
 
 TRANSFER = "should_transfer_files = YES"
 MODES = {"shared": "", "transferred": TRANSFER, "streamed": f"{TRANSFER}\nstream_output = true"}
+CONDOR_TAIL = ("condor_tail", "-follow")
 each_mode = pytest.mark.parametrize("mode", MODES.values(), ids=MODES)
 
 
@@ -27,13 +28,15 @@ def reach(pool, job, folder, name):
 
 @pytest.fixture
 def follow(folder):
-    """Start `kuntur tail -f`, which writes to the files `seen` and `notes`."""
+    """Start `kuntur tail -f` or another `command`, which writes to the files `seen` and `notes`."""
     processes = []
 
-    def start(pool, job, *words):
+    def start(pool, job, *words, command=(KUNTUR, "tail", "-f")):
+        if not pool.shims.exists():
+            pool.run("kuntur", "shims", pool.shims)
         with open(folder / "seen", "wb") as seen, open(folder / "notes", "wb") as notes:
-            command = [KUNTUR, "tail", "-f", job, *words]
-            processes.append(subprocess.Popen(command, env=pool.environ, stdout=seen, stderr=notes))
+            line = [*command, job, *words]
+            processes.append(subprocess.Popen(line, env=pool.environ, stdout=seen, stderr=notes))
         return processes[-1]
 
     yield start
@@ -44,6 +47,10 @@ def follow(folder):
 
 def shows(path, text):
     until(lambda: text in path.read_text(errors="replace"), f"{text!r} in {path.name}")
+
+
+def shows_only(folder, text):
+    until(lambda: (folder / "seen").read_text() == text, f"{text!r} to be shown")
 
 
 @each_mode
@@ -164,3 +171,47 @@ def test_tail_says_why_there_is_nothing_to_show(pool, folder, description, words
     result = pool.run("kuntur", "tail", cluster, *words, check=False)
     assert (result.returncode, result.stdout) == (1, "")
     assert said in result.stderr
+
+
+@pytest.mark.parametrize(
+    "settings",
+    ["", TRANSFER, f'{TRANSFER}\ntransfer_output_remaps = "out = moved"'],
+    ids=["shared", "transferred", "remapped"],
+)
+def test_condor_tail_shows_each_byte_once_up_to_the_jobs_last(pool, folder, follow, settings):
+    job = submit(pool, folder, "echo one; pause a; echo two; pause b; printf last", settings)
+    tail = follow(pool, job, command=CONDOR_TAIL)
+
+    shows_only(folder, "one\n")
+    (folder / "a").touch()
+    shows_only(folder, "one\ntwo\n")
+    (folder / "b").touch()
+
+    assert tail.wait(60) == 0
+    assert (folder / "seen").read_text() == "one\ntwo\nlast"
+
+
+def test_condor_tail_refuses_a_held_job_unless_it_is_to_wait(pool, folder, follow):
+    job = submit(pool, folder, "echo oops >&2; pause a", "hold = true")
+
+    refused = pool.run("condor_tail", job, check=False)
+    tail = follow(pool, job, "-auto-retry", "-stderr", command=CONDOR_TAIL)
+    pool.api.act("release", job)
+    shows_only(folder, "oops\n")
+    pool.api.act("remove", job)
+
+    assert refused.returncode == 1 and f"Job {job} is not running" in refused.stderr
+    assert tail.wait(60) == 0
+
+
+def test_a_listed_file_is_empty_until_written_and_may_not_leave_the_sandbox(pool, folder):
+    (folder / "private").write_text("not the job's")
+    listed = f"{TRANSFER}\ntransfer_output_files = later, link"
+    job = submit(pool, folder, f"ln -s {folder}/private link; pause a", listed)
+    until((folder / "at-a").exists, "the job to make its link")
+
+    later = pool.run("condor_tail", "-no-stdout", job, "later")
+    link = pool.run("condor_tail", "-no-stdout", job, "link", check=False)
+
+    assert (later.stdout, link.stdout, link.returncode) == ("", "", 1)
+    assert "outside the sandbox" in link.stderr

@@ -109,14 +109,16 @@ def _copy(tap: Tap, run: int, start: int, end: int, *, patient: bool) -> int:
 
 def _finish(taps: list[Tap], run: int, offsets: list[int]) -> None:
     """A job's last words are in its own file by now, if that came back and is within reach."""
+    from kuntur.cli import job_files
+
     tap, offset = taps[0], offsets[0]
     name = "Out" if tap.stream == "stdout" else "Err"
-    names = ["JobStatus", "NumJobStarts", "Iwd", "IsSpooled", name]
+    names = ["JobStatus", "NumJobStarts", *job_files.ATTRIBUTES]
     ads = [*tap.pool.query(tap.job, attributes=names), *tap.pool.history(tap.job, attributes=names)]
     if tap.file or not ads or ads[0].boolean("IsSpooled", False):
         return
     if (ads[0].get("JobStatus"), ads[0].get("NumJobStarts")) == (Status.COMPLETED, run):
-        path = os.path.join(ads[0].string("Iwd", ""), ads[0].string(name, os.devnull))
+        path = job_files.stream(ads[0], name) or os.devnull
         while True:
             data = b""
             with contextlib.suppress(OSError):
