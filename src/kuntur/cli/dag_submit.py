@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from kuntur.client.pool import Pool, Submission
 from kuntur.client.workflows import submit_dag
 from kuntur.formats.dag.options import DagOptions
+from kuntur.formats.dag.rescue import rescue_name
 
 _SUCCESS = b"EXITING WITH STATUS 0"
 _LAST_BYTES = 200
@@ -23,7 +24,7 @@ def submit(
     max_idle: int | None,
     before_sending: Callable[[], None],
 ) -> tuple[Submission, str]:
-    """After a failure the DAG resumes, and after a success it runs afresh. Gives words too."""
+    """Also gives what to tell the user. After a failure it resumes; after a success, not."""
     force = force or _last_run_succeeded(DagOptions((file,)))
     options = DagOptions((file,), max_jobs, max_idle, force=force, update_submit=True)
     prepared, submission = submit_dag(pool, options, before_sending=before_sending)
@@ -31,7 +32,7 @@ def submit(
     news = f"Submitted the DAG {file} as job {cluster}."
     if number := prepared.rescue_number:
         news += (
-            f"\nIt resumes from {options.beside(f'.rescue{number:03}')}, so nodes that are done "
+            f"\nIt resumes from {rescue_name(options, number)}, so nodes that are done "
             "do not run again. --force would run them all."
         )
     return replace(submission, warnings=prepared.warnings + submission.warnings), news

@@ -10,10 +10,11 @@ from collections.abc import Sequence
 import msgspec
 
 from kuntur.classad import ClassAd
-from kuntur.cli import dags, jobs, output, progress, watching, why_layout, words
+from kuntur.cli import dags, jobs, output, problems, progress, watching, why_layout, words
 from kuntur.client.pool import Pool
 from kuntur.client.transport import Unreachable
 from kuntur.errors import PoolError
+from kuntur.protocol.api import Progress
 from kuntur.protocol.why import Explanation, NodeCause
 
 _REFRESH_SECONDS = 0.25
@@ -77,9 +78,9 @@ class _Follower:
                 while goes_on() and not news:
                     try:
                         show(self._read(), time.monotonic() - self._start)
-                        news = self._untold(self._look() + [f"Waiting: {d}" for d in state.delays])
+                        news = self._untold(self._look()) + self._new_delays(state)
                     except Unreachable:  # the wait rides out a shared server's restart
-                        news = self._untold([f"Waiting: {delay}" for delay in state.delays])
+                        news = self._new_delays(state)
                     seconds = min(_REFRESH_SECONDS, max(deadline - time.monotonic(), 0))
                     state = self._pool.wait(self._dag, timeout=seconds)
             for line in news if goes_on() else ():
@@ -115,6 +116,10 @@ class _Follower:
         key = f"{cause.state} {cause.waits_for or cause.nodes[0]}"
         return is_trouble and bool(self._untold([key]))
 
+    def _new_delays(self, state: Progress) -> list[str]:
+        delays = watching.delays_by_gist(state)
+        return [f"Waiting: {delays[gist]}" for gist in self._untold(list(delays))]
+
     def _untold(self, lines: list[str]) -> list[str]:
         fresh = [line for line in lines if line not in self._told]
         self._told.update(fresh)
@@ -146,25 +151,20 @@ def _ways_on(ids: Sequence[str]) -> str:
 
 
 def _as_data(answer: Explanation, is_over: bool) -> dict[str, object]:
-    stderr = [
-        {"job": each.job, "path": each.path, "tail": each.tail}
-        for each in answer.evidence
-        if each.tail is not None
-    ]
     return {
         "job": answer.job,
         "state": answer.state,
         "settled": is_over,
         "cause": answer.cause,
         **(msgspec.to_builtins(answer.dag) or {}),
-        "stderr": stderr,
+        "stderr": problems.stderr_data(answer),
     }
 
 
 def _show(answer: Explanation, is_over: bool, seconds: float) -> None:
     cluster, report = answer.job.partition(".")[0], answer.dag
     name = f"DAG {output.printable(report.file) if report and report.file else cluster}"
-    took = words.duration(seconds) if seconds >= 10 else f"{seconds:.1f}s"
+    took = words.fine_duration(seconds)
     timing = f" ({took})" if seconds >= 0.1 else ""
     done = ""
     if report and report.total:

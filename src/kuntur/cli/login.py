@@ -5,8 +5,7 @@ import sys
 
 import click
 
-from kuntur.cli import output
-from kuntur.cli.tokens import date
+from kuntur.cli import output, words
 from kuntur.client.locating import Place, login_file
 from kuntur.client.tokens import identity
 from kuntur.client.transport import Transport
@@ -89,7 +88,7 @@ def _describe(transport: Transport) -> None:
     rights = ", ".join(known.rights) or "no rights"
     output.say(f"You are {known.user} in {transport.name}, with {rights}.")
     if known.token is not None:
-        output.say(f"Token {known.token.id} lasts until {date(known.token.expires)}.")
+        output.say(f"Token {known.token.id} lasts until {words.moment(known.token.expires)}.")
 
 
 def _warn_of_variable() -> None:

@@ -26,12 +26,16 @@ def as_data(problem: Explanation) -> dict[str, object]:
         "kind": problem.waits_for or problem.state,
         "jobs": list(map(str, problem.job_ids())),
         "cause": problem.cause,
-        "stderr": [
-            {"job": each.job, "path": each.path, "tail": each.tail}
-            for each in problem.evidence
-            if each.tail is not None
-        ],
+        "stderr": stderr_data(problem),
     }
+
+
+def stderr_data(answer: Explanation) -> list[dict[str, object]]:
+    return [
+        {"job": each.job, "path": each.path, "tail": each.tail}
+        for each in answer.evidence
+        if each.tail is not None
+    ]
 
 
 def show(problems: Sequence[Explanation], stream: TextIO) -> None:

@@ -1,11 +1,10 @@
 """`kuntur token`: make, list, renew and revoke a shared pool's tokens."""
 
 import re
-import time
 
 import click
 
-from kuntur.cli import options, output
+from kuntur.cli import options, output, words
 from kuntur.cli.tables import Column, print_table
 from kuntur.client import tokens
 from kuntur.errors import KunturError
@@ -122,7 +121,7 @@ def renew(ids: tuple[str, ...], lifetime: float | None) -> None:
     """Extend tokens from now on, even expired ones. For administrators."""
     for token_id in [_token_id(text) for text in ids]:
         info = tokens.renew(token_id, lifetime)
-        output.say(f"Token {info.id} of {info.user} now lasts until {date(info.expires)}.")
+        output.say(f"Token {info.id} of {info.user} now lasts until {words.moment(info.expires)}.")
 
 
 @command.command("revoke")
@@ -137,19 +136,23 @@ def revoke(ids: tuple[str, ...]) -> None:
         output.say(f"Revoked token {info.id} of {info.user}.")
 
 
-def date(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
-
-
 def _hand_over(issued: IssuedToken, advice: str) -> None:
     info = issued.info
     output.say(issued.token)
     output.tell(
         f"Token {info.id} gives {info.user} {', '.join(info.rights)} at {issued.address} "
-        f"until {date(info.expires)}.\n{advice}"
+        f"until {words.moment(info.expires)}.\n{advice}"
     )
 
 
 def _row(info: TokenInfo) -> list[str]:
     rights = ",".join(info.rights)
-    return [info.id, info.user, rights, info.state, date(info.expires), info.creator, info.note]
+    return [
+        info.id,
+        info.user,
+        rights,
+        info.state,
+        words.moment(info.expires),
+        info.creator,
+        info.note,
+    ]

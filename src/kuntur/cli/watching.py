@@ -92,12 +92,12 @@ def _wait(pool: Pool, ids: Sequence[str], timeout: float, fetch: bool) -> Summar
     state = pool.wait(ids, timeout=0)
     told: set[str] = set()
     while not state.settled and time.monotonic() - start < timeout:
-        for gist, delay in _delays(state).items():
+        for gist, delay in delays_by_gist(state).items():
             if gist not in told:
                 output.tell(f"Waiting: {delay}", "yellow")
                 told.add(gist)
         with progress.display() as show:  # which has to make way for the next such line
-            while not state.settled and told.issuperset(_delays(state)):
+            while not state.settled and told.issuperset(delays_by_gist(state)):
                 if (waited := time.monotonic() - start) >= timeout:
                     break
                 show(progress.reading(state), waited)
@@ -129,7 +129,7 @@ def _is_unfetched(pool: Pool, ids: Sequence[str], completed: list[ClassAd]) -> b
     return has_unfetched(pool._transport, ids)
 
 
-def _delays(state: Progress) -> dict[str, str]:
+def delays_by_gist(state: Progress) -> dict[str, str]:
     """By their words, so that a count or a clock in one does not make it news."""
     return {re.sub(r"[\d.]+", "", delay): delay for delay in state.delays}
 
@@ -168,7 +168,7 @@ def _as_data(summary: Summary) -> dict[str, object]:
 
 def _show(summary: Summary, ids: Sequence[str]) -> None:
     state, seconds = summary.progress, summary.seconds
-    took = f"{seconds:.1f}s" if seconds < 10 else words.duration(seconds)
+    took = words.fine_duration(seconds)
     timing = f" ({took})" if seconds >= 0.1 else ""
     if not state.total:
         output.say("There are no jobs to wait for.")

@@ -35,7 +35,7 @@ def command(ids: list[str], as_json: bool) -> None:
     elif not answers:
         empty = "You have no jobs in the queue" if caller_in(pool) else "The queue is empty"
         output.say(f"{empty}. For a job that has left it, give an id from kuntur history.")
-    elif len(answers) == 1 and (answers[0].count == 1 or answers[0].nodes is not None):
+    elif why_layout.is_one_job(answers):
         why_layout.show_job(sys.stdout, answers[0])
     else:
         _show_groups(answers)

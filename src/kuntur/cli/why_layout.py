@@ -9,12 +9,16 @@ from kuntur.cli import jobs, output, words
 from kuntur.protocol.why import Advice, Explanation, Finding, Happening, JobState, Span
 
 _GROUPS_SHOWN = 5  # in each state
-_SPANS_SHOWN = 8
 _PAST_TENSE = {
     "failed": ("failed", "failed"),
     "succeeded": ("succeeded", "succeeded"),
     "removed": ("was removed", "were removed"),
 }
+
+
+def is_one_job(answers: Sequence[Explanation]) -> bool:
+    """A parallel job is one, however many procs describe its nodes."""
+    return len(answers) == 1 and (answers[0].count == 1 or answers[0].nodes is not None)
 
 
 def show_job(stream: TextIO, answer: Explanation) -> None:
@@ -73,13 +77,7 @@ def _headline(answer: Explanation) -> str:
 
 
 def _ranges(spans: Sequence[Span], number: int) -> str:
-    parts = []
-    for span in spans[:_SPANS_SHOWN]:
-        first, last = (f"{span.cluster}.{proc}" for proc in (span.first, span.last))
-        joint = ", " if span.last == span.first + 1 else "-"
-        parts.append(first if first == last else f"{first}{joint}{last}")
-        number -= span.last - span.first + 1
-    return ", ".join(parts) + f" and {number:,} more" * bool(number)
+    return words.ranges(((span.cluster, span.first, span.last) for span in spans), number)
 
 
 def _evidence(stream: TextIO, findings: Sequence[Finding]) -> list[str]:

@@ -8,8 +8,11 @@ from collections.abc import Iterable
 from kuntur.formats.words import agree as agree
 from kuntur.formats.words import count as count
 from kuntur.formats.words import duration as duration
+from kuntur.formats.words import fine_duration as fine_duration
 from kuntur.formats.words import series as series
 from kuntur.model.ids import JobId
+
+_SPANS_SHOWN = 8
 
 
 def moment(epoch: int | None) -> str:
@@ -48,14 +51,20 @@ def short_path(path: str) -> str:
     return "." if path == here else path.removeprefix(here + "/")
 
 
-def job_ranges(jobs: Iterable[JobId], most: int = 8) -> str:
-    """`12.0-12.3, 12.7 and 40 more`, with at most `most` ranges."""
-    ordered = sorted(jobs)
+def job_ranges(jobs: Iterable[JobId]) -> str:
+    ordered, spans = sorted(jobs), []
     runs = itertools.groupby(enumerate(ordered), lambda at: (at[1].cluster, at[1].proc - at[0]))
-    parts, shown = [], 0
-    for _, members in itertools.islice(runs, most):
-        run = [job for _, job in members]
-        parts.append(f"{run[0]}-{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)))
-        shown += len(run)
-    rest = len(ordered) - shown
-    return ", ".join(parts) + (f" and {rest:,} more" if rest else "")
+    for (cluster, _), members in runs:
+        procs = [job.proc for _, job in members]
+        spans.append((cluster, procs[0], procs[-1]))
+    return ranges(spans, len(ordered))
+
+
+def ranges(spans: Iterable[tuple[int, int, int]], total: int) -> str:
+    """`12.0-12.3, 12.7 and 40 more`. A span is a cluster with its first and last proc."""
+    parts = []
+    for cluster, first, last in itertools.islice(spans, _SPANS_SHOWN):
+        joint = ", " if last == first + 1 else "-"
+        parts.append(f"{cluster}.{first}" + f"{joint}{cluster}.{last}" * (last != first))
+        total -= last - first + 1
+    return ", ".join(parts) + f" and {total:,} more" * bool(total)

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from kuntur.classad import ClassAd, Expr, all_of, any_of, is_true, parse, parse_ads
+from kuntur.classad import ClassAd, is_true, parse_ads
 from kuntur.cli.condor.flags import Given
-from kuntur.cli.condor.selection import Selection, is_owner, is_target
+from kuntur.cli.condor.selection import Selection, condition_of
 from kuntur.errors import KunturError
 from kuntur.patterns import on_demand
 
@@ -34,9 +34,3 @@ def read_ads(flag: Given) -> list[ClassAd]:
 def chosen(ads: Iterable[ClassAd], selection: Selection) -> Iterator[ClassAd]:
     condition = condition_of(selection)
     return (ad for ad in ads if is_true(condition.evaluate(ad)))
-
-
-def condition_of(selection: Selection, others: Iterable[Expr] = ()) -> Expr:
-    """All that it says as one expression. `others` are more alternatives to its ids and owners."""
-    choices = [*map(is_owner, selection.owners), *others, *map(is_target, selection.targets)]
-    return all_of(*selection.constraints, any_of(*choices) if choices else parse("true"))

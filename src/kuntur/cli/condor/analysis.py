@@ -9,8 +9,7 @@ from kuntur.client.pool import Pool
 
 def print_analysis(pool: Pool, jobs: Sequence[str], *, in_brief: bool) -> None:
     answers = pool.why(jobs)
-    is_one = len(answers) == 1 and (answers[0].count == 1 or answers[0].nodes is not None)
-    if is_one and not in_brief:
+    if why_layout.is_one_job(answers) and not in_brief:
         print()
         why_layout.show_job(sys.stdout, answers[0])
     else:

@@ -9,7 +9,6 @@ from kuntur.formats.dag.options import DagOptions
 FLAGS = (
     Flag("force", 1, "", "start afresh: replace the last run's files, and retire rescue files"),
     Flag("verbose", 1, "", "say what the DAG holds"),
-    Flag("version", 4, "", "show the version"),
     Flag("maxidle", 4, "N", "submit no more while N jobs are idle"),
     Flag("maxjobs", 4, "N", "have at most N nodes in the queue"),
     Flag("maxpre", 5, "N", "run at most N PRE scripts at once"),
@@ -133,13 +132,4 @@ DAGMAN = Syntax(
 
 def dagman_options(words: Sequence[str]) -> DagOptions:
     """The inverse of `DagOptions.arguments`."""
-    arguments = parse_in_any_case(DAGMAN, words)
-    answer_version(arguments)
-    return options_from(DAGMAN, arguments)
-
-
-def answer_version(arguments: Arguments) -> None:
-    if "version" in arguments:
-        from kuntur.cli.condor.version import main
-
-        raise SystemExit(main([]))
+    return options_from(DAGMAN, parse_in_any_case(DAGMAN, words))

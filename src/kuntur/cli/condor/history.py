@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Iterable
 
 from kuntur.classad import ClassAd, Expr, any_of, is_true, parse
-from kuntur.cli.condor.ad_files import chosen, condition_of, read_ads
+from kuntur.cli.condor.ad_files import chosen, read_ads
 from kuntur.cli.condor.addressing import POOL_FLAGS, check_pool
 from kuntur.cli.condor.flags import Arguments, Flag, Syntax
 from kuntur.cli.condor.job_columns import FINISHED, job_table
 from kuntur.cli.condor.output import OUTPUT_FLAGS, chosen_printer
-from kuntur.cli.condor.selection import CONSTRAINT, Selection, expression
+from kuntur.cli.condor.selection import CONSTRAINT, Selection, condition_of, expression
 from kuntur.client.pool import connect
 
 SYNTAX = Syntax(

@@ -6,6 +6,7 @@ import re
 from datetime import datetime
 
 from kuntur.classad import ClassAd
+from kuntur.cli.condor.job_columns import ON_A_MACHINE
 from kuntur.cli.condor.user import account_name
 from kuntur.formats.eventlog import LogEntry, LogReader
 from kuntur.model import events
@@ -26,7 +27,6 @@ _LEADS_TO = {
     events.Released.number: Status.IDLE,
     events.ReconnectFailed.number: Status.IDLE,
 }
-_ON_A_MACHINE = (Status.RUNNING, Status.SUSPENDED)
 _HOLD = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
 _COPIED = {
     **{name: name for name in (*_HOLD, "SubmitHost", "MemoryUsage", "ResidentSetSize")},
@@ -97,10 +97,10 @@ def _note_status(ad: ClassAd, entry: LogEntry, when: int) -> None:
     if after == before:
         return
     ad.update(LastJobStatus=before, JobStatus=after.value, EnteredCurrentStatus=when)
-    if after is Status.RUNNING and before not in _ON_A_MACHINE:
+    if after is Status.RUNNING and before not in ON_A_MACHINE:
         ad.update(JobCurrentStartDate=when, NumJobStarts=ad.integer("NumJobStarts", 0) + 1)
         ad["RemoteHost"] = str(entry.attributes.get("ExecuteHost", ""))
-    elif before in _ON_A_MACHINE and after not in _ON_A_MACHINE:
+    elif before in ON_A_MACHINE and after not in ON_A_MACHINE:
         wall = float(when - ad.integer("JobCurrentStartDate", when))
         ad["LastRemoteWallClockTime"] = wall
         ad["RemoteWallClockTime"] = ad.integer("RemoteWallClockTime", 0) + wall

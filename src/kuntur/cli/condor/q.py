@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 
 from kuntur.classad import ClassAd, Expr, any_of, is_true, parse, unparse
 from kuntur.cli.condor import job_columns, workflow_jobs
-from kuntur.cli.condor.ad_files import condition_of, read_ads
+from kuntur.cli.condor.ad_files import read_ads
 from kuntur.cli.condor.addressing import ADDRESS, POOL_FLAGS, check_pool
 from kuntur.cli.condor.batches import batch_table
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Given, Syntax
 from kuntur.cli.condor.launch import Failure
 from kuntur.cli.condor.output import OUTPUT_FLAGS, Printer, chosen_printer, plain_id
-from kuntur.cli.condor.selection import CONSTRAINT, Selection, is_owner
+from kuntur.cli.condor.selection import CONSTRAINT, Selection, condition_of, is_owner
 from kuntur.cli.condor.user import User
 from kuntur.client import job_totals
 from kuntur.client.job_totals import JobTotals
@@ -190,7 +190,7 @@ def _in_file(file: Given, condition: Expr) -> list[ClassAd]:
 
 
 def _check_analysis(arguments: Arguments) -> None:
-    """Users' priorities are always taken into account."""
+    """`:priority` is accepted and changes nothing, since priorities always count."""
     for flag in arguments.each(*_ANALYSES):
         for word in filter(None, flag.modifiers.split(",")):
             if not ("summary".startswith(word) or "priority".startswith(word)):

@@ -71,6 +71,12 @@ def expression(text: str, role: str) -> Expr:
         ) from None
 
 
+def condition_of(selection: Selection, others: Iterable[Expr] = ()) -> Expr:
+    """All that it says as one expression. `others` are more alternatives to its ids and owners."""
+    choices = [*map(is_owner, selection.owners), *others, *map(is_target, selection.targets)]
+    return all_of(*selection.constraints, any_of(*choices) if choices else parse("true"))
+
+
 def is_owner(owner: str) -> Expr:
     return parse(f"{'User' if '@' in owner else 'Owner'} == {unparse(owner)}")
 

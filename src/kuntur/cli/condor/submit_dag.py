@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from kuntur.cli.condor.dag_flags import FLAGS, answer_version, options_from, parse_in_any_case
+from kuntur.cli.condor.dag_flags import FLAGS, options_from, parse_in_any_case
 from kuntur.cli.condor.flags import Flag, Syntax
 from kuntur.cli.condor.launch import Failure, warn
 from kuntur.client.locating import locate
@@ -39,7 +39,6 @@ Some file(s) needed by condor_dagman already exist. Either:
 
 def main(words: list[str]) -> int:
     arguments = parse_in_any_case(SYNTAX, words)
-    answer_version(arguments)
     options = options_from(SYNTAX, arguments)
     print()
     try:

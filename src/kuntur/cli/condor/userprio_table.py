@@ -75,7 +75,7 @@ def lines(ads: list[ClassAd], arguments: Arguments, now: int, since: int) -> Ite
     yield rule
     totals = ClassAd({"LastUsageTime": since, "SurplusPolicy": "byquota"})
     for key in ("WeightedResourcesUsed", "WeightedAccumulatedUsage"):
-        totals[key] = sum(_real(ad, key) for ad in people)
+        totals[key] = sum(ad.real(key, 0.0) for ad in people)
     yield line(footer, [_cell(totals, column, now) for column in columns])
 
 
@@ -111,7 +111,9 @@ def _in_order(
 ) -> list[ClassAd]:
     by_priority = any(column.key == "Priority" for column in columns)
     key = "Priority" if by_priority else "WeightedAccumulatedUsage"
-    ads = sorted(ads, key=lambda ad: (groups_first and not ad["IsAccountingGroup"], _real(ad, key)))
+    ads = sorted(
+        ads, key=lambda ad: (groups_first and not ad["IsAccountingGroup"], ad.real(key, 0.0))
+    )
     if not is_tree:
         return ads
     groups = [ad["Name"] for ad in ads if ad["IsAccountingGroup"] and ad["Name"] != NO_GROUP]
@@ -140,16 +142,11 @@ def _cell(ad: ClassAd, column: _Column, now: int) -> str:
         last = ad.integer("LastUsageTime", 0)
         return ("" if last <= 0 else _duration(now - last)).rjust(width)
     if key == "real" and "Priority" in ad:
-        return _fixed(_real(ad, "Priority") / (_real(ad, "PriorityFactor") or 1), width, 2)
+        return _fixed(ad.real("Priority", 0.0) / (ad.real("PriorityFactor", 0.0) or 1), width, 2)
     if key not in ad or (key, ad[key]) in (("Floor", 0), ("Ceiling", -1)):
         return " " * width
-    value = _real(ad, key) / (3600 if key == "WeightedAccumulatedUsage" else 1)
+    value = ad.real(key, 0.0) / (3600 if key == "WeightedAccumulatedUsage" else 1)
     return _fixed(value, width, 0 if key in ("WeightedResourcesUsed", "Requested") else 2)
-
-
-def _real(ad: ClassAd, name: str) -> float:
-    value = ad.get(name)
-    return value if isinstance(value, int | float) else 0
 
 
 def _fixed(value: float, width: int, decimals: int) -> str:

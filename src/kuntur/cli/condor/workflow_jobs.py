@@ -5,17 +5,12 @@ from collections.abc import Iterable, Iterator
 from kuntur.classad import ClassAd
 from kuntur.client.pool import Pool
 from kuntur.model.jobs import Universe
+from kuntur.model.workflows import RUNNER_ATTRIBUTES, is_runner
 
-READS = ["ClusterId", "Owner", "JobUniverse", "Cmd", "DAGManJobId", "DAG_NodesTotal"]
+READS = ["ClusterId", "Owner", "DAGManJobId", *RUNNER_ATTRIBUTES]
 DEPTH = "DAGDepth"  # set by `as_tree`
 
 _RUNNERS = f"JobUniverse == {Universe.SCHEDULER:d}"
-
-
-def is_runner(ad: ClassAd) -> bool:
-    return ad.get("JobUniverse") == Universe.SCHEDULER and (
-        "DAG_NodesTotal" in ad or ad.string("Cmd", "").endswith("condor_dagman")
-    )
 
 
 def key_of(ad: ClassAd) -> tuple[str, int]:
