@@ -6,7 +6,7 @@ import sys
 import click
 
 from kuntur.cli import interrupts, output, words
-from kuntur.client.draining import drain
+from kuntur.client.machines import drain
 from kuntur.protocol.draining import Drain
 from kuntur.protocol.link import DrainPace
 

@@ -7,6 +7,7 @@ import click
 
 from kuntur.cli import interrupts, output, words
 from kuntur.client import admin
+from kuntur.client.reconfiguring import reconfigure
 from kuntur.errors import KunturError
 from kuntur.host.home import ROLES, Home, Role
 
@@ -50,8 +51,6 @@ def reconfig(settings: tuple[str, ...]) -> int:
       kuntur reconfig
       kuntur reconfig MATLAB_LIMIT=10
     """
-    from kuntur.client.reconfiguring import reconfigure
-
     with interrupts.explained("It may be partly applied: run `kuntur reconfig` again."):
         report = reconfigure(settings)
     output.warn(report.warnings)

@@ -10,7 +10,7 @@ from msgspec import structs
 from kuntur.classad import ClassAd, is_true, parse
 from kuntur.cli import listing, options, output, progress, words
 from kuntur.cli.tables import Column, print_table
-from kuntur.client.absence import absent_machines
+from kuntur.client.machines import absent_machines
 from kuntur.client.pool import connect
 from kuntur.protocol.absence import Absence
 

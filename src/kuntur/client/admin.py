@@ -5,14 +5,11 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from kuntur.client import personal
+from kuntur.client.reconfiguring import reconfigure_server
 from kuntur.client.serving import service_home
 from kuntur.client.transport import Transport
 from kuntur.errors import PoolError
-from kuntur.formats.config import load_config
-from kuntur.formats.config.saving import save_settings
 from kuntur.host.home import Home, Role
-from kuntur.protocol import api
-from kuntur.protocol.codec import Decoder
 
 
 class UpReport(Struct, frozen=True):
@@ -37,15 +34,11 @@ def personal_home() -> Home:
 def up(home: Home, settings: Sequence[str]) -> UpReport:
     """Save `KNOB=VALUE` settings, and return when the pool can take jobs. It then stays up."""
     home.create()
-    if settings:
-        save_settings(home.path, settings)
-    personal.check_configuration(home)
-    warnings = load_config(home.path).warnings()
+    warnings = personal.save_and_check(home, settings)
     home.stay_marker.touch()
     transport = Transport(home)
     started = transport.start_pool()
-    decode = Decoder[api.Reconfigured](api.Reconfigured)
-    changes = transport.call("POST", "/pool/reconfigure", None, decode)
+    changes = reconfigure_server(transport)
     return UpReport(started, changes.applied, changes.need_restart, warnings)
 
 

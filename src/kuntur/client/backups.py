@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import IO
 
+from kuntur.client.landing import sync_folders
 from kuntur.client.transport import Transport
 from kuntur.errors import KunturError, PoolError
 from kuntur.protocol.backups import QUEUE_MEMBER, ROUTE
@@ -42,10 +43,7 @@ def save_backup(transport: Transport, path: Path, *, overwrite: bool) -> int:
             f"cannot write the backup to {path}: {error.strerror}",
             remedy="Nothing was written. Choose a folder that you can write to, and that has room.",
         ) from None
-    with contextlib.suppress(OSError):
-        folder = os.open(path.parent, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
+    sync_folders([os.path.abspath(path)])
     return size
 
 

@@ -1,10 +1,10 @@
-"""Start and stop a personal pool's three processes."""
+"""Start and stop a personal pool's three processes, and check what they will read."""
 
 import contextlib
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from kuntur.errors import PoolError
@@ -120,6 +120,16 @@ def check_configuration(home: Home) -> None:
 
     load_config(home.path).check()
     load_config(home.path, subsystem=("STARTER", "STARTD")).check()  # only this reads the slots
+
+
+def save_and_check(home: Home, settings: Sequence[str]) -> list[str]:
+    """Save `KNOB=VALUE` settings, check the whole configuration, and return its warnings."""
+    from kuntur.formats.config import load_config
+    from kuntur.formats.config.saving import save_settings
+
+    save_settings(home.path, settings)
+    check_configuration(home)
+    return load_config(home.path).warnings()
 
 
 def _stop_started(processes: "dict[Role, Popen[bytes]]") -> None:

@@ -12,10 +12,8 @@ from kuntur.client import personal
 from kuntur.client.serving import service_home
 from kuntur.client.transport import Transport
 from kuntur.errors import PoolError
-from kuntur.formats.config import load_config
-from kuntur.formats.config.saving import save_settings
 from kuntur.host.home import Home
-from kuntur.protocol import api, link
+from kuntur.protocol import api
 from kuntur.protocol.codec import Decoder
 
 _WORKER_SECONDS = 120  # trying a container runtime can take that long
@@ -55,6 +53,11 @@ def reconfigure(settings: Sequence[str]) -> Report:
     return report
 
 
+def reconfigure_server(transport: Transport) -> api.Reconfigured:
+    decode = Decoder[api.Reconfigured](api.Reconfigured)
+    return transport.call("POST", "/pool/reconfigure", None, decode)
+
+
 def _save(home: Home, settings: Sequence[str]) -> Report:
     if not home.is_ours():
         raise PoolError(
@@ -63,14 +66,11 @@ def _save(home: Home, settings: Sequence[str]) -> Report:
         )
     if is_shared := home.is_shared() or home.is_joined():
         os.umask(0o022)  # the server's account and users' commands read them
-    save_settings(home.path, settings)
-    personal.check_configuration(home)
-    return Report(is_shared, warnings=load_config(home.path).warnings())
+    return Report(is_shared, warnings=personal.save_and_check(home, settings))
 
 
 def _tell_server(transport: Transport, report: Report) -> None:
-    decode = Decoder[api.Reconfigured](api.Reconfigured)
-    answer = transport.call("POST", "/pool/reconfigure", None, decode)
+    answer = reconfigure_server(transport)
     report.told.append("server")
     report.applied += answer.applied
     report.need_restart += answer.need_restart
@@ -78,6 +78,8 @@ def _tell_server(transport: Transport, report: Report) -> None:
 
 
 def _tell_worker(home: Home, report: Report) -> None:
+    from kuntur.protocol import link
+
     if (pid := home.pid("worker")) is None:
         return
     home.reconfigured_file.unlink(missing_ok=True)

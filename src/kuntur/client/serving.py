@@ -12,7 +12,6 @@ from typing import NoReturn
 from kuntur.client import personal
 from kuntur.errors import PoolError
 from kuntur.formats.config import knobs, load_config
-from kuntur.formats.config.saving import save_settings
 from kuntur.host import systemd
 from kuntur.host.endpoints import LocalEndpoint
 from kuntur.host.home import SYSTEM_HOME, Home, Role, replace_file
@@ -132,9 +131,7 @@ def prepare(
     # Users pass through it, to the server's socket and to their sandboxes.
     home.path.chmod(home.path.stat().st_mode | stat.S_IXGRP | stat.S_IXOTH)
     os.umask(0o022)  # and their commands read its configuration
-    save_settings(home.path, settings)
-    personal.check_configuration(home)
-    return load_config(home.path).warnings()
+    return personal.save_and_check(home, settings)
 
 
 def _start_starter(home: Home) -> None:

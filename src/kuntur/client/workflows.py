@@ -66,8 +66,6 @@ def submit_dag(
     pool: "Pool",
     options: DagOptions,
     *,
-    cwd: str | os.PathLike[str] | None = None,
-    environ: Mapping[str, str] = os.environ,
     before_sending: Callable[[], None] | None = None,
 ) -> tuple[Prepared, "Submission"]:
     """The warnings about the DAG are in the first result, and those about its job in the second."""
@@ -75,7 +73,7 @@ def submit_dag(
     from kuntur.client.workflow_checks import check_pool
 
     check_pool(pool)
-    folder, home = Path(cwd or ".").absolute(), pool._transport.home.path
+    folder, environ, home = Path.cwd(), os.environ, pool._transport.home.path
     config = load_config(home)
     plan = _Plan(options, config, folder, environ, home)
     text = SubmitText(plan.text, options.beside(".condor.sub"))

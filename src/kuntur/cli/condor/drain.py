@@ -6,7 +6,7 @@ from kuntur.cli.condor.flags import WORD, Arguments, Flag, Syntax
 from kuntur.cli.condor.launch import Failure, complain
 from kuntur.cli.condor.selection import expression
 from kuntur.client.daemon_ads import worker_of
-from kuntur.client.draining import drain
+from kuntur.client.machines import drain
 from kuntur.client.pool import connect
 from kuntur.errors import KunturError, PoolError
 from kuntur.protocol.draining import Drain
