@@ -123,7 +123,7 @@ def test_a_command_runs_as_part_of_the_job_and_ends_with_it(pool):
 def test_a_shell_has_a_real_terminal_which_is_left_as_it_was(pool):
     job = running(pool, pool.submit(f"{WAITS}queue"))
     terminal = Terminal(["kuntur", "shell", job], pool.environ | {"SHELL": "/bin/sh"}, columns=91)
-    master = terminal._master
+    master = terminal.master
     before = termios.tcgetattr(master)
     os.write(master, b"stty size; echo $TERM$COLOUR\n")
     terminal.expect("24 91\nxtermteal")
@@ -146,7 +146,7 @@ def test_a_shell_has_a_real_terminal_which_is_left_as_it_was(pool):
     pool.run("kuntur", "shims", pool.shims)
     terminal = Terminal(["condor_ssh_to_job", "-shells", "/no/sh,/bin/sh", job], pool.environ)
     terminal.expect("Your condor job is running with pid(s) ")
-    os.write(terminal._master, b"kill $_CONDOR_JOB_PIDS; exit 5\n")
+    os.write(terminal.master, b"kill $_CONDOR_JOB_PIDS; exit 5\n")
     assert terminal.finish() == 5
     assert "Connection to condor-job." in terminal.text
 

@@ -14,7 +14,7 @@ import time
 
 class Terminal:
     def __init__(self, command, environ, columns=80):
-        self._master, slave = pty.openpty()
+        self.master, slave = pty.openpty()
         fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("HHHH", 24, columns, 0, 0))
         ignored = ("COLUMNS", "LINES", "NO_COLOR")
         environ = {name: value for name, value in environ.items() if name not in ignored}
@@ -41,13 +41,13 @@ class Terminal:
         """Return the exit status."""
         while self._read():
             pass
-        os.close(self._master)
+        os.close(self.master)
         return self.process.wait()
 
     def _read(self):
         with contextlib.suppress(OSError):  # how Linux says that the other end has closed
-            if select.select([self._master], [], [], 60)[0]:
-                self._seen += os.read(self._master, 65536)
+            if select.select([self.master], [], [], 60)[0]:
+                self._seen += os.read(self.master, 65536)
                 return True
         return False
 

@@ -8,7 +8,7 @@ import os
 import sys
 
 from kuntur.cli import interrupts, output
-from kuntur.cli.collector import collect_seldom
+from kuntur.cli.garbage_collection import collect_seldom
 from kuntur.errors import KunturError
 
 

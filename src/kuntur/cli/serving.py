@@ -1,4 +1,4 @@
-"""`kuntur server` and `kuntur worker`."""
+"""`kuntur server`, `kuntur worker` and the hidden `kuntur starter`."""
 
 import os
 import sys

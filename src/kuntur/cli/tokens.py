@@ -53,7 +53,7 @@ _ids = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 
 @click.group("token")
 def command() -> None:
-    """Make, list and revoke a shared pool's tokens.
+    """Make, list, renew and revoke a shared pool's tokens.
 
     A token is one word that holds the server's address, its certificate's fingerprint and a
     secret. It is shown once, since the server keeps only a hash.

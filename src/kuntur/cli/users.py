@@ -61,7 +61,7 @@ def _setting(_context: click.Context, _option: click.Parameter, given: str | Non
 @click.option("--set-floor", metavar="N", callback=_setting, help="Go first while below N cores.")
 @click.option("--set-ceiling", metavar="N", callback=_setting, help="Have N cores at most.")
 @click.option("--reset-usage", is_flag=True, help="Wipe out past usage.")
-@click.option("--forget", is_flag=True, help="Wipe out the settings too.")
+@click.option("--forget", is_flag=True, help="Wipe out past usage and the settings.")
 def command(
     names: tuple[str, ...],
     everyone: bool,

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from kuntur.classad import UNDEFINED, Value
-from kuntur.dag import progress, recovery
+from kuntur.dag import recovery, rescuing
 from kuntur.dag.facts import ClusterEnded
 from kuntur.dag.inbox import Inbox, Leave
 from kuntur.dag.job_events import fact_of
@@ -183,7 +183,7 @@ class _Lifetime:
         for news in recovery.missed(self._link, workflow, past):
             if not isinstance(news, ClusterEnded) and (fact := fact_of(news)):
                 workflow.apply(fact)
-        return workflow.rescue_file or progress.write_rescue(plan, workflow)
+        return workflow.rescue_file or rescuing.write_rescue(plan, workflow)
 
     def _introduce(self, workflow: Workflow, start: str, *, is_recovering: bool) -> None:
         job, log = self._link.job, self._log

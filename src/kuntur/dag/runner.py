@@ -4,7 +4,7 @@ import os
 import time
 from typing import assert_never
 
-from kuntur.dag import facts, progress
+from kuntur.dag import facts, rescuing
 from kuntur.dag.inbox import Inbox, Leave, News
 from kuntur.dag.job_events import fact_of
 from kuntur.dag.journal import Journal
@@ -143,7 +143,7 @@ class Runner:
                 case _:
                     assert_never(effect)
         if workflow.needs_rescue:
-            if name := progress.write_rescue(self._plan, workflow):
+            if name := rescuing.write_rescue(self._plan, workflow):
                 self._log.say(f"Writing Rescue DAG to {name}...")
             self.record(facts.Rescued(name))
 
@@ -151,7 +151,7 @@ class Runner:
         name = self._workflow.run_of(node).node.save_file
         assert name is not None
         try:
-            progress.write_save_point(self._plan, self._workflow, name)
+            rescuing.write_save_point(self._plan, self._workflow, name)
         except OSError as error:
             self._log.warn([f"cannot write the save file {name}: {error.strerror}"])
 

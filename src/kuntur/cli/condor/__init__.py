@@ -3,6 +3,10 @@
 A command is a function from its arguments to its exit status, listed here. What it prints and
 returns is an interface: scripts must see what HTCondor would give them. Commands start often, so
 only `shims` may import click, and each imports no more than it needs.
+
+Start at `launch`, which every shim calls. A command line is read by `flags`, `selection` and
+`addressing`, and ads are printed by `output`, `fields` and `tables`. `job_columns`, `batches` and
+`workflow_jobs` make the tables of jobs, and `ad_files` and `logged_jobs` read ads from files.
 """
 
 COMMANDS = {

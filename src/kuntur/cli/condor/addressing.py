@@ -3,6 +3,7 @@
 from kuntur.cli.condor.flags import Arguments, Flag
 from kuntur.errors import KunturError
 
+ONLY_POOL = Flag("pool", 1, "HOST", "the server, which must be this pool's")
 POOL_FLAGS = (
     Flag("name", 1, "HOST", "the server, which must be this pool's"),
     Flag("pool", 1, "HOST", "the same"),

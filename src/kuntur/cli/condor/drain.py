@@ -1,7 +1,7 @@
 """`condor_drain`."""
 
 from kuntur.classad import ClassAd, is_true
-from kuntur.cli.condor.addressing import check_pool
+from kuntur.cli.condor.addressing import ONLY_POOL, check_pool
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Syntax
 from kuntur.cli.condor.launch import Failure, complain
 from kuntur.cli.condor.selection import expression
@@ -24,7 +24,7 @@ SYNTAX = Syntax(
         Flag("resume-on-completion", 1, "", "take jobs again as soon as it is empty"),
         Flag("check", 2, "EXPR", "drain only if this is true of each of its slots"),
         Flag("cancel", 1, "", "end a drain"),
-        Flag("pool", 1, "HOST", "the server, which must be this pool's"),
+        ONLY_POOL,
     ],
     missing="""exit-on-completion restart-on-completion reconfig-on-completion request-id start
         verbose debug""",

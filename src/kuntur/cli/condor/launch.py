@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import NoReturn
 
-from kuntur.cli.collector import collect_seldom
 from kuntur.cli.condor import COMMANDS
+from kuntur.cli.garbage_collection import collect_seldom
 from kuntur.errors import KunturError
 
 

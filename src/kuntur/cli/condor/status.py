@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kuntur.classad import ClassAd, EvaluationLimit, Expr, all_of, is_true, parse
 from kuntur.cli.condor import status_columns as columns
 from kuntur.cli.condor import status_totals as totals
-from kuntur.cli.condor.addressing import POOL_FLAGS, check_pool
+from kuntur.cli.condor.addressing import ONLY_POOL, check_pool
 from kuntur.cli.condor.fields import Source
 from kuntur.cli.condor.flags import WORD, Arguments, Flag, Syntax
 from kuntur.cli.condor.launch import Failure
@@ -43,7 +43,7 @@ SYNTAX = Syntax(
         Flag("totals", 1, "", "only the totals"),
         Flag("ads", 2, "FILE", "list the ads in FILE, or -, and not the pool's", "FORM"),
         *(flag._replace(shortest=1) if flag.name == "xml" else flag for flag in OUTPUT_FLAGS),
-        *(flag for flag in POOL_FLAGS if flag.name == "pool"),
+        ONLY_POOL,
     ],
     missing="""absent annex-name annex-slots broken ckptsrvr cod data debug defrag diagnose direct
         expert generic grid group-by healthy java license lvm merge multiple natural offline
