@@ -11,7 +11,6 @@ from typing import BinaryIO
 from kuntur.errors import KunturError
 from kuntur.formats.words import byte_size
 
-KIB = 1 << 10
 MIB = 1 << 20
 MAX_FILE_BYTES = 16 * MIB
 

@@ -13,7 +13,6 @@ from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from kuntur.formats.submit import values
-from kuntur.formats.text import KIB
 from kuntur.formats.transfer_lists import url_file_name, url_scheme
 
 T = TypeVar("T")
@@ -127,7 +126,7 @@ def _size_kib(path: str) -> int:
     except (OSError, ValueError):
         return 0
     size = _folder_size(path) if stat.S_ISDIR(status.st_mode) else status.st_size
-    return -(-size // KIB)
+    return -(-size // values.KIB)
 
 
 def _folder_size(path: str) -> int:

@@ -4,7 +4,7 @@ import math
 import re
 from functools import lru_cache
 
-from kuntur.formats.text import KIB, MIB
+from kuntur.formats.submit.values import KIB, MIB
 
 _BARE_NUMBER = re.compile(r"\s*([0-9]{1,18}(?:\.[0-9]{1,9})?)\s*")
 _UNIT_NAMES = {KIB: "KiB", MIB: "MiB"}

@@ -9,7 +9,9 @@ from functools import lru_cache
 from kuntur.classad import Expr, Value, parse
 from kuntur.classad.ad import Stored, to_stored
 from kuntur.errors import KunturError
-from kuntur.formats.text import KIB, MIB
+
+KIB = 1024
+MIB = 1024 * KIB
 
 _MOST_DIGITS = 18
 _UNITS = {"k": KIB, "m": MIB, "g": KIB * MIB, "t": MIB * MIB}

@@ -11,7 +11,6 @@ from kuntur.classad.ad import Stored
 from kuntur.formats.submit import values
 from kuntur.formats.submit.declare import Command, Topic
 from kuntur.formats.submit.draft import JobDraft
-from kuntur.formats.text import KIB, MIB
 from kuntur.model.jobs import OUT_OF_DISK, OUT_OF_MEMORY
 
 TOPIC = Topic("Asking for more after running out")
@@ -97,7 +96,7 @@ class Growth:
 
 MEMORY_GROWTH = Growth(
     "RequestMemory",
-    MIB,
+    values.MIB,
     OUT_OF_MEMORY,
     _add("retry_request_memory", "Larger memory requests to try in turn."),
     _add("retry_request_memory_max", "The largest memory request to try."),
@@ -105,7 +104,7 @@ MEMORY_GROWTH = Growth(
 )
 DISK_GROWTH = Growth(
     "RequestDisk",
-    KIB,
+    values.KIB,
     OUT_OF_DISK,
     _add("retry_request_disk", "Larger disk requests to try in turn."),
 )

@@ -13,7 +13,6 @@ from kuntur.formats.submit.draft import JobDraft, Step
 from kuntur.formats.submit.spelling import closest
 from kuntur.formats.submit.topics.growth import DISK_GROWTH, MEMORY_GROWTH, Growth
 from kuntur.formats.submit.unit_slips import unit_slip
-from kuntur.formats.text import KIB, MIB
 
 TOPIC = Topic("Resources")
 add = TOPIC.add
@@ -123,7 +122,7 @@ def set_gpus(job: JobDraft) -> None:
     for command in (REQUIRE_GPUS, MIN_CAPABILITY, MAX_CAPABILITY):
         job.copy_expression(command)
     if text := job.text(MIN_GPU_MEMORY):
-        mib = values.size(text, MIB)
+        mib = values.size(text, values.MIB)
         memory = job.parse(MIN_GPU_MEMORY, text, _SIZE_REMEDY) if mib is None else mib
         job.set(MIN_GPU_MEMORY.attribute, memory)
     if version := VERSION.fullmatch(job.text(MIN_RUNTIME) or ""):
@@ -175,7 +174,7 @@ def _set_custom_request(command: Command, resource: str, job: JobDraft) -> None:
         job.set(f"Request{resource}", job.parse(command, text))
         return
     # HTCondor would refuse `request_memroy = 2GB`, for a custom resource takes no units.
-    sized = values.integer(text) is None and values.size(text, MIB) is not None
+    sized = values.integer(text) is None and values.size(text, values.MIB) is not None
     if sized:
         outcome = "is ignored"
     else:
@@ -187,7 +186,7 @@ def _set_custom_request(command: Command, resource: str, job: JobDraft) -> None:
 
 
 def set_image_size(job: JobDraft) -> None:
-    estimate = job.size(IMAGE_SIZE, KIB)
+    estimate = job.size(IMAGE_SIZE, values.KIB)
     if estimate is not None:
         job.set("ImageSize", estimate)
     elif not job.has("ImageSize"):

@@ -7,7 +7,6 @@ from kuntur.formats.submit.draft import JobDraft
 from kuntur.formats.submit.topics.containers import CONTAINER_IMAGE, image_to_transfer
 from kuntur.formats.submit.topics.program import TRANSFER_EXECUTABLE, UNIVERSE, universe
 from kuntur.formats.submit.topics.streams import check_input
-from kuntur.formats.text import KIB
 from kuntur.formats.transfer_lists import parse_plugins, split_file_list, url_scheme
 from kuntur.formats.transfer_plan import MAY_HOLD_URLS
 from kuntur.model.jobs import Universe
@@ -181,7 +180,7 @@ def warn_of_needless_transfer(job: JobDraft) -> None:
 
 
 def set_disk_usage(job: JobDraft) -> None:
-    if (estimate := job.size(DISK_USAGE, KIB)) is not None:
+    if (estimate := job.size(DISK_USAGE, values.KIB)) is not None:
         job.set("DiskUsage", estimate)
         return
     names = split_file_list(job.string("TransferInput"))
