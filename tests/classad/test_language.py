@@ -11,6 +11,7 @@ from kuntur.classad import (
     UNDEFINED,
     AbsTime,
     ClassAd,
+    Expr,
     ParseError,
     all_of,
     any_of,
@@ -113,6 +114,11 @@ def test_expressions_are_equal_by_structure():
     assert {parse("a+1")} == {parse(" a + 1 // the same")}
     different = ["1", "1.0", "true", "(1)", "-1", "- 1", "0.3", "0.30000000000000004"]
     assert len(set(map(parse, different))) == len(different)
+
+
+def test_calling_expr_with_text_points_to_parse():
+    with pytest.raises(TypeError, match=r"parse\(text\)"):
+        Expr("1 + 1")
 
 
 def test_references():

@@ -21,6 +21,8 @@ class Expr:
     """An immutable expression, made by `parse`. Two are equal if they have the same structure."""
 
     def __init__(self, tree: Node) -> None:
+        if isinstance(tree, str):  # as HTCondor's ExprTree is called
+            raise TypeError("an Expr is made by kuntur.classad.parse(text)")
         self._tree = tree
 
     def evaluate(
