@@ -8,7 +8,7 @@ import pytest
 from support.sharing import SharingPool
 
 from kuntur.classad import parse
-from kuntur.scheduler.gangs import placing_roles
+from kuntur.scheduler.gangs.placing.roles import Role
 
 
 @pytest.fixture
@@ -293,10 +293,8 @@ def test_a_waiting_gang_costs_an_event_no_look_at_every_machine(sim, monkeypatch
     (gang,) = sim.submit_gang(60)
     sim.submit(10)
     sim.advance(3)
-    looks, at_most = [], placing_roles.Role.at_most
-    monkeypatch.setattr(
-        placing_roles.Role, "at_most", lambda *args: looks.append(1) or at_most(*args)
-    )
+    looks, at_most = [], Role.at_most
+    monkeypatch.setattr(Role, "at_most", lambda *args: looks.append(1) or at_most(*args))
     sim.advance(25)
     assert 0 < len(looks) <= 4 * 25
     seconds_until_it_runs(sim, gang, 5)

@@ -19,7 +19,7 @@ from kuntur.model.jobs import HoldCode
 from kuntur.model.slots import Resources, SlotKind
 from kuntur.model.tickets import Blame, Cause, Evidence, Who
 from kuntur.protocol import link, starter
-from kuntur.scheduler.explain.culprits import narrowed
+from kuntur.scheduler.culprits import narrowed
 from kuntur.scheduler.fit import Demand, Misfit, fit, too_costly
 from kuntur.scheduler.slot_ads import slot_id, with_room
 

@@ -15,7 +15,7 @@ from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.charges import Cap
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.fit import Demand
-from kuntur.scheduler.gangs.placing_roles import cast_of
+from kuntur.scheduler.gangs.placing.roles import cast_of
 from kuntur.scheduler.quotas import Group
 from kuntur.scheduler.scheduler import Scheduler
 from kuntur.scheduler.submitters import LAST_RESORT, LEAST_PRIORITY, Submitter

@@ -24,7 +24,7 @@ from kuntur.scheduler.shelves import Shelves
 from kuntur.scheduler.submitters import Submitter
 
 if TYPE_CHECKING:
-    from kuntur.scheduler.gangs.placing_roles import Cast
+    from kuntur.scheduler.gangs.placing.roles import Cast
 
 Ranks = tuple[float, float]  # the machine's of the job, and the job's of the machine
 _Values = tuple[tuple[str, str], ...]

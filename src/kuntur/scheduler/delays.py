@@ -2,7 +2,7 @@
 
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.fit import Demand
-from kuntur.scheduler.gangs.placing_roles import cast_of
+from kuntur.scheduler.gangs.placing.roles import cast_of
 from kuntur.scheduler.matchmaker import Matchmaker
 from kuntur.scheduler.prospects import welcoming
 from kuntur.scheduler.verdicts import least_price, verdict

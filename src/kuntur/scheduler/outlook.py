@@ -6,9 +6,9 @@ from kuntur.classad import EvaluationLimit
 from kuntur.model.slots import SlotKind
 from kuntur.scheduler.charges import Cap, Needs
 from kuntur.scheduler.classes import JobClass
-from kuntur.scheduler.explain.culprits import narrowed
+from kuntur.scheduler.culprits import narrowed
 from kuntur.scheduler.fit import Demand, Misfit
-from kuntur.scheduler.gangs.placing_outlook import at_best, fits_with_awaited, why_it_does_not_fit
+from kuntur.scheduler.gangs.placing.outlook import at_best, fits_with_awaited, why_it_does_not_fit
 from kuntur.scheduler.prospects import Prospect, welcoming
 from kuntur.scheduler.roster import Roster, Slot
 from kuntur.scheduler.shares import Shares

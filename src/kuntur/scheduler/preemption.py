@@ -19,7 +19,7 @@ from kuntur.scheduler.attempts import Attempts
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.fit import Demand
 from kuntur.scheduler.gangs.gang import Stage
-from kuntur.scheduler.gangs.placing_displacing import plan_displacement
+from kuntur.scheduler.gangs.placing.displacing import plan_displacement
 from kuntur.scheduler.jobs import Attempt, Cluster, Job
 from kuntur.scheduler.matchmaker import Matchmaker
 from kuntur.scheduler.queue import Queue

@@ -1,7 +1,7 @@
 """Compete for workers that other servers use too: note what those hold, and ask for our turn."""
 
 from kuntur.protocol import link
-from kuntur.scheduler.gangs.placing_reserving import Wish
+from kuntur.scheduler.gangs.placing.reserving import Wish
 from kuntur.scheduler.matchmaker import Matchmaker
 from kuntur.scheduler.queue import Queue
 from kuntur.scheduler.roster import Roster, Slot, Worker

@@ -31,7 +31,7 @@ from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.explain import active, endings, holds, waiting
 from kuntur.scheduler.explain.choosing import Choice
 from kuntur.scheduler.explain.diagnosis import Diagnosis, Remedy, pattern
-from kuntur.scheduler.explain.gangs import GangStory
+from kuntur.scheduler.explain.gangs.story import GangStory
 from kuntur.scheduler.explain.standing import Standing, is_refused, standing_of
 from kuntur.scheduler.explain.tickets import stderr_findings
 from kuntur.scheduler.explain.timeline import timeline

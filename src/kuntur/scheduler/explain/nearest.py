@@ -10,7 +10,7 @@ from kuntur.classad import UNDEFINED, ClassAd, Expr, ParseError, Value, nodes, p
 from kuntur.classad.nodes import Node
 from kuntur.formats.submit.spelling import closest
 from kuntur.scheduler.actions import Sliced
-from kuntur.scheduler.explain.culprits import Culprit, Leaf, text_of, tree_of
+from kuntur.scheduler.culprits import Culprit, Leaf, text_of, tree_of
 from kuntur.scheduler.explain.diagnosis import (
     IN_PLACE,
     REQUEST_CLAUSE,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from kuntur.classad import ClassAd, unparse
 from kuntur.formats import words
 from kuntur.protocol.why import Finding
-from kuntur.scheduler.explain.culprits import Leaf, text_of
+from kuntur.scheduler.culprits import Leaf, text_of
 from kuntur.scheduler.explain.diagnosis import (
     REQUEST_CLAUSE,
     Remedy,

@@ -8,7 +8,7 @@ from kuntur.model.slots import Resources, amounts
 from kuntur.protocol.why import Wait
 from kuntur.scheduler.charges import Cap
 from kuntur.scheduler.classes import JobClass
-from kuntur.scheduler.explain.gang_standing import GangStanding, gang_standing
+from kuntur.scheduler.explain.gangs.standing import GangStanding, gang_standing
 from kuntur.scheduler.fit import Demand
 from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.roster import Slot

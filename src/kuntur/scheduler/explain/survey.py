@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from kuntur.classad import ClassAd
 from kuntur.scheduler.actions import Sliced
-from kuntur.scheduler.explain.culprits import Culprit, find_culprits
+from kuntur.scheduler.culprits import Culprit, find_culprits
 from kuntur.scheduler.fit import Side, misfits
 from kuntur.scheduler.roster import Slot
 from kuntur.scheduler.slot_ads import with_room

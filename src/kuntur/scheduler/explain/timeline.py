@@ -9,8 +9,8 @@ from kuntur.formats import words
 from kuntur.model.jobs import HoldCode
 from kuntur.model.tickets import Cause, Moment, Ticket, Who
 from kuntur.protocol.why import Happening
-from kuntur.scheduler.explain import nodes
 from kuntur.scheduler.explain.diagnosis import in_sentence, pattern, shortened
+from kuntur.scheduler.explain.gangs import nodes
 from kuntur.scheduler.explain.tickets import ending, refusal
 from kuntur.scheduler.jobs import Attempt, Job
 

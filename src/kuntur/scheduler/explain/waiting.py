@@ -12,7 +12,7 @@ from kuntur.protocol.why import Finding
 from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.delays import QUEUE_IS_FULL
-from kuntur.scheduler.explain import allowances, gang_waiting
+from kuntur.scheduler.explain import allowances
 from kuntur.scheduler.explain import tickets as told
 from kuntur.scheduler.explain.diagnosis import (
     GIVE_UP,
@@ -25,14 +25,15 @@ from kuntur.scheduler.explain.diagnosis import (
     resource_noun,
     sentence,
 )
-from kuntur.scheduler.explain.gang_misfit import smaller_nodes, too_large
+from kuntur.scheduler.explain.gangs import waiting as gang_waiting
+from kuntur.scheduler.explain.gangs.misfit import smaller_nodes, too_large
 from kuntur.scheduler.explain.nearest import nearest, nearest_remedies
 from kuntur.scheduler.explain.obstacles import Wording
 from kuntur.scheduler.explain.pilots import with_pilots
 from kuntur.scheduler.explain.standing import Standing, is_refused, prepares_at
 from kuntur.scheduler.explain.survey import survey
 from kuntur.scheduler.explain.turns import line_of, share_findings
-from kuntur.scheduler.gangs.placing_outlook import AtBest, name_of
+from kuntur.scheduler.gangs.placing.outlook import AtBest, name_of
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.roster import Slot
 from kuntur.scheduler.scheduler import Scheduler

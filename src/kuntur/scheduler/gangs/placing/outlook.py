@@ -7,8 +7,8 @@ from kuntur.model.slots import SlotKind
 from kuntur.scheduler.charges import Needs
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.fit import Misfit
-from kuntur.scheduler.gangs.placing_packing import Packing, pack
-from kuntur.scheduler.gangs.placing_roles import Cast, Role, cast_of
+from kuntur.scheduler.gangs.placing.packing import Packing, pack
+from kuntur.scheduler.gangs.placing.roles import Cast, Role, cast_of
 from kuntur.scheduler.roster import Roster
 from kuntur.scheduler.shares import Shares
 from kuntur.scheduler.verdicts import verdict

@@ -6,9 +6,9 @@ from kuntur.model.slots import SlotKind
 from kuntur.protocol.why import Wait
 from kuntur.scheduler.charges import Cap
 from kuntur.scheduler.classes import JobClass
-from kuntur.scheduler.gangs.placing_outlook import AtBest, at_best
-from kuntur.scheduler.gangs.placing_packing import Packing, pack
-from kuntur.scheduler.gangs.placing_roles import less
+from kuntur.scheduler.gangs.placing.outlook import AtBest, at_best
+from kuntur.scheduler.gangs.placing.packing import Packing, pack
+from kuntur.scheduler.gangs.placing.roles import less
 from kuntur.scheduler.reservations import Reservation, place_of
 from kuntur.scheduler.scheduler import Scheduler
 

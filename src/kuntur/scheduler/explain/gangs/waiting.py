@@ -16,12 +16,12 @@ from kuntur.scheduler.explain.diagnosis import (
     in_sentence,
     resource_noun,
 )
-from kuntur.scheduler.explain.gang_standing import GangStanding
+from kuntur.scheduler.explain.gangs.standing import GangStanding
 from kuntur.scheduler.explain.turns import line_of, share_findings
 from kuntur.scheduler.fit import Demand
-from kuntur.scheduler.gangs.placing_outlook import name_of
-from kuntur.scheduler.gangs.placing_packing import Packing
-from kuntur.scheduler.gangs.placing_roles import Cast, Role, shortfalls
+from kuntur.scheduler.gangs.placing.outlook import name_of
+from kuntur.scheduler.gangs.placing.packing import Packing
+from kuntur.scheduler.gangs.placing.roles import Cast, Role, shortfalls
 from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.scheduler import Scheduler
 

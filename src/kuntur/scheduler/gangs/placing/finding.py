@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 
 from kuntur.model.slots import Resources, SlotKind
 from kuntur.scheduler.classes import JobClass
-from kuntur.scheduler.gangs.placing_packing import Packing, Rooms, pack
-from kuntur.scheduler.gangs.placing_roles import Cast, Role, cast_of
+from kuntur.scheduler.gangs.placing.packing import Packing, Rooms, pack
+from kuntur.scheduler.gangs.placing.roles import Cast, Role, cast_of
 from kuntur.scheduler.reservations import Reservations
 from kuntur.scheduler.roster import Roster, Slot
 from kuntur.scheduler.vacancies import Vacancies

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from kuntur.formats import node_files, words
 from kuntur.model.tickets import Exit, Ticket, Who
 from kuntur.protocol.why import Finding, NodeReport
-from kuntur.scheduler.explain import active, endings, holds, nodes
+from kuntur.scheduler.explain import active, endings, holds
 from kuntur.scheduler.explain import tickets as told
 from kuntur.scheduler.explain.diagnosis import (
     GIVE_UP,
@@ -18,6 +18,7 @@ from kuntur.scheduler.explain.diagnosis import (
     expression_findings,
     in_sentence,
 )
+from kuntur.scheduler.explain.gangs import nodes
 from kuntur.scheduler.gangs.blame import Ending
 from kuntur.scheduler.gangs.gang import Stage, node_count
 from kuntur.scheduler.gangs.nodes import Node

@@ -14,9 +14,9 @@ from weakref import WeakKeyDictionary
 
 from kuntur.model.slots import Resources, SlotKind
 from kuntur.scheduler.classes import JobClass
-from kuntur.scheduler.gangs.placing import Placing
-from kuntur.scheduler.gangs.placing_packing import Later, Packing, pack
-from kuntur.scheduler.gangs.placing_roles import cast_of, covers, less
+from kuntur.scheduler.gangs.placing.finding import Placing
+from kuntur.scheduler.gangs.placing.packing import Later, Packing, pack
+from kuntur.scheduler.gangs.placing.roles import cast_of, covers, less
 from kuntur.scheduler.jobs import Cluster
 from kuntur.scheduler.reservations import Reservation, Reservations, place_of
 from kuntur.scheduler.roster import Roster, Slot

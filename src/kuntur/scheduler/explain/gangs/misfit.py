@@ -13,12 +13,12 @@ from kuntur.scheduler.explain.diagnosis import (
     Remedy,
     request_line,
 )
-from kuntur.scheduler.explain.gang_waiting import room_finding, without_room
+from kuntur.scheduler.explain.gangs.waiting import room_finding, without_room
 from kuntur.scheduler.explain.obstacles import Wording
 from kuntur.scheduler.explain.survey import survey
 from kuntur.scheduler.fit import Demand, fit
-from kuntur.scheduler.gangs.placing_outlook import AtBest, name_of, too_small
-from kuntur.scheduler.gangs.placing_roles import Cast, Role, less
+from kuntur.scheduler.gangs.placing.outlook import AtBest, name_of, too_small
+from kuntur.scheduler.gangs.placing.roles import Cast, Role, less
 from kuntur.scheduler.roster import Slot
 
 _ROLES_NAMED = 5

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from kuntur.model.slots import Resources
 from kuntur.scheduler.classes import JobClass
-from kuntur.scheduler.gangs.placing_packing import Later, pack
-from kuntur.scheduler.gangs.placing_roles import cast_of, covers
+from kuntur.scheduler.gangs.placing.packing import Later, pack
+from kuntur.scheduler.gangs.placing.roles import cast_of, covers
 from kuntur.scheduler.jobs import Attempt, Job
 from kuntur.scheduler.matchmaker import Matchmaker
 from kuntur.scheduler.roster import Slot
