@@ -13,6 +13,7 @@ from kuntur.machine.peers import Peer
 from kuntur.model.ids import AttemptId
 from kuntur.model.slots import Resources
 from kuntur.protocol import link
+from kuntur.scheduler.rooms import covers
 from kuntur.scheduler.slot_ads import slot_id
 
 
@@ -42,7 +43,10 @@ class Anteroom:
     def admit(self, room_for: Callable[[Peer, str], Resources | None]) -> Iterator[Guest]:
         """The caller takes each one's room before it asks for the next. None: no such slot."""
         for key, line in list(self._lines.items()):
-            while line and _covers(room_for(*key), line[0].offer.waits_for):
+            while line:
+                free = room_for(*key)
+                if free is not None and not covers(free, line[0].offer.waits_for):
+                    break
                 yield self._remove(key, line[0])
 
     def take_since(self, boot: float) -> list[Guest]:
@@ -65,7 +69,3 @@ class Anteroom:
         if not self._lines[key]:
             del self._lines[key]
         return guest
-
-
-def _covers(free: Resources | None, wanted: Resources) -> bool:
-    return free is None or all(amount <= free.get(name, 0) for name, amount in wanted.items())

@@ -56,6 +56,10 @@ class Terms(Struct, omit_defaults=True):
     nodes: int = 0  # in its gang, if it is a node of a parallel job
     port: int = 0  # that this machine keeps for the gang
 
+    def gpus(self) -> int:
+        """However the site spells that resource."""
+        return next((n for name, n in self.granted.items() if name.lower() == "gpus"), 0)
+
 
 class Stillness(Struct, frozen=True, omit_defaults=True):
     """Why a job's processes are stopped. The starter keeps the latest for the next worker."""

@@ -139,7 +139,7 @@ class _Request:
             use_entry_point=not executables or (is_engine and wraps),
             temporary_folder=f"{sandbox}/.container",
             network=self._network(runtime),
-            gpus=any(name.lower() == "gpus" and n for name, n in self._terms.granted.items()),
+            gpus=self._terms.gpus() > 0,
             drop_capabilities=is_true(self._knob(self._rules.drop_capabilities)),
             user=account if is_engine else None,
         )

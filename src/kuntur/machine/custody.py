@@ -26,7 +26,12 @@ from kuntur.model.transfers import Catalog, TransferFailure
 from kuntur.protocol import link, starter
 from kuntur.protocol.codec import encode
 from kuntur.protocol.link import Cargo
-from kuntur.scheduler.transfer_causes import hold_code, transfer_cause
+from kuntur.scheduler.transfer_causes import (
+    hold_code,
+    is_finished_for_gang,
+    owes_outputs,
+    transfer_cause,
+)
 
 _TRANSFER_TRIES = 5
 _CHANGES_KEPT = 100
@@ -322,7 +327,8 @@ class Custody:
         elif claim.stage is Stage.CHECKPOINTING:
             self._return(claim, cause)
         else:
-            if _is_failed_by_outputs(claim):
+            assert claim.cause and claim.ended
+            if owes_outputs(claim.cause, claim.ended.exit, is_node=bool(claim.terms.nodes)):
                 claim.cause = cause
             self._transfer(claim, claim.transfers)
 
@@ -400,7 +406,7 @@ class Custody:
         assert claim.cause and claim.ended
         code = claim.ended.exit.code if claim.ended.exit else None
         is_success = terms.success_code is None or code == terms.success_code
-        if (claim.cause.who is Who.JOB and is_success) or _is_finished_for_gang(claim):
+        if (claim.cause.who is Who.JOB and is_success) or is_finished_for_gang(claim.cause):
             return [Send(key, terms, Cargo.OUTPUTS, rules, rules.outputs)]
         # However it ended, its stdout and stderr are what tells the user why.
         uploads: list[Fetch | Send] = (
@@ -442,19 +448,6 @@ def _is_news(usage: Usage, now: float, told_at: float, told: Usage) -> bool:
         or usage.disk_kib > told.disk_kib * _NOTABLE_GROWTH
         or now > told_at + _USAGE_SECONDS
     )
-
-
-def _is_finished_for_gang(claim: Claim) -> bool:
-    """It goes by the cause, which the starter keeps for a new worker."""
-    cause = claim.cause
-    return cause is not None and cause.who is Who.GANG and not cause.is_eviction
-
-
-def _is_failed_by_outputs(claim: Claim) -> bool:
-    """A node that was killed lacks outputs for that reason, and the gang must hear the reason."""
-    if claim.cause is None or claim.cause.who is not Who.JOB:
-        return _is_finished_for_gang(claim)
-    return not (claim.terms.nodes and claim.ended and claim.ended.exit and claim.ended.exit.signal)
 
 
 def _is_checkpoint(terms: Terms, ended: starter.Ended) -> bool:

@@ -20,7 +20,7 @@ from kuntur.model.tickets import Exit
 from kuntur.protocol.starter import Launch, Limits, Program
 from kuntur.scheduler import accounting
 from kuntur.scheduler.lifecycle import signal_number
-from kuntur.scheduler.slot_ads import claimed_slot_ad
+from kuntur.scheduler.slot_ads import claimed_slot_ad, slot_id
 
 _SCRATCH_VARIABLES = ("TMPDIR", "TMP", "TEMP", "APPTAINER_CACHEDIR", "SINGULARITY_CACHEDIR")
 _NICE_USER = 19
@@ -221,7 +221,7 @@ def _environment(
         "_CONDOR_MACHINE_AD": f"{terms.sandbox}/{plan.MACHINE_AD}",
         "_CONDOR_JOB_IWD": folder,
         "_CONDOR_JOB_PIDS": "",
-        "_CONDOR_SLOT": terms.dynamic_slot.partition("@")[0] if kind.is_vanilla else "",
+        "_CONDOR_SLOT": slot_id(terms.dynamic_slot) if kind.is_vanilla else "",
     }
 
 

@@ -20,7 +20,7 @@ def introduce(environment: dict[str, str], job: ClassAd, terms: Terms) -> dict[s
     """Add what is known before the gang has met. Paths must be, so that containers can map them."""
     node, count = str(terms.attempt.node), str(terms.nodes)
     defaults = {"PET_NNODES": count, "PET_NODE_RANK": node, "NODE_RANK": node}
-    if gpus := next((n for name, n in terms.granted.items() if name.lower() == "gpus"), 0):
+    if gpus := terms.gpus():
         defaults["PET_NPROC_PER_NODE"] = str(gpus)
     # MPI's ranks would inherit these, and libraries believe them before MPI's own.
     if not posixpath.basename(job.string("Cmd", "")).endswith(("mpirun", "mpiscript")):

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from kuntur.machine.ledger import Ledger
 from kuntur.machine.peers import Peer
 from kuntur.model.slots import Resources, amounts
+from kuntur.scheduler.rooms import covers, less
 
 _SECONDS_TO_USE = 3.0  # for a server to take room that is all there
 _SECONDS_TO_GATHER = 600.0  # doubled each time that it was not enough
@@ -88,7 +89,7 @@ class Turns:
 
     def room_for(self, peer: Peer, slot: str) -> Resources:
         free, kept = self._ledger.free(slot), self._kept(peer, slot)
-        return {name: amount - kept.get(name, 0) for name, amount in free.items()} if kept else free
+        return less(free, kept) if kept else free
 
     def kept_from(self, peer: Peer) -> dict[str, Resources]:
         return {slot: kept for slot in self._turns if (kept := self._kept(peer, slot))}
@@ -107,7 +108,7 @@ class Turns:
                 if self._suspended.get((slot, peer), boot) <= boot
                 and not peer.slots.closed(slot)
                 and (want.get("Cpus") or (slot, peer) not in self._gangs)
-                and _covers(self._ledger.free_of_others(slot, peer.key), want)
+                and covers(self._ledger.free_of_others(slot, peer.key), want)
             ]
             turn = self._turns.pop(slot, None)
             if not waiting:
@@ -117,14 +118,14 @@ class Turns:
             if (slot, turn.peer) in self._gangs:
                 turn.ready_since = None
                 others = (wants[peer] for peer in waiting if peer is not turn.peer)
-                if turn.gathering_since is None and any(_covers(free, want) for want in others):
+                if turn.gathering_since is None and any(covers(free, want) for want in others):
                     turn.gathering_since = boot
                 continue
-            if _covers(free, wants[turn.peer]):
+            if covers(free, wants[turn.peer]):
                 turn.ready_since = boot if turn.ready_since is None else turn.ready_since
                 continue
             turn.ready_since = None
-            if turn.gathering_since is None and any(_covers(free, wants[p]) for p in waiting):
+            if turn.gathering_since is None and any(covers(free, wants[p]) for p in waiting):
                 turn.gathering_since = boot
 
     def _next_turn(self, slot: str, turn: _Turn | None, waiting: list[Peer], boot: float) -> _Turn:
@@ -176,7 +177,3 @@ class Turns:
             fitting = (free.get(name, 0) // n for name, n in amounts(want).items() if n)
             jobs = max(min([level, *fitting]), 1)
         return {name: n for name in want if (n := min(jobs * want[name], free.get(name, 0))) > 0}
-
-
-def _covers(room: Resources, want: Resources) -> bool:
-    return all(amount <= room.get(name, 0) for name, amount in want.items())

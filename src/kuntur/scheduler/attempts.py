@@ -41,7 +41,7 @@ from kuntur.scheduler.outcomes import Outcomes
 from kuntur.scheduler.queue import Queue
 from kuntur.scheduler.roster import Roster, Worker
 from kuntur.scheduler.slot_ads import slot_id, with_room
-from kuntur.scheduler.transfer_causes import transfer_cause
+from kuntur.scheduler.transfer_causes import owes_outputs, transfer_cause
 
 _SURE_SECONDS = 1.0  # a worker that has been quiet for longer may have vanished
 _MOST_REPEATS = 10  # in case it is this job that brings the worker down
@@ -314,7 +314,9 @@ class Attempts:
 
     def _unless_failed(self, job: Job, ticket: Ticket, failure: TransferFailure | None) -> Ticket:
         attempt = job.attempt
-        if failure is None or attempt is None or not _owes_outputs(job, ticket):
+        if failure is None or attempt is None:
+            return ticket
+        if not owes_outputs(ticket.cause, ticket.exit, is_node=job.node is not None):
             return ticket
         slot = attempt.dynamic_slot or attempt.slot
         return replace(ticket, cause=transfer_cause(link.Cargo.OUTPUTS, failure, slot, self._host))
@@ -548,15 +550,6 @@ def _is_stale(attempt: Attempt, message: link.Report) -> bool:
 def _is_early(node: Node, message: link.Report) -> bool:
     ran = isinstance(message, link.Started | link.Changed | link.Measured)
     return ran and not node.gang.state.has_launched
-
-
-def _owes_outputs(job: Job, ticket: Ticket) -> bool:
-    """A node that was killed lacks them for that reason. One whose gang has finished owes them."""
-    if job.node is None:
-        return ticket.cause.who is Who.JOB
-    if ticket.cause.who is Who.JOB:
-        return not (ticket.exit and ticket.exit.signal)
-    return ticket.cause.who is Who.GANG and not ticket.cause.is_eviction
 
 
 def _is_later(stamp: float, last: float | None) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kuntur.classad import UNDEFINED, ClassAd, Expr, Value, is_true, nodes, parse, unparse
 from kuntur.classad.nodes import Node
 from kuntur.model.tickets import Evidence
-from kuntur.scheduler.fit import Misfit, Side, values_read
+from kuntur.scheduler.fit import Misfit, Side, unmet, values_read
 
 # Past these, an expression is blamed whole.
 _MOST_VISITS = 400
@@ -99,11 +99,8 @@ def narrowed(misfit: Misfit, job: ClassAd, slot: ClassAd, now: float) -> Misfit:
         return misfit
     culprit = find_culprits(misfit, job, slot, now)[0]
     values = {name: value for leaf in culprit.leaves for name, value in leaf.values().items()}
-    listed = ", ".join(f"{name} is {value}" for name, value in values.items())
-    reason = f"the {misfit.side}'s requirement {culprit.text} is not met"
-    return misfit._replace(
-        reason=f"{reason}: {listed}" if listed else reason, evidence=Evidence(culprit.text, values)
-    )
+    reason = unmet(misfit.side, culprit.text, values)
+    return misfit._replace(reason=reason, evidence=Evidence(culprit.text, values))
 
 
 class _Search:

@@ -234,10 +234,14 @@ def _requirements(ad: ClassAd) -> Expr:
 
 def _misfit(side: Side, clause: Expr, my: ClassAd, target: ClassAd, now: float) -> Misfit:
     values = values_read(clause, my, target, now)
-    listed = ", ".join(f"{name} is {value}" for name, value in values.items())
-    reason = f"the {side}'s requirement {clause} is not met" + (f": {listed}" if listed else "")
+    reason = unmet(side, str(clause), values)
     passing = _may_change(reads(my, target, exprs=[clause]))
     return Misfit(reason, Evidence(str(clause), values), passing, side=side, clause=clause)
+
+
+def unmet(side: Side, condition: str, values: dict[str, str]) -> str:
+    listed = ", ".join(f"{name} is {value}" for name, value in values.items())
+    return f"the {side}'s requirement {condition} is not met" + (f": {listed}" if listed else "")
 
 
 def values_read(expr: Expr, my: ClassAd, target: ClassAd | None, now: float) -> dict[str, str]:

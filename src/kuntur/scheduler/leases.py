@@ -29,6 +29,7 @@ LINK_BROKE = "Socket between submit and execute hosts closed unexpectedly"
 SERVER_RESTARTED = "Local schedd and job shadow died, schedd now running again"
 _NOT_FOUND = "Job not found at execution machine"
 
+WHILE_AWAY = ("JobDisconnectedDate", "JobCurrentReconnectAttempt", "JobLeaseExpiration")
 OUT_OF_CONTACT, IN_CONTACT = "out of contact", "in contact again"
 _IN_WORDS = {LINK_BROKE: "The link to the worker broke", SERVER_RESTARTED: "The server restarted"}
 
@@ -81,9 +82,7 @@ class Leases:
         self.steady = 0.0  # a clock that never jumps, and reads 0 when the server starts
         self._queue = queue
         self._heard: dict[str, float] = {}
-        self._unlogged: dict[
-            Job, tuple[float, str]
-        ] = {}  # when to log its loss of contact, and how
+        self._unlogged: dict[Job, tuple[float, str]] = {}  # when to log its absence, and how
 
     def heard_from(self, worker: str) -> None:
         self._heard[worker] = self.steady
@@ -156,7 +155,7 @@ class Leases:
             accounting.increase(job.ad, "TotalJobReconnectAttempts")
         attempt.lost_at, attempt.is_loss_logged = None, False
         self._unlogged.pop(job, None)
-        for name in ("JobDisconnectedDate", "JobCurrentReconnectAttempt", "JobLeaseExpiration"):
+        for name in WHILE_AWAY:
             accounting.unset(job.ad, name)
 
     def _about(self, job: Job, attempt: Attempt) -> tuple[JobId, float, str]:

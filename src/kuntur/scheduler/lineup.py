@@ -10,13 +10,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from kuntur.model.slots import SlotKind
+from kuntur.scheduler.line import Entry
 from kuntur.scheduler.submitters import Submitter
 
 if TYPE_CHECKING:
-    from kuntur.scheduler.classes import Entry, JobClass
+    from kuntur.scheduler.classes import JobClass
     from kuntur.scheduler.shares import Turn
 
-ClassEntry = tuple[float, "Entry", int, "JobClass"]  # minus the favour, its first job
+ClassEntry = tuple[float, Entry, int, "JobClass"]  # minus the favour, its first job
 _Place = tuple[float, tuple[int, float, int], tuple[int, int, int], int, Submitter]
 TurnOf = Callable[[Submitter, SlotKind], "Turn | None"]
 

@@ -16,13 +16,14 @@ from msgspec.structs import replace
 from kuntur.classad import Expr
 from kuntur.model.slots import Resources, SlotKind
 from kuntur.scheduler.charges import Cap, Charge, Needs
-from kuntur.scheduler.classes import Entry, IdleJobs, JobClass, Ranks
+from kuntur.scheduler.classes import IdleJobs, JobClass, Ranks
 from kuntur.scheduler.fit import Demand, Misfit
 from kuntur.scheduler.gangs.placing.finding import Placing
 from kuntur.scheduler.gangs.placing.packing import Packing
 from kuntur.scheduler.gangs.placing.reserving import Reserving, Wish
 from kuntur.scheduler.gangs.placing.roles import Cast, cast_of
 from kuntur.scheduler.jobs import Job
+from kuntur.scheduler.line import Entry
 from kuntur.scheduler.outlook import Outlook
 from kuntur.scheduler.passing import Missed, Passing
 from kuntur.scheduler.recall import Recall

@@ -11,8 +11,8 @@ from kuntur.scheduler.growth import ask_for_more
 from kuntur.scheduler.health import Health
 from kuntur.scheduler.jobs import Attempt, Job
 from kuntur.scheduler.lifecycle import Lifecycle
-from kuntur.scheduler.policy import Step
 from kuntur.scheduler.queue import Queue
+from kuntur.scheduler.rulings import Step
 
 MAX_SETBACKS = 5
 

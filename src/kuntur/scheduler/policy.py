@@ -13,7 +13,7 @@ from kuntur.scheduler.fit import values_read
 from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.references import reads
 from kuntur.scheduler.rulings import Ruling as Ruling
-from kuntur.scheduler.rulings import Step as Step
+from kuntur.scheduler.rulings import Step
 from kuntur.scheduler.site_policy import SitePolicy
 
 _ACTIVE = (Status.IDLE, Status.RUNNING, Status.SUSPENDED)

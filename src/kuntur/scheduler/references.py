@@ -15,6 +15,10 @@ class Reads:
     volatile: bool = False  # the clock or a random number
     dynamic: bool = False  # attributes that no text names, as with eval()
 
+    def may_vary(self) -> bool:
+        """Could the value differ from one target, or one moment, to the next?"""
+        return bool(self.target) or self.volatile or self.dynamic
+
 
 def reads(
     my: ClassAd,

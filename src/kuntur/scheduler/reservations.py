@@ -21,8 +21,9 @@ from kuntur.model.slots import Resources, SlotKind, amounts
 from kuntur.scheduler.charges import Cap, Needs
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.fit import Demand
+from kuntur.scheduler.rooms import less
 from kuntur.scheduler.roster import Roster, Slot, Worker
-from kuntur.scheduler.shares import Place, Shares, Tenancy
+from kuntur.scheduler.shares import Place, Shares, Tenancy, place_of
 from kuntur.scheduler.submitters import Submitter
 from kuntur.scheduler.verdicts import judge, price, verdict
 
@@ -107,7 +108,7 @@ class Reservations:
         held = self.of_slot.get(slot)
         if held is None or not held.job_class.size or held.rank < 0 or self.of_gangs_on:
             return (), slot.free
-        room = {name: n - held.room.get(name, 0) for name, n in slot.free.items()}
+        room = less(slot.free, held.room)
         return held.job_class.first()[:3] if held.job_class.submitter is submitter else (), room
 
     def binding(self, job_class: JobClass, slot: Slot, rank: float) -> Iterator[Reservation]:
@@ -144,6 +145,9 @@ class Reservations:
 
     def lacking(self, job_class: JobClass, needs: Needs) -> Cap | None:
         return next((cap for cap, n in needs.items() if n > self.left_of(job_class, cap)), None)
+
+    def all_lacking(self, job_class: JobClass, needs: Needs) -> Needs:
+        return {cap: n for cap, n in needs.items() if n > self.left_of(job_class, cap)}
 
     def keep_units(self, job_class: JobClass, needs: Needs, now: float) -> bool:
         if job_class in self.of_class or not self._shares.rules.reservation_seconds:
@@ -393,7 +397,3 @@ def _time_until(room: Resources, free: Counter[str], rests: list[tuple[float, Re
 def _shortfall(slot: Slot, demand: Demand) -> float:
     requested = amounts(demand.requested).items()
     return max((n - slot.free[name]) / max(slot.capacity[name], 1) for name, n in requested)
-
-
-def place_of(slot: Slot) -> Place:
-    return slot.worker.name, slot.name, None

@@ -10,14 +10,15 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from kuntur.formats.config.sharing import SharingRules
-from kuntur.model.slots import SlotKind
+from kuntur.model.slots import Resources, SlotKind
 from kuntur.scheduler.affiliation import Affiliation, affiliation
 from kuntur.scheduler.charges import Cap, Charge, Needs
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.jobs import Attempt, Cluster, Job
 from kuntur.scheduler.queue import Queue
 from kuntur.scheduler.quotas import NO_GROUP, GroupTurn, Quotas
-from kuntur.scheduler.roster import Roster
+from kuntur.scheduler.rooms import less
+from kuntur.scheduler.roster import Roster, Slot
 from kuntur.scheduler.submitters import Submitter
 from kuntur.scheduler.usage import Usage
 from kuntur.scheduler.weights import Weights
@@ -27,6 +28,10 @@ Turn = tuple[GroupTurn, tuple[int, float, int]]
 
 _LONGEST_CLAIM = 255
 _AFFILIATIONS_KEPT = 10_000
+
+
+def place_of(slot: Slot) -> Place:
+    return slot.worker.name, slot.name, None
 
 
 @dataclass(slots=True, eq=False)
@@ -167,6 +172,13 @@ class Shares:
 
     def tenants(self, place: Place) -> Collection[Tenancy]:
         return self._tenants.get(place, ())
+
+    def left_by_ours(self, slot: Slot) -> Resources:
+        """What would be free there if the worker had no other server."""
+        room = slot.capacity
+        for tenancy in self.tenants(place_of(slot)):
+            room = less(room, tenancy.attempt.granted)
+        return room
 
     def needs(self, submitter: Submitter, charge: Charge) -> Needs:
         if charge.lane is not SlotKind.PARTITIONABLE:

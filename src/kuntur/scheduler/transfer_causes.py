@@ -4,7 +4,7 @@ import errno
 
 from kuntur.formats.transfer_lists import url_method
 from kuntur.model.jobs import HoldCode
-from kuntur.model.tickets import Blame, Cause, Evidence, Who
+from kuntur.model.tickets import Blame, Cause, Evidence, Exit, Who
 from kuntur.model.transfers import TransferFailure
 from kuntur.protocol.link import Cargo
 
@@ -67,3 +67,18 @@ def hold_code(cargo: Cargo, over_limit: bool = False) -> HoldCode:
     if over_limit:
         return HoldCode.MaxTransferOutputSizeExceeded
     return HoldCode.TransferOutputError if cargo is Cargo.OUTPUTS else HoldCode.FailedToCheckpoint
+
+
+def owes_outputs(cause: Cause, ending: Exit | None, *, is_node: bool) -> bool:
+    """Does a failed transfer of the outputs take the place of this cause?
+
+    A node that was killed lacks them for that reason, and its gang must hear the reason.
+    """
+    if cause.who is Who.JOB:
+        return not (is_node and ending and ending.signal)
+    return is_node and is_finished_for_gang(cause)
+
+
+def is_finished_for_gang(cause: Cause) -> bool:
+    """Was the node stopped only because its gang had finished?"""
+    return cause.who is Who.GANG and not cause.is_eviction

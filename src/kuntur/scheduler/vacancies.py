@@ -84,10 +84,7 @@ def least_of(job_class: JobClass, now: float) -> tuple[int, int]:
     if job_class.least is None:
         job, least = job_class.first()[3], []
         for name in ("RequestCpus", "RequestMemory"):
-            varies = False
-            if isinstance(job.ad.get(name), Expr):
-                found = reads(job.ad, names=[name])
-                varies = bool(found.target) or found.volatile or found.dynamic
+            varies = isinstance(job.ad.get(name), Expr) and reads(job.ad, names=[name]).may_vary()
             least.append(1 if varies else max(job.integer(name, 1, now), 1))
         job_class.least = least[0], least[1]
     return job_class.least

@@ -123,7 +123,7 @@ def _last_change(attempt: Attempt) -> Cause | None:
 def _usage(attempt: Attempt) -> Finding:
     usage, granted = attempt.usage, attempt.granted
     details = []
-    if seconds := usage.user_seconds + usage.system_seconds:
+    if seconds := usage.cpu_seconds:
         details.append(f"CPU so far: {words.fine_duration(seconds)}")
     if usage.peak_memory_kib:
         details.append(f"Peak memory: {amount('Memory', usage.peak_memory_kib / 1024)}")

@@ -11,11 +11,12 @@ from collections.abc import Mapping
 from kuntur.classad import ClassAd
 from kuntur.formats import words
 from kuntur.model.slots import Resources, amounts
-from kuntur.protocol.why import Finding
+from kuntur.protocol.why import Finding, Wait
 from kuntur.scheduler.charges import Cap
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.explain.diagnosis import GIVE_UP, Diagnosis, Remedy, amount, shortened
 from kuntur.scheduler.reservations import Reservation
+from kuntur.scheduler.roster import Slot
 from kuntur.scheduler.scheduler import Scheduler
 from kuntur.scheduler.shares import Shares
 
@@ -26,6 +27,11 @@ LAPSED = (
 )
 
 _HOLDERS_NAMED = 5
+_WAITS: dict[str, Wait] = {"quota": "quota", "ceiling": "ceiling"}  # by a cap's kind
+
+
+def wait_for(lacking: Mapping[Cap, float]) -> Wait:
+    return _WAITS.get(next(iter(lacking)).kind, "limit")
 
 
 def weight(shares: Shares, number: float) -> str:
@@ -112,6 +118,12 @@ def reservation_finding(shares: Shares, reservation: Reservation, *, is_own: boo
     needs = room_in_words(reservation.room)
     text = f"{reservation.slot.worker.name} is reserved for {job}{owner}, which needs {needs}."
     return Finding(text, details if count else [], machines=1)
+
+
+def foreign_use(slot: Slot) -> str:
+    """What the slot does for another server, to follow its name."""
+    cores = slot.foreign.get("Cpus")
+    return f"runs its jobs on {amount('Cpus', cores)}" if cores else "keeps room for its next job"
 
 
 def affiliation_notes(shares: Shares, user: str, claim: str, ad: ClassAd) -> list[str]:

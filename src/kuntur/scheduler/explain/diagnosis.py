@@ -42,6 +42,9 @@ class Diagnosis(NamedTuple):
 
 RELEASE, REMOVE = Command("kuntur release"), Command("kuntur rm")
 GIVE_UP = Remedy("To give up:", [REMOVE])
+SEE_MACHINES = Remedy("To see the machines:", ["kuntur status"])
+END_DRAIN = Remedy("To end the drain:", ["kuntur drain --cancel"])
+CHECKED_AGAIN = Remedy("This changes with time, and is checked again every second.")
 IN_PLACE = "Or mend it in the queue (`kuntur shims` installs condor_qedit):"
 
 

@@ -10,6 +10,7 @@ from kuntur.formats.transfer_lists import split_file_list
 from kuntur.model.jobs import OUT_OF_DISK, HoldCode
 from kuntur.model.tickets import Cause, Exit, Ticket, Who
 from kuntur.protocol.why import Finding
+from kuntur.scheduler.accounting import mebibytes
 from kuntur.scheduler.damage import UNREADABLE, is_set_aside
 from kuntur.scheduler.explain import tickets as told
 from kuntur.scheduler.explain.diagnosis import (
@@ -220,7 +221,7 @@ def _out_of_resources(
     if cause.hold_subcode == OUT_OF_DISK:
         resource, unit, peak = "Disk", values.KIB, ticket.usage.disk_kib
     else:
-        resource, unit, peak = "Memory", values.MIB, -(-ticket.usage.peak_memory_kib // 1024)
+        resource, unit, peak = "Memory", values.MIB, mebibytes(ticket.usage.peak_memory_kib)
     limit, noun = ticket.granted.get(resource, 0), resource.lower()
     # Whoever enforced the limit has put a request in the hold's reason. Keep to that one.
     suggested = _SUGGESTED.search(f"{cause.remedy} {cause.reason}")

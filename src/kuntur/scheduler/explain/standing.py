@@ -1,6 +1,5 @@
 """How a class of idle jobs stands with each slot, by the matchmaker's own tests."""
 
-from collections import Counter
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -8,14 +7,13 @@ from kuntur.model.slots import Resources, amounts
 from kuntur.protocol.why import Wait
 from kuntur.scheduler.charges import Cap
 from kuntur.scheduler.classes import JobClass
+from kuntur.scheduler.explain.allowances import wait_for
 from kuntur.scheduler.explain.gangs.standing import GangStanding, gang_standing
 from kuntur.scheduler.fit import Demand
 from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.roster import Slot
 from kuntur.scheduler.scheduler import Scheduler
 from kuntur.scheduler.verdicts import judge, verdict
-
-_WAITS: dict[str, Wait] = {"quota": "quota", "ceiling": "ceiling"}  # by a cap's kind
 
 
 class Standing(NamedTuple):
@@ -35,7 +33,7 @@ class Standing(NamedTuple):
 
 def standing_of(scheduler: Scheduler, job_class: JobClass) -> Standing:
     now, job, matchmaker = scheduler.queue.now, job_class.first()[3], scheduler.matchmaker
-    reservations, outlook = matchmaker.reservations, matchmaker.outlook
+    reservations, outlook, shares = matchmaker.reservations, matchmaker.outlook, scheduler.shares
     slots = list(scheduler.roster.slots[job_class.kind]) if job_class.kind else []
     if job_class.parts:
         gang = gang_standing(scheduler, job_class)
@@ -52,7 +50,7 @@ def standing_of(scheduler: Scheduler, job_class: JobClass) -> Standing:
             faults.add(answer.evidence.expression)
             continue
         needs = outlook.needs(job_class, slot, answer, now)
-        short_of = {cap: n for cap, n in needs.items() if reservations.lacking(job_class, {cap: n})}
+        short_of = reservations.all_lacking(job_class, needs)
         lacking |= short_of
         room = reservations.room_for(job_class, slot, rank[0])
         known = answer if holds_for_any_room else None
@@ -62,7 +60,7 @@ def standing_of(scheduler: Scheduler, job_class: JobClass) -> Standing:
             capped.append(slot)
         elif not _fits(job, slot, slot.free, known, now):
             full[slot] = {r: n for r, n in amounts(answer.requested).items() if n > slot.free[r]}
-            if slot in scheduler.roster.shared and answer.grant(_left_by_ours(scheduler, slot)):
+            if slot in scheduler.roster.shared and answer.grant(shares.left_by_ours(slot)):
                 lent.append(slot)
         elif room is not slot.free and not _fits(job, slot, room, known, now):
             kept.append(slot)
@@ -85,7 +83,7 @@ def standing_of(scheduler: Scheduler, job_class: JobClass) -> Standing:
     elif kept:
         waits_for = "reserved"
     elif capped and (not full or any(slot.has_room() for slot in capped)):
-        waits_for, key = _WAITS.get(next(iter(lacking)).kind, "limit"), (key, frozenset(lacking))
+        waits_for, key = wait_for(lacking), (key, frozenset(lacking))
     elif full:
         waits_for = "other_server" if len(lent) == len(full) else "busy"
         key = key, frozenset(name for short in full.values() for name in short)
@@ -108,10 +106,3 @@ def prepares_at(job: Job, now: float) -> int:
 def _fits(job: Job, slot: Slot, room: Resources, known: Demand | None, now: float) -> bool:
     demand = known or judge(job, slot, room, now)[0]
     return isinstance(demand, Demand) and demand.grant(room) is not None
-
-
-def _left_by_ours(scheduler: Scheduler, slot: Slot) -> Resources:
-    left = Counter(slot.capacity)
-    for tenancy in scheduler.shares.tenants((slot.worker.name, slot.name, None)):
-        left.subtract(tenancy.attempt.granted)
-    return dict(left)

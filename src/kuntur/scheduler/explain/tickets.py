@@ -121,7 +121,7 @@ def run_findings(job: Job, ticket: Ticket) -> list[Finding]:
     if ticket.started_at is None:
         return []
     usage = ticket.usage
-    used = [f"{words.fine_duration(usage.user_seconds + usage.system_seconds)} of CPU"]
+    used = [f"{words.fine_duration(usage.cpu_seconds)} of CPU"]
     if usage.peak_memory_kib:
         used.append(f"{amount('Memory', usage.peak_memory_kib / 1024)} of memory")
     took = words.fine_duration(ticket.when - ticket.started_at)

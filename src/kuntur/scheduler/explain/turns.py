@@ -9,9 +9,10 @@ from kuntur.protocol.users import UserShare
 from kuntur.protocol.why import Finding
 from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.census import census
-from kuntur.scheduler.classes import Entry, JobClass
+from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.explain.allowances import weight
 from kuntur.scheduler.fit import Demand
+from kuntur.scheduler.line import Entry
 from kuntur.scheduler.roster import Slot
 from kuntur.scheduler.scheduler import Scheduler
 from kuntur.scheduler.shares import Shares, Turn

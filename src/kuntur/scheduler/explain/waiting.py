@@ -5,7 +5,7 @@ from itertools import islice
 
 from kuntur.classad import ClassAd
 from kuntur.formats import words
-from kuntur.model.jobs import VacateCode
+from kuntur.model.jobs import Universe, VacateCode
 from kuntur.model.slots import SlotKind
 from kuntur.model.tickets import Cause, Ticket, Who
 from kuntur.protocol.why import Finding
@@ -15,7 +15,10 @@ from kuntur.scheduler.delays import QUEUE_IS_FULL
 from kuntur.scheduler.explain import allowances
 from kuntur.scheduler.explain import tickets as told
 from kuntur.scheduler.explain.diagnosis import (
+    CHECKED_AGAIN,
+    END_DRAIN,
     GIVE_UP,
+    SEE_MACHINES,
     Diagnosis,
     Remedy,
     amount,
@@ -40,8 +43,10 @@ from kuntur.scheduler.scheduler import Scheduler
 
 _SLOTS_NAMED = 5
 _SILENT_ON_NODES = ("no_worker", "over_limit", "limit", "quota", "ceiling", "deferred")
-_COUNTED = {7: "MAX_RUNNING_SCHEDULER_JOBS", 12: "MAX_RUNNING_LOCAL_JOBS"}  # by universe
-_SEE_MACHINES = Remedy("To see the machines:", ["kuntur status"])
+_COUNTED: dict[int, str] = {
+    Universe.SCHEDULER: "MAX_RUNNING_SCHEDULER_JOBS",
+    Universe.LOCAL: "MAX_RUNNING_LOCAL_JOBS",
+}
 
 
 def idle(
@@ -110,9 +115,10 @@ def no_fit(ad: ClassAd, slots: Sequence[Slot], now: float) -> Sliced[Diagnosis]:
     lasting = [each for each in obstacles if not each.passing]
     if len({slot for each in lasting for slot in each.failures}) < len(slots):
         cause = f"No machine will run it for now: {wording.cause(obstacles)}."
-        remedy = Remedy("This changes with time, and is checked again every second.")
         closures = _closures([(slot, slot.closed) for slot in slots if slot.closed], wording)
-        return Diagnosis(cause, wording.findings(obstacles) + closures, [remedy, _SEE_MACHINES])
+        return Diagnosis(
+            cause, wording.findings(obstacles) + closures, [CHECKED_AGAIN, SEE_MACHINES]
+        )
     remedies = wording.remedies(lasting)
     if found := (yield from nearest(ad, slots, lasting, now)):
         remedies += nearest_remedies(ad, found, wording.name(found.slot))
@@ -120,7 +126,7 @@ def no_fit(ad: ClassAd, slots: Sequence[Slot], now: float) -> Sliced[Diagnosis]:
         text = "That is the machine's policy, which its owner can change there, as with:"
         remedies.append(Remedy(text, ["kuntur reconfig START=true"]))
     cause = f"No machine can run it: {wording.cause(lasting)}."
-    return Diagnosis(cause, wording.findings(lasting), [*(remedies or [_SEE_MACHINES]), GIVE_UP])
+    return Diagnosis(cause, wording.findings(lasting), [*(remedies or [SEE_MACHINES]), GIVE_UP])
 
 
 def no_fit_for_gang(best: AtBest, slots: Sequence[Slot], now: float) -> Sliced[Diagnosis]:
@@ -166,8 +172,8 @@ def _in_line(scheduler: Scheduler, job: Job, ad: ClassAd, standing: Standing) ->
         cause = f"The machines that could run it take no jobs now: {in_sentence(closure.reason)}."
         remedies = [Remedy(closure.remedy)] if closure.remedy else []
         if closure.hold_code == VacateCode.StartdDraining:
-            remedies = [Remedy("To end the drain:", ["kuntur drain --cancel"])]
-        return Diagnosis(cause, evidence, [*remedies, _SEE_MACHINES])
+            remedies = [END_DRAIN]
+        return Diagnosis(cause, evidence, [*remedies, SEE_MACHINES])
     if standing.waits_for == "next" or not (full or standing.kept):
         return Diagnosis(f"A machine has room for it, and {line.in_words()}.", evidence)
     remedies = [Remedy("It starts by itself when there is room. To see what runs:", ["kuntur q"])]
@@ -215,12 +221,7 @@ def _reservations(scheduler: Scheduler, own: JobClass, standing: Standing) -> li
 
 def _other_servers(standing: Standing, wording: Wording) -> list[Finding]:
     shared = [slot for slot in standing.full if slot.foreign or slot in standing.lent]
-    details = [
-        f"{wording.name(slot)} runs its jobs on {amount('Cpus', slot.foreign['Cpus'])}"
-        if slot.foreign.get("Cpus")
-        else f"{wording.name(slot)} keeps room for its next job"
-        for slot in shared[:_SLOTS_NAMED]
-    ]
+    details = [f"{wording.name(s)} {allowances.foreign_use(s)}" for s in shared[:_SLOTS_NAMED]]
     text = f"Another server shares {wording.share(len(shared))}, and the servers take turns there."
     return [Finding(text, details, machines=len(shared))] if shared else []
 
@@ -229,7 +230,7 @@ def _out_of_contact(machines: list[str]) -> Diagnosis:
     return Diagnosis(
         "No machine that can run it is connected at the moment.",
         [Finding(f"{name} is out of contact, and may be able to run it.") for name in machines],
-        [Remedy("Wait, or have those workers and their network checked."), _SEE_MACHINES],
+        [Remedy("Wait, or have those workers and their network checked."), SEE_MACHINES],
     )
 
 

@@ -16,7 +16,7 @@ from kuntur.scheduler.gangs.nodes import Node
 
 # Somebody sent these. Any other is the program's own doing, and would come again in another try.
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
-_OURS = (Who.GANG, Who.USER, Who.POLICY)
+ORDERED = (Who.GANG, Who.USER, Who.POLICY)  # the server stopped the node for these
 _HEAD_START_OF_MACHINES, _HEAD_START_OF_KILLS = 1.0, 0.25
 
 
@@ -89,7 +89,7 @@ def verdict(gang: Gang) -> Ending:
 
 def _is_ours(node: Node, cause: Cause) -> bool:
     stop = node.last.stop
-    return stop is not None and (cause.who in _OURS or cause == stop.cause)
+    return stop is not None and (cause.who in ORDERED or cause == stop.cause)
 
 
 def _kind(ticket: Ticket) -> Kind:

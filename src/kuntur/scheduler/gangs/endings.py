@@ -14,8 +14,8 @@ from kuntur.scheduler.growth import ask_for_more
 from kuntur.scheduler.jobs import Attempt, Job
 from kuntur.scheduler.lifecycle import Lifecycle
 from kuntur.scheduler.outcomes import Outcomes
-from kuntur.scheduler.policy import Step
 from kuntur.scheduler.queue import Queue
+from kuntur.scheduler.rulings import Step
 
 _MOST_TAILS = 10
 _TRANSFER_DATES = (

@@ -84,8 +84,7 @@ class Gang:
         self.is_doomed = False  # and they have been told
         self.withdrawal: Moment | None = None  # why the reservation has failed
         self.wait = 1.0  # how long a worker keeps a node that has had no Go
-        self.deadline = 0.0  # of the present stage, as a date and on the steady clock
-        self.due = 0.0
+        self.due = 0.0  # the deadline of the present stage, on the steady clock
 
     @property
     def stage(self) -> Stage | None:

@@ -369,7 +369,7 @@ class Gangs:
         elif gang.stage is Stage.RUNNING or not gang.unstarted or gang.is_doomed:
             self._starting.pop(gang, None)
             return
-        gang.deadline, gang.due = now + seconds, self._attempts.steady + seconds
+        gang.due = self._attempts.steady + seconds
         self._starting[gang] = None
 
     def _resume(self, gang: Gang) -> None:

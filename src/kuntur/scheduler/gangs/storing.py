@@ -30,7 +30,6 @@ class StoredNode(Struct, omit_defaults=True):
 
 class Storage:
     def __init__(self, queue: Queue) -> None:
-        self._queue = queue
         self._states = queue.records("gang", GangState)
         self._starts = queue.records("gang-start", Go)
         self._nodes = queue.records("gang-node", StoredNode)

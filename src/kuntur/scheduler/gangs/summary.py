@@ -22,7 +22,6 @@ from kuntur.scheduler.queue import Queue
 _EXECUTE_HOST = "MPI_job"  # as in HTCondor
 _NOTABLE_GROWTH = 1.1
 _CONNECTED = Cause(Who.LEASE, "The worker connected")
-_WHILE_AWAY = ("JobDisconnectedDate", "JobCurrentReconnectAttempt", "JobLeaseExpiration")
 
 
 def attempt_of(job: Job) -> Attempt:
@@ -201,7 +200,7 @@ class Summary:
             attempt = attempt_of(job)
             attempt.lost_at = node.last.lost_at if gang.away else None
             attempt.given_up_at = node.last.given_up_at
-            for name in _WHILE_AWAY:
+            for name in leases.WHILE_AWAY:
                 if gang.away and name in node.ad:
                     job.ad[name] = node.ad[name]
                 else:

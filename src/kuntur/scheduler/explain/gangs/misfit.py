@@ -8,6 +8,7 @@ from kuntur.model.slots import Resources, SlotKind, amounts
 from kuntur.protocol.why import Finding
 from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.explain.diagnosis import (
+    CHECKED_AGAIN,
     GIVE_UP,
     Diagnosis,
     Remedy,
@@ -18,7 +19,8 @@ from kuntur.scheduler.explain.obstacles import Wording
 from kuntur.scheduler.explain.survey import survey
 from kuntur.scheduler.fit import Demand, fit
 from kuntur.scheduler.gangs.placing.outlook import AtBest, name_of, too_small
-from kuntur.scheduler.gangs.placing.roles import Cast, Role, less
+from kuntur.scheduler.gangs.placing.roles import Cast, Role
+from kuntur.scheduler.rooms import less
 from kuntur.scheduler.roster import Slot
 
 _ROLES_NAMED = 5
@@ -35,8 +37,7 @@ def too_large(best: AtBest, slots: Sequence[Slot], now: float) -> Sliced[Diagnos
         obstacles = yield from survey(role.job.ad, unfit, now)
         evidence += [Finding(text), *Wording(role.job.ad, slots, now).findings(obstacles)]
     if any(role.reads_clock for role in cast.roles):
-        remedy = Remedy("This changes with time, and is checked again every second.")
-        return Diagnosis(f"It cannot start for now: {too_small(best)}.", evidence, [remedy])
+        return Diagnosis(f"It cannot start for now: {too_small(best)}.", evidence, [CHECKED_AGAIN])
     remedies = _fewer_nodes(best)
     if cast.wants_group and not cast.may_leave_group:
         text = "To let its nodes run in any group or none, submit again with:"

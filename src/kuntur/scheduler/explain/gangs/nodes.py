@@ -14,6 +14,7 @@ from kuntur.protocol.why import Finding, NodeReport, NodeState
 from kuntur.scheduler.explain import tickets as told
 from kuntur.scheduler.explain.active import LEAVING, step_of
 from kuntur.scheduler.explain.diagnosis import in_sentence, pattern, shortened
+from kuntur.scheduler.gangs.blame import ORDERED
 from kuntur.scheduler.gangs.nodes import Node
 from kuntur.scheduler.jobs import Attempt
 
@@ -21,7 +22,6 @@ _LINES_SHOWN = 16
 _RANGES_SHOWN = 6
 _MACHINES_SHOWN = 3
 _WHILE_SUSPENDED = " while the job was suspended"
-_ORDERED = (Who.GANG, Who.USER, Who.POLICY)
 
 
 def place(ticket: Ticket) -> str:
@@ -55,7 +55,7 @@ def fate(ticket: Ticket) -> str:
         return (
             status + _WHILE_SUSPENDED if is_the_program else f"ended: {in_sentence(cause.reason)}"
         )
-    if cause.who in _ORDERED:
+    if cause.who in ORDERED:
         if ticket.started_at is None:
             return "never started"
         if ticket.exit is None:
@@ -79,7 +79,7 @@ def fate(ticket: Ticket) -> str:
 
 def of_ticket(ticket: Ticket) -> NodeReport:
     text, status = fate(ticket), ticket.exit or Exit()
-    if ticket.exit and ticket.cause.who not in (*_ORDERED, Who.JOB, Who.TRANSFER):
+    if ticket.exit and ticket.cause.who not in (*ORDERED, Who.JOB, Who.TRANSFER):
         text += f"; it {told.how_it_exited(status)}"
     return NodeReport(
         node=ticket.node or 0,

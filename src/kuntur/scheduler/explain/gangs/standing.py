@@ -6,10 +6,10 @@ from kuntur.model.slots import SlotKind
 from kuntur.protocol.why import Wait
 from kuntur.scheduler.charges import Cap
 from kuntur.scheduler.classes import JobClass
+from kuntur.scheduler.explain.allowances import wait_for
 from kuntur.scheduler.gangs.placing.outlook import AtBest, at_best
 from kuntur.scheduler.gangs.placing.packing import Packing, pack
-from kuntur.scheduler.gangs.placing.roles import less
-from kuntur.scheduler.reservations import Reservation, place_of
+from kuntur.scheduler.reservations import Reservation
 from kuntur.scheduler.scheduler import Scheduler
 
 
@@ -30,7 +30,7 @@ def gang_standing(scheduler: Scheduler, job_class: JobClass) -> GangStanding:
     needs = at_present.needs(scheduler.shares) if at_present.is_whole else best.needs
     is_hopeless = matchmaker.outlook.obstacle(job_class, now) is not None
     needs = best.needs if is_hopeless else needs
-    lacking = {cap: n for cap, n in needs.items() if reservations.lacking(job_class, {cap: n})}
+    lacking = reservations.all_lacking(job_class, needs)
     binding = (
         held
         for slot in cast.usable
@@ -48,8 +48,7 @@ def gang_standing(scheduler: Scheduler, job_class: JobClass) -> GangStanding:
     elif len(are_open) < len(cast.usable) and not pack(cast, are_open, now).is_whole:
         waits_for = "closed"
     elif lacking:
-        kind = next(iter(lacking)).kind
-        waits_for = "quota" if kind == "quota" else "ceiling" if kind == "ceiling" else "limit"
+        waits_for = wait_for(lacking)
     elif at_present.is_whole:
         waits_for = "next"
     elif any(held.rooms for held in ahead):
@@ -64,8 +63,6 @@ def gang_standing(scheduler: Scheduler, job_class: JobClass) -> GangStanding:
 
 
 def _fits_but_for_other_servers(scheduler: Scheduler, best: AtBest) -> bool:
-    rooms = {slot: slot.capacity for slot in best.cast.usable if not slot.closed}
-    for slot in rooms:
-        for tenancy in scheduler.shares.tenants(place_of(slot)):
-            rooms[slot] = less(rooms[slot], tenancy.attempt.granted)
+    left_by_ours = scheduler.shares.left_by_ours
+    rooms = {slot: left_by_ours(slot) for slot in best.cast.usable if not slot.closed}
     return pack(best.cast, rooms, scheduler.queue.now).is_whole

@@ -10,6 +10,8 @@ from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.explain import allowances
 from kuntur.scheduler.explain.diagnosis import (
+    END_DRAIN,
+    SEE_MACHINES,
     Diagnosis,
     Remedy,
     amount,
@@ -21,8 +23,9 @@ from kuntur.scheduler.explain.turns import line_of, share_findings
 from kuntur.scheduler.fit import Demand
 from kuntur.scheduler.gangs.placing.outlook import name_of
 from kuntur.scheduler.gangs.placing.packing import Packing
-from kuntur.scheduler.gangs.placing.roles import Cast, Role, shortfalls
+from kuntur.scheduler.gangs.placing.roles import Cast, Role
 from kuntur.scheduler.jobs import Job
+from kuntur.scheduler.rooms import shortfalls
 from kuntur.scheduler.scheduler import Scheduler
 
 _MACHINES_NAMED = 8
@@ -59,9 +62,9 @@ def in_line(scheduler: Scheduler, leader: Job, standing: GangStanding) -> Sliced
     remedies = [remedy, *[allowances.SEE_SHARES] * bool(shares)]
     if waits_for == "closed":
         closures = [slot.closed for slot in cast.usable if slot.closed]
-        remedies = [Remedy("To see the machines:", ["kuntur status"])]
+        remedies = [SEE_MACHINES]
         if any(each.hold_code == VacateCode.StartdDraining for each in closures):
-            remedies.insert(0, Remedy("To end the drain:", ["kuntur drain --cancel"]))
+            remedies.insert(0, END_DRAIN)
     is_behind = waits_for == "busy" and line.before
     cause = f"{headline(cast, packing)}. {rest}."
     return Diagnosis(cause, evidence + shares, remedies, "fair_share" if is_behind else waits_for)
@@ -157,12 +160,7 @@ def _shortages(cast: Cast, packing: Packing) -> list[Finding]:
 
 def _other_servers(cast: Cast) -> list[Finding]:
     shared = [slot for slot in cast.usable if slot.foreign or slot.withheld]
-    details = [
-        f"{slot.name} runs its jobs on {amount('Cpus', slot.foreign['Cpus'])}"
-        if slot.foreign.get("Cpus")
-        else f"{slot.name} keeps room for its next job"
-        for slot in shared[:_MACHINES_NAMED]
-    ]
+    details = [f"{slot.name} {allowances.foreign_use(slot)}" for slot in shared[:_MACHINES_NAMED]]
     count = len({slot.worker for slot in shared})
     text = (
         f"Another server shares {words.count(count, 'machine')} that it fits. Of two servers' "

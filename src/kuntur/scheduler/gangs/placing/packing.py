@@ -12,7 +12,8 @@ from typing import NamedTuple
 from kuntur.model.slots import Resources
 from kuntur.scheduler.charges import Charge, Needs
 from kuntur.scheduler.fit import Demand
-from kuntur.scheduler.gangs.placing.roles import Cast, Role, Seat, less, needs_of
+from kuntur.scheduler.gangs.placing.roles import Cast, Role, Seat, needs_of
+from kuntur.scheduler.rooms import less
 from kuntur.scheduler.roster import Slot, Worker
 from kuntur.scheduler.shares import Shares
 from kuntur.scheduler.verdicts import price

@@ -16,11 +16,12 @@ from kuntur.model.slots import Resources, SlotKind
 from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.gangs.placing.finding import Placing
 from kuntur.scheduler.gangs.placing.packing import Later, Packing, pack
-from kuntur.scheduler.gangs.placing.roles import cast_of, covers, less
+from kuntur.scheduler.gangs.placing.roles import cast_of
 from kuntur.scheduler.jobs import Cluster
-from kuntur.scheduler.reservations import Reservation, Reservations, place_of
+from kuntur.scheduler.reservations import Reservation, Reservations
+from kuntur.scheduler.rooms import covers, less
 from kuntur.scheduler.roster import Roster, Slot
-from kuntur.scheduler.shares import Place, Shares, Tenancy
+from kuntur.scheduler.shares import Place, Shares, Tenancy, place_of
 from kuntur.scheduler.submitters import LAST_RESORT, Submitter
 
 _CONTENDERS = 8  # of each submitter's classes of gangs, the first so many may reserve

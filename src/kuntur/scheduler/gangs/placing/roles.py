@@ -1,14 +1,15 @@
 """A waiting gang's nodes, sorted into roles: the nodes of one role fit the same slots."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from kuntur.classad import Expr, is_true
-from kuntur.model.slots import Resources, SlotKind, amounts
+from kuntur.model.slots import Resources, SlotKind
 from kuntur.scheduler.charges import Charge, Needs
-from kuntur.scheduler.classes import Entry, JobClass, Verdict, Verdicts
+from kuntur.scheduler.classes import JobClass, Verdict, Verdicts
 from kuntur.scheduler.fit import Demand, Misfit
 from kuntur.scheduler.gangs.gang import Part
+from kuntur.scheduler.line import Entry
 from kuntur.scheduler.references import reads
 from kuntur.scheduler.roster import Roster, Slot
 from kuntur.scheduler.shares import Shares
@@ -32,8 +33,7 @@ class Role(JobClass):
             for name, stored in self.job.ad.items()
             if name.lower().startswith("request") and isinstance(stored, Expr)
         ]
-        found = reads(self.job.ad, names=requests)
-        self._requests_vary = bool(found.target) or found.volatile or found.dynamic
+        self._requests_vary = reads(self.job.ad, names=requests).may_vary()
 
     def first(self) -> Entry:
         return 0, *self.job.id, self.job
@@ -137,15 +137,3 @@ def needs_of(job_class: JobClass, prices: Iterable[tuple[Charge, int]], shares: 
         for cap, amount in shares.needs(job_class.submitter, charge).items():
             total[cap] = 1 if cap.kind == "running" else total.get(cap, 0) + amount * count
     return total
-
-
-def less(room: Resources, taken: Resources) -> Resources:
-    return {name: amount - taken.get(name, 0) for name, amount in room.items()}
-
-
-def covers(room: Resources, wanted: Resources) -> bool:
-    return all(amount <= room.get(name, 0) for name, amount in wanted.items())
-
-
-def shortfalls(room: Resources, wanted: Resources) -> Iterator[str]:
-    return (name for name, amount in amounts(wanted).items() if amount > room.get(name, 0))
