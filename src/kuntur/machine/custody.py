@@ -19,6 +19,7 @@ from kuntur.machine.ledger import Ledger
 from kuntur.machine.network import Network
 from kuntur.machine.outbox import Outbox
 from kuntur.machine.peers import Peer
+from kuntur.machine.uploads import uploads_of
 from kuntur.model.jobs import HoldCode
 from kuntur.model.slots import Activity, State
 from kuntur.model.tickets import Blame, Cause, Ticket, Usage, Who
@@ -28,7 +29,6 @@ from kuntur.protocol.codec import encode
 from kuntur.protocol.link import Cargo
 from kuntur.scheduler.transfer_causes import (
     hold_code,
-    is_finished_for_gang,
     owes_outputs,
     transfer_cause,
 )
@@ -247,7 +247,7 @@ class Custody:
             claim.stage = Stage.CHECKPOINTING
             if terms.rules is None:
                 self._tell(claim, link.Checkpointed(terms.attempt, ended.at))
-            self._transfer(claim, self._uploads(claim, checkpoint=True))
+            self._transfer(claim, uploads_of(claim, checkpoint=True))
         else:
             is_killed = terms.nodes and claim.is_still() and ended.exit and ended.exit.signal
             when = " while the job was suspended" if is_killed else ""
@@ -395,31 +395,7 @@ class Custody:
 
     def _return(self, claim: Claim, cause: Cause) -> None:
         claim.stage, claim.cause, claim.launch = Stage.RETURNING, cause, None
-        self._transfer(claim, self._uploads(claim, checkpoint=False))
-
-    def _uploads(self, claim: Claim, *, checkpoint: bool) -> list[Fetch | Send]:
-        key, terms, rules = claim.key, claim.terms, claim.terms.rules
-        if rules is None or claim.started_at is None:
-            return []
-        if checkpoint:
-            return [Send(key, terms, Cargo.CHECKPOINT, rules, rules.checkpoint)]
-        assert claim.cause and claim.ended
-        code = claim.ended.exit.code if claim.ended.exit else None
-        is_success = terms.success_code is None or code == terms.success_code
-        if (claim.cause.who is Who.JOB and is_success) or is_finished_for_gang(claim.cause):
-            return [Send(key, terms, Cargo.OUTPUTS, rules, rules.outputs)]
-        # However it ended, its stdout and stderr are what tells the user why.
-        uploads: list[Fetch | Send] = (
-            [Send(key, terms, Cargo.OUTPUTS, rules, [])] if rules.streams else []
-        )
-        # A removal has no code, and a job that was killed outright had no time to save anything.
-        stop = claim.stop
-        may_return = stop.cause.hold_code and stop.grace if stop else claim.cause.is_eviction
-        if may_return and terms.save_on_eviction:
-            uploads.insert(
-                0, Send(key, terms, Cargo.CHECKPOINT, replace(rules, streams=[]), rules.checkpoint)
-            )
-        return uploads
+        self._transfer(claim, uploads_of(claim, checkpoint=False))
 
     def _report(self, claim: Claim) -> None:
         assert claim.ended and claim.cause

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import assert_never
 
 from kuntur.classad import ClassAd
-from kuntur.machine.claims import Claim, Stage, Stillness, Terms, claim_key
+from kuntur.machine.claims import Claim, Stage, Terms, claim_key
 from kuntur.machine.custody import Custody
 from kuntur.machine.drains import SHUT_DOWN, apply_drain, drain_cause, has_jobs
 from kuntur.machine.intake import Intake, job_ad
@@ -18,15 +18,15 @@ from kuntur.machine.network import Network
 from kuntur.machine.outbox import Outbox
 from kuntur.machine.peers import Badge, Peer
 from kuntur.machine.policy import Policy
+from kuntur.machine.reconciling import reconcile
 from kuntur.machine.settings import Settings
 from kuntur.machine.slots import Load
 from kuntur.machine.turns import Turns
 from kuntur.model.ids import AttemptId
 from kuntur.model.jobs import VacateCode
-from kuntur.model.tickets import Blame, Cause, Who
+from kuntur.model.tickets import Cause, Who
 from kuntur.model.transfers import Catalog, TransferFailure
 from kuntur.protocol import link, starter
-from kuntur.protocol.codec import Decoder
 
 _Order = (
     link.Confirm
@@ -41,14 +41,9 @@ _Order = (
 )
 
 _UNWANTED = Cause(Who.LEASE, "The server had given up on this attempt")
-_FORGOTTEN = Cause(Who.MACHINE, "The starter restarted without the job", Blame.UNCLEAR)
-_SUSPENDED = Cause(Who.MACHINE, "The job was suspended when the worker restarted")
 _DISPLACED = VacateCode.StartdPreemptingClaimRank
 _ROUTINE = frozenset({link.Accepted, link.Started, link.Ended})
 _GATHERING_SECONDS = 0.015
-
-_decode_terms = Decoder[Terms](Terms)
-_decode_stillness = Decoder[Stillness](Stillness)
 
 
 class Machine:
@@ -260,7 +255,8 @@ class Machine:
     def from_starter(self, message: starter.FromStarter) -> None:
         if isinstance(message, starter.Holdings):
             self._limits = message.limits
-            self._reconcile(message.attempts)
+            peers = self._peers.values()
+            reconcile(message.attempts, self._custody, self._intake, peers, self._peer)
             return
         if isinstance(message, starter.Cleaned) and self._intake.is_litter(message.key):
             self._intake.forget(message.key)
@@ -462,40 +458,3 @@ class Machine:
                 self._custody.repeat_reports(claim)
                 self._policy.reprieve(claim, _DISPLACED, "The link to the server is new")
         self._review_slots(peer)
-
-    def _reconcile(self, holdings: list[starter.Holding]) -> None:
-        custody, held = self._custody, {holding.key: holding for holding in holdings}
-        custody.has_starter = True
-        custody.outbox.to_starter.clear()  # or a launch that is given up below could yet happen
-        for peer in self._peers.values():
-            if peer.renewed_at is not None:  # or a new starter would count from its own start
-                custody.outbox.to_starter.append(starter.Renew(peer.renewed_at, peer.key))
-        self._intake.sweep({})
-        for key, holding in held.items():
-            if key not in self._claims:
-                terms = _decode_terms(holding.note.encode())
-                self._intake.adopt(key, terms, self._peer(terms.server))
-                custody.recall_stillness(self._claims[key], _stillness(holding, custody.boot))
-        for claim in list(self._claims.values()):
-            if claim.stage is Stage.CLEANING:
-                custody.acknowledged(claim)
-            if claim.stage is not Stage.LAUNCHED:
-                continue
-            if (found := held.get(claim.key)) is None:
-                custody.end_unlaunched(claim, _FORGOTTEN)
-                continue
-            if found.started_at is not None:
-                custody.started(claim, found.started_at)
-            if found.ended is not None:
-                custody.ended(claim, found.ended)
-            elif claim.stop is not None:
-                custody.outbox.to_starter.append(claim.stop)
-            elif found.paused != claim.is_still():
-                custody.tell_stillness(claim)
-
-
-def _stillness(holding: starter.Holding, boot: float) -> Stillness:
-    why = _decode_stillness(holding.pause_note.encode() or b"{}")
-    if not holding.paused:  # whatever the note says, as a stop ends any pause
-        return Stillness(earlier_seconds=why.earlier_seconds, entered_activity=why.entered_activity)
-    return why if holding.pause_note else Stillness(_SUSPENDED, since=boot, entered_activity=boot)

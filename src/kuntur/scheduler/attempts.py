@@ -3,9 +3,9 @@
     offered -> accepted -> started -> ended -> (outputs renamed) -> concluded
 
 Any step but the first may be missed or reported twice, so each handler can be repeated, and a
-report on anything but a job's present attempt changes nothing. An offer that is known
-never to have begun, as one that lost a race, is withdrawn: it leaves no ticket, and the job's next
-attempt has its number.
+report on anything but a job's present attempt changes nothing. An offer that is known never to have
+begun, as one that lost a race, is withdrawn: it leaves no ticket, and the job's next attempt has
+its number.
 
 A gang's nodes go through the same steps. But it is `Gangs` that confirms their offers, tells them
 to go, and makes one attempt of them.
@@ -16,27 +16,25 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from kuntur.classad import ClassAd, EvaluationLimit
+from kuntur.classad import EvaluationLimit
 from kuntur.errors import KunturError
-from kuntur.formats.match_macros import expand_match_macros, has_match_macros
 from kuntur.model.events import TransferStage
 from kuntur.model.ids import AttemptId
-from kuntur.model.slots import Resources, amounts
 from kuntur.model.tickets import Blame, Cause, Moment, Ticket, Who
 from kuntur.model.transfers import Rename, TransferFailure
 from kuntur.protocol import link
 from kuntur.protocol.api import WireAd
-from kuntur.protocol.nodes import Place
 from kuntur.scheduler import accounting, leases, match_log, vetting
 from kuntur.scheduler.brevity import Brevity
 from kuntur.scheduler.gangs import checks
 from kuntur.scheduler.gangs.gang import is_parallel
 from kuntur.scheduler.gangs.nodes import Node
 from kuntur.scheduler.health import Health
-from kuntur.scheduler.jobs import Attempt, Cluster, Job
+from kuntur.scheduler.jobs import Attempt, Job
 from kuntur.scheduler.lifecycle import Lifecycle
 from kuntur.scheduler.matchmaker import Match, Matchmaker
 from kuntur.scheduler.milestones import Milestones
+from kuntur.scheduler.offers import Offers
 from kuntur.scheduler.outcomes import Outcomes
 from kuntur.scheduler.queue import Queue
 from kuntur.scheduler.roster import Roster, Worker
@@ -69,7 +67,8 @@ class Attempts:
     ) -> None:
         self._host = host
         self.leases = leases.Leases(queue)
-        self.match_log = match_log.new_match_log()
+        self.match_log = match_log.Unwritten(queue)
+        self.offers = Offers(queue, roster, self.match_log)
         self._queue = queue
         self._roster = roster
         self._matchmaker = matchmaker
@@ -79,7 +78,6 @@ class Attempts:
         self._health = health
         self.brevity = Brevity(roster, queue.idle, matchmaker.shares)
         self._placed: dict[str, dict[Job, Attempt]] = {}  # by worker, until the ticket is in
-        self._plain_clusters: dict[Cluster, bool] = {}  # has its ad no $$() macro?
         lifecycle.on_forced = self._give_up_if_away
 
     @property
@@ -114,13 +112,6 @@ class Attempts:
         else:
             self._queue.changes.publish.append((job.attempt_id(), attempt.outputs))
 
-    def forget(self, cluster: Cluster) -> None:
-        self._plain_clusters.pop(cluster, None)
-        for worker in self._roster.workers.values():
-            if cluster.id in worker.shared_clusters:
-                worker.shared_clusters.remove(cluster.id)
-                self._send(worker, link.ForgetCluster(cluster.id))
-
     def offer(self, match: Match) -> None:
         job, slot, now = match.job, match.slot, self._queue.now
         if "IsNoopJob" in job.ad and job.integer("IsNoopJob", 0, now):
@@ -130,12 +121,12 @@ class Attempts:
             self._lifecycle.hold(job, checks.MIXED)
             return
         try:
-            expanded = self.expand_macros(match)
+            expanded = self.offers.expand_macros(match)
         except KunturError as error:
             self._lifecycle.hold(job, Cause(Who.SETUP, error.cause, Blame.JOB))
             return
         job.cluster.attempts += 1
-        self.send_offer(slot.worker, job, self.place(match, expanded))
+        self.offers.send(slot.worker, job, self.place(match, expanded))
         if "Cpus" in match.granted:
             job.ad["RemoteHost"] = slot.name
         self._queue.changed(job)
@@ -170,7 +161,7 @@ class Attempts:
             return
         order = link.Withdraw(node.attempt_id(), self._roster.next_serial())
         self._lifecycle.tell_worker(node, order)
-        self._log_match("withdrawn", node, node.slot, "Not all of the job's nodes could start")
+        self.match_log.note("withdrawn", node, node.slot, "Not all of the job's nodes could start")
         self._unplace(node, attempt)
         self._queue.changes.discard += attempt.outputs
         node.attempt = None
@@ -196,22 +187,6 @@ class Attempts:
             if idle and idle.attempt is None and 0 < attempt_id.number - idle.attempts < 10_000:
                 idle.attempts = attempt_id.number
         return missing
-
-    def repeat_orders(self, worker: Worker, missing: set[Job]) -> None:
-        """Say on a new link all that the last may have lost, or a new worker cannot know."""
-        for job, attempt in self.on(worker.name).items():
-            if job in missing:
-                attempt.times_repeated += 1
-                self.send_offer(worker, job, attempt)
-                continue
-            self._share(worker, job.cluster)
-            self._send(worker, describe(job))
-            if isinstance(job, Node) and job.gang.go is not None:
-                self._repeat_hold(worker, job)
-            if attempt.pause is not None:
-                self._send(worker, replace(attempt.pause, serial=self._roster.next_serial()))
-            if attempt.stop is not None:
-                self._send(worker, attempt.stop)
 
     def link_lost(self, worker_name: str) -> None:
         for job, attempt in list(self.on(worker_name).items()):
@@ -321,40 +296,13 @@ class Attempts:
         slot = attempt.dynamic_slot or attempt.slot
         return replace(ticket, cause=transfer_cause(link.Cargo.OUTPUTS, failure, slot, self._host))
 
-    def expand_macros(self, match: Match) -> WireAd:
-        ad, cluster = match.job.ad, match.job.cluster
-        if cluster not in self._plain_clusters:
-            self._plain_clusters[cluster] = not has_match_macros(cluster.ad.items())
-        own = ad.own_items() if match.job.node is None else ad.items()
-        if self._plain_clusters[cluster] and not has_match_macros(own):
-            return {}
-        slot = with_room(match.slot.ad, dict.fromkeys(match.slot.capacity, 0) | match.granted)
-        expanded, records = expand_match_macros(ad, slot, now=self._queue.now)
-        ad.update(records)
-        return ClassAd(expanded).to_wire()
-
-    def send_offer(self, worker: Worker, job: Job, attempt: Attempt) -> None:
-        self._share(worker, job.cluster)
-        attempt.serial, told = self._roster.next_serial(), describe(job)
-        terms = attempt.serial, attempt.lease, attempt.is_tentative
-        place = None
-        if isinstance(job, Node):
-            place = Place(job.node, len(job.gang.nodes), job.gang.wait)
-        room = amounts(attempt.granted) if attempt.is_early else {}
-        self._send(worker, link.Offer(told.attempt, attempt.slot, told.ad, *terms, place, room))
-        self._log_match("offered", job, attempt.slot, attempt.granted)
-
     def _staged(self, worker: Worker, node: Node, message: link.Staged) -> None:
         if node.gang.go is None:
             node.staged = message
             self._queue.changed(node)
         elif node.last.stop is None:
             self._send(worker, replace(node.gang.go, attempt=message.attempt))
-            self._repeat_hold(worker, node)
-
-    def _repeat_hold(self, worker: Worker, node: Node) -> None:
-        serial = self._roster.next_serial()
-        self._send(worker, link.Hold(node.attempt_id(), node.gang.is_held, serial))
+            self.offers.repeat_hold(worker, node)
 
     def _accepted(self, worker: Worker, job: Job, attempt: Attempt, message: link.Accepted) -> None:
         vetting.check_acceptance(message, attempt.slot)
@@ -380,7 +328,7 @@ class Attempts:
                     accounting.note_machine(job.ad, dynamic, self._queue.now)
         else:
             accounting.note_slot(job.ad, name, attempt.granted)
-        self._log_match("accepted", job, name, attempt.granted)
+        self.match_log.note("accepted", job, name, attempt.granted)
         self._queue.changed(job)
 
     def _declined(
@@ -393,17 +341,17 @@ class Attempts:
         if isinstance(message, link.HandedBack):
             if not attempt.is_early:  # or a worker could make us spin
                 raise link.Breach(f"it handed back job {job.id}, whose offer was not early")
-            self._log_match("withdrawn", job, attempt.slot, _TOO_EARLY.reason)
+            self.match_log.note("withdrawn", job, attempt.slot, _TOO_EARLY.reason)
             self.brevity.doubt(worker)
             self._withdraw(job, attempt, _TOO_EARLY)
             return
         if isinstance(message, link.Outbid):
-            self._log_match("outbid", job, attempt.slot, _OUTBID.reason)
+            self.match_log.note("outbid", job, attempt.slot, _OUTBID.reason)
             self._roster.lost_race(worker, attempt.serial)
             self._withdraw(job, attempt, _OUTBID)
             return
         said = vetting.sound_cause(message.cause)
-        self._log_match("refused", job, attempt.slot, said.reason)
+        self.match_log.note("refused", job, attempt.slot, said.reason)
         cause = Cause(Who.REFUSAL, said.reason, evidence=said.evidence)
         if isinstance(job, Node):
             self._withdraw(job, attempt, cause)
@@ -425,7 +373,7 @@ class Attempts:
         if isinstance(job, Node):
             job.staged = None  # a new worker would have to stage it again
         if attempt.is_tentative:
-            self._log_match("withdrawn", job, attempt.slot, "The worker went away first")
+            self.match_log.note("withdrawn", job, attempt.slot, "The worker went away first")
             self._withdraw(job, attempt, _UNDELIVERED)
         elif attempt.is_forced:
             self._give_up_if_away(job)
@@ -460,15 +408,6 @@ class Attempts:
         job.cluster.attempts -= 1
         job.ad.pop("RemoteHost", None)
         self._queue.changed(job)
-
-    def _log_match(
-        self, outcome: match_log.Outcome, job: Job, slot: str, detail: Resources | str
-    ) -> None:
-        self.match_log.append(
-            match_log.Entry(
-                self._queue.now, outcome, job.attempt_id(), job.cluster.user, slot, detail
-            )
-        )
 
     def _ended(self, job: Job, attempt: Attempt, ticket: Ticket) -> None:
         self._unplace(job, attempt)
@@ -526,19 +465,8 @@ class Attempts:
         latest = attempt.moments[-1].when if attempt.moments else 0
         return max(self._queue.now - max(ago, 0), attempt.started_at or attempt.offered_at, latest)
 
-    def _share(self, worker: Worker, cluster: Cluster) -> None:
-        if cluster.id not in worker.shared_clusters:
-            worker.shared_clusters.add(cluster.id)
-            self._send(worker, link.ShareCluster(cluster.id, cluster.ad.to_wire()))
-
     def _send(self, worker: Worker, message: link.ToWorker) -> None:
         self._queue.changes.messages.append((worker, message))
-
-
-def describe(job: Job) -> link.Describe:
-    assert job.attempt is not None
-    ad = job.wire_ad() | job.attempt.expanded
-    return link.Describe(job.attempt_id(), ad, job.attempt.activity)
 
 
 def _is_stale(attempt: Attempt, message: link.Report) -> bool:

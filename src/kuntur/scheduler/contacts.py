@@ -99,7 +99,7 @@ class Contacts:
             serial=worker.first_serial,
         )
         self._queue.changes.messages.append((worker, welcome))
-        self._attempts.repeat_orders(worker, missing)
+        self._attempts.offers.repeat_orders(worker, placed, missing)
         return worker
 
     def disconnect(self, worker: Worker) -> None:

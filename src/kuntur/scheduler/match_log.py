@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 from kuntur.model.ids import AttemptId
 from kuntur.model.slots import Resources, amounts
+from kuntur.scheduler.jobs import Job
+from kuntur.scheduler.queue import Queue
 
 Outcome = Literal["offered", "accepted", "refused", "outbid", "withdrawn"]
 
@@ -34,5 +36,13 @@ def _listed(room: tuple[tuple[str, int], ...]) -> str:
     return " ".join(f"{name}={amount}" for name, amount in amounts(dict(room)).items())
 
 
-def new_match_log() -> deque[Entry]:
-    return deque(maxlen=_MOST_UNWRITTEN)
+class Unwritten(deque[Entry]):
+    """The server takes them out as it writes them."""
+
+    def __init__(self, queue: Queue) -> None:
+        super().__init__(maxlen=_MOST_UNWRITTEN)
+        self._queue = queue
+
+    def note(self, outcome: Outcome, job: Job, slot: str, detail: Resources | str) -> None:
+        user = job.cluster.user
+        self.append(Entry(self._queue.now, outcome, job.attempt_id(), user, slot, detail))

@@ -221,6 +221,6 @@ class Scheduler:
                 yield from list_slot(slot, self.attempts, self.health, self.queue.now)
 
     def _forget(self, cluster: Cluster) -> None:
-        self.attempts.forget(cluster)
+        self.attempts.offers.forget(cluster)
         if cluster.gang is not None:
             self.gangs.forget(cluster.gang)

@@ -6,16 +6,13 @@ between which the queue moves on: each job is counted once, as it was when its t
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, get_args
+from typing import get_args
 
-from kuntur.classad import EvaluationLimit
 from kuntur.errors import PoolError
-from kuntur.model.ids import AttemptId, JobId, Target
+from kuntur.model.ids import JobId, Target
 from kuntur.model.jobs import HoldCode
-from kuntur.model.slots import SlotKind
-from kuntur.model.tickets import Ticket, Who
 from kuntur.model.workflows import is_runner
 from kuntur.protocol.why import (
     DagReport,
@@ -27,15 +24,13 @@ from kuntur.protocol.why import (
     Span,
 )
 from kuntur.scheduler.actions import Sliced
-from kuntur.scheduler.classes import JobClass
-from kuntur.scheduler.explain import active, endings, holds, waiting
+from kuntur.scheduler.explain import endings, waiting
 from kuntur.scheduler.explain.choosing import Choice
 from kuntur.scheduler.explain.diagnosis import Diagnosis, Remedy, pattern
-from kuntur.scheduler.explain.gangs.story import GangStory
-from kuntur.scheduler.explain.standing import Standing, is_refused, standing_of
+from kuntur.scheduler.explain.examining import Examiner, Records
+from kuntur.scheduler.explain.standing import is_refused
 from kuntur.scheduler.explain.tickets import stderr_findings
-from kuntur.scheduler.explain.timeline import timeline
-from kuntur.scheduler.explain.workflows import DagStory, Sources, membership
+from kuntur.scheduler.explain.workflows import DagStory, Sources
 from kuntur.scheduler.jobs import Cluster, Job, Phase
 from kuntur.scheduler.scheduler import Scheduler
 
@@ -49,14 +44,6 @@ _STATE_OF: dict[Phase | None, JobState] = {
 }
 _IN_LINE = ("busy", "next", "reserved", "own_reservation", "other_server")
 _AFTER_AN_EXIT = (HoldCode.JobPolicy, HoldCode.TransferOutputError)
-
-
-class Records(Protocol):
-    """What only the store has."""
-
-    def tickets_of(self, job: JobId) -> list[Ticket]: ...
-
-    def jobs_of(self, target: Target) -> Iterator[tuple[int, Phase, Callable[[], Job]]]: ...
 
 
 @dataclass
@@ -121,7 +108,7 @@ class _Sorter:
         self._states = states
         self._groups: dict[tuple[JobState, Hashable], _Group] = {}
         self._causes: Counter[JobState] = Counter()
-        self._standings: dict[JobClass, Standing] = {}
+        self._examiner = Examiner(scheduler, records)
         self._queued: dict[int, set[Hashable]] = {}  # the groups of each cluster's queued jobs
         self._growing: set[int] = set()
 
@@ -227,7 +214,7 @@ class _Sorter:
             self._causes[state] += 1
             group = self._groups[state, cause] = yield from self._new_group(job, state, particulars)
         elif group.count < _STDERRS_READ and group.stderrs:
-            for ticket in self._tickets(job)[-1:]:
+            for ticket in self._examiner.tickets(job)[-1:]:
                 _note_stderrs(group, stderr_findings(job, ticket, self._queue.now))
         group.varies |= cause != "others" and particulars != group.particulars
         group.add(job.id.cluster, job.id.proc, job.id.proc)
@@ -241,7 +228,7 @@ class _Sorter:
         if self._opens_dags and is_runner(job.ad):
             return ("dag", job.id), None
         if state == "idle":
-            standing = self._standing(job)
+            standing = self._examiner.standing(job)
             has_a_place = standing.waits_for in _IN_LINE
             key = standing.waits_for, standing.key, is_refused(job, standing)
             return key, job.id if has_a_place else job.job_class
@@ -263,48 +250,21 @@ class _Sorter:
         changed_by = attempt.moments[-1].cause.who if attempt.moments else None
         return (is_heard, attempt.activity, changed_by), job.id
 
-    def _standing(self, job: Job) -> Standing:
-        assert job.job_class is not None
-        if job.job_class not in self._standings:
-            if len(self._standings) > 1000:
-                self._standings.clear()
-            self._standings[job.job_class] = standing_of(self._scheduler, job.job_class)
-        return self._standings[job.job_class]
-
     def _new_group(self, job: Job, state: JobState, particulars: Hashable) -> Sliced[_Group]:
-        procs = self._procs(job)
-        now, tickets = self._queue.now, self._tickets(procs[0])
-        lines, test = timeline(procs[0], tickets, now), None
-        gang = None if job.cluster.gang is None else GangStory(procs, tickets, now)
+        test = None
         if state == "held":
-            test = f"JobStatus == 5 && HoldReasonCode == {job.integer('HoldReasonCode', 0, now)}"
-        try:
-            if gang is None:
-                found = yield from self._diagnose(job, state, tickets)
-            else:
-                found = yield from self._diagnose_gang(gang, state, tickets)
-        except EvaluationLimit as limit:
-            found = Diagnosis(f"Its expressions cannot be evaluated: {limit.cause}.")
-        if job.ad.get("IsSpooled") is True and state in ("failed", "succeeded", "held"):
-            found = found._replace(remedies=[*found.remedies, *self._fetching(job)])
-        found = found._replace(evidence=[*found.evidence, *membership(job, now)])
+            code = job.integer("HoldReasonCode", 0, self._queue.now)
+            test = f"JobStatus == 5 && HoldReasonCode == {code}"
+        found, lines, nodes = yield from self._examiner.examine(job, state)
         group = _Group(state, job.id, found, lines, particulars, test)
         if self._opens_dags and is_runner(job.ad):
-            story = DagStory(Sources(self._scheduler, self._find, self._explain_plainly), job)
-            group.found, group.dag = yield from story.tell(state, found)
-        elif gang is None:
+            sources = Sources(self._scheduler, self._examiner.find, self._explain_plainly)
+            group.found, group.dag = yield from DagStory(sources, job).tell(state, found)
+        elif nodes is None:
             _note_stderrs(group, found.evidence)
         else:
-            group.nodes = gang.reports
+            group.nodes = nodes
         return group
-
-    def _find(self, target: Target) -> Job | None:
-        """One of a cluster's jobs will do."""
-        if job := self._queue.find(job_id := JobId(target.cluster, target.proc or 0)):
-            return job
-        if job := self._queue.changes.jobs.get(job_id):
-            return job
-        return next((load() for _, _, load in self._records.jobs_of(target)), None)
 
     def _explain_plainly(self, targets: Sequence[Target]) -> Sliced[list[Explanation]]:
         sorter = _Sorter(self._scheduler, self._records, _STATES, opens_dags=False)
@@ -313,77 +273,6 @@ class _Sorter:
                 is_queued = self._queue.find(JobId(target.cluster, target.proc or 0)) is not None
                 yield from sorter.take(target, with_history=not is_queued)
         return sorter.explanations(set())
-
-    def _procs(self, job: Job) -> list[Job]:
-        """All the jobs that share this one's fate, wherever they are by now."""
-        if job.cluster.gang is None:
-            return [job]
-        procs = {job.id.proc: job, **job.cluster.jobs}
-        if job.departure is not None or len(job.cluster.jobs) < job.cluster.admitted:
-            for each in self._queue.changes.jobs.values():
-                if each.id.cluster == job.id.cluster:
-                    procs.setdefault(each.id.proc, each)
-            with contextlib.suppress(PoolError):  # the history has lost them
-                for proc, _, load in self._records.jobs_of(Target(job.id.cluster, None)):
-                    procs[proc] = procs.get(proc) or load()
-        return [procs[proc] for proc in sorted(procs)]
-
-    def _diagnose_gang(
-        self, gang: GangStory, state: JobState, tickets: list[Ticket]
-    ) -> Sliced[Diagnosis]:
-        leader = gang.leader
-        match state:
-            case "idle" if leader.job_class is None:
-                return Diagnosis("It waits until all the jobs of its cluster are ready.")
-            case "idle":
-                refusals = [each for each in tickets if each.cause.who is Who.REFUSAL]
-                standing = self._standing(leader)
-                return gang.waiting(
-                    (yield from waiting.idle(self._scheduler, leader, standing, refusals))
-                )
-            case "held":
-                return gang.held(self._scheduler.roster.slots[SlotKind.PARTITIONABLE])
-            case "removed":
-                return gang.removed()
-            case "failed":
-                return gang.failed()
-            case "succeeded":
-                return gang.succeeded()
-        return gang.present()
-
-    def _diagnose(self, job: Job, state: JobState, tickets: list[Ticket]) -> Sliced[Diagnosis]:
-        now, attempt = self._queue.now, job.attempt
-        match state:
-            case "idle":
-                return (yield from waiting.idle(self._scheduler, job, self._standing(job), tickets))
-            case "held":
-                slots = self._scheduler.roster.slots[SlotKind.PARTITIONABLE]
-                return holds.held(job, tickets, slots, now)
-            case "removed":
-                return endings.removed(job, tickets, now)
-            case "failed":
-                return endings.failed(job, tickets, now)
-            case "succeeded":
-                return endings.succeeded(job, tickets, now)
-        assert attempt is not None
-        if state == "suspended":
-            found = active.suspended(attempt)
-        else:
-            found = (active.starting if state == "starting" else active.running)(job, attempt, now)
-        return active.out_of_contact(found, attempt, now)
-
-    def _fetching(self, job: Job) -> list[Remedy]:
-        if not job.attempts or not self._queue.awaits_fetch(job.id):
-            return []
-        text = "Its files wait on the server until they are fetched:"
-        return [Remedy(text, [f"kuntur fetch {job.id.cluster}"])]
-
-    def _tickets(self, job: Job) -> list[Ticket]:
-        """With those that the next commit will store."""
-        stored = self._records.tickets_of(job.id) if job.attempts else []
-        first = stored[-1].attempt + 1 if stored else 1
-        later = (AttemptId(*job.id, number) for number in range(first, job.attempts + 1))
-        return [*stored, *filter(None, map(self._queue.changes.tickets.get, later))]
 
 
 def _is_in(job: JobId, target: Target) -> bool:

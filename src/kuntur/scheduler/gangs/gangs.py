@@ -96,7 +96,7 @@ class Gangs:
         matches = [match._replace(job=node) for match, node in zip(matches, nodes, strict=True)]
         try:
             share_out(node.ad for node in nodes)
-            expansions = [self._attempts.expand_macros(match) for match in matches]
+            expansions = [self._attempts.offers.expand_macros(match) for match in matches]
         except KunturError as error:
             self._lifecycle.hold(gang.leader, Cause(Who.SETUP, error.cause, Blame.JOB))
             return
@@ -116,7 +116,7 @@ class Gangs:
         summary.tell_hosts(gang)
         self._enter(gang, Stage.RESERVING)
         for match in sorted(matches, key=lambda match: match.order):
-            self._attempts.send_offer(match.slot.worker, match.job, attempt_of(match.job))
+            self._attempts.offers.send(match.slot.worker, match.job, attempt_of(match.job))
 
     def review(self) -> None:
         """To be called before any changes are committed."""
