@@ -1,7 +1,6 @@
 """How a gang that runs comes to its end, on the simulated pool."""
 
 import pytest
-from support.simulation import SimulatedPool
 
 from kuntur.classad import parse
 from kuntur.model.jobs import NODE_PLACEHOLDER, HoldCode, Status, VacateCode
@@ -13,13 +12,6 @@ BUSY = "TotalLoadAvg > 2"
 SUSPENDING = {"WANT_SUSPEND": "true", "SUSPEND": BUSY, "CONTINUE": "TotalLoadAvg < 1"}
 PREEMPTING = {"PREEMPT": BUSY, "WANT_VACATE": "true"}
 FOR_ALL = {"ParallelShutdownPolicy": "WAIT_FOR_ALL"}
-
-
-@pytest.fixture
-def sim(tmp_path):
-    pool = SimulatedPool(tmp_path)
-    yield pool
-    pool.store.close()
 
 
 def spread(sim, *counts, policy=None, **attributes):

@@ -14,12 +14,10 @@ from kuntur.scheduler.gangs.gang import Stage
 
 
 @pytest.fixture
-def sim(tmp_path):
-    pool = SimulatedPool(tmp_path)
+def sim(sim):
     for _ in range(2):
-        pool.add_worker(cpus=2, remote=True)
-    yield pool
-    pool.store.close()
+        sim.add_worker(cpus=2, remote=True)
+    return sim
 
 
 def gang(sim):

@@ -30,14 +30,6 @@ def machines_of(sim, job):
     return [found[node] for node in sorted(found)]
 
 
-def seconds_until_it_runs(sim, job, most):
-    for waited in range(most + 1):
-        if sim.starts[job]:
-            return waited
-        sim.advance(1)
-    raise AssertionError(f"{job} starves: {SharingPool.why_one(sim, job)[1]}")
-
-
 def keep_busy(sim, cores, **attributes):
     """Small jobs that never end together, and many more behind them."""
     sim.submit(each=[{"RunsFor": 2 + n} for n in range(cores)], **attributes)
@@ -113,7 +105,7 @@ def test_small_jobs_do_not_starve_it(sim, owner):
     assert "2 on worker0, 2 on worker1 and 2 on worker2" in text
     answer, text = sim.why_one(small[0])
     assert answer.waits_for == "reserved" and f"parallel job {gang}" in text
-    assert seconds_until_it_runs(sim, gang, 10) == 4
+    assert sim.seconds_until_start(gang, 10) == 4
 
 
 def test_its_reservation_moves_to_room_that_comes_first_and_off_a_machine_that_leaves(sim):
@@ -123,7 +115,7 @@ def test_its_reservation_moves_to_room_that_comes_first_and_off_a_machine_that_l
     sim.submit(20, RunsFor=9)
     sim.advance(3)
     workers[1].cut_off()
-    assert seconds_until_it_runs(sim, gang, 10) == 5
+    assert sim.seconds_until_start(gang, 10) == 5
     assert sorted(machines_of(sim, gang)) == ["worker2", "worker3"]
 
 
@@ -138,7 +130,7 @@ def test_its_reservation_lapses_behind_a_long_job_and_returns_when_that_ends(sim
     sim.advance(6)
     assert len(sim.running()) == 4
     assert "no job in its way ended in time" in sim.why_one(gang)[1]
-    assert seconds_until_it_runs(sim, gang, 18) >= 14
+    assert sim.seconds_until_start(gang, 18) >= 14
 
 
 def test_two_gangs_go_one_after_the_other_and_let_others_have_their_turn(sim):
@@ -151,8 +143,8 @@ def test_two_gangs_go_one_after_the_other_and_let_others_have_their_turn(sim):
     sim.advance(2)
     answer, _ = sim.why_one(second)
     assert answer.waits_for == "other_gang" and f"parallel job {first}" in answer.cause
-    assert seconds_until_it_runs(sim, first, 2) == 1
-    seconds_until_it_runs(sim, second, 10)
+    assert sim.seconds_until_start(first, 2) == 1
+    sim.seconds_until_start(second, 10)
     for _ in range(10):
         sim.submit_gang(4, owner="ben", RunsFor=3)
     used = sim.core_seconds_by(30)
@@ -176,7 +168,7 @@ def test_one_that_can_never_fit_blocks_nobody_and_is_told_what_would(sim):
     progress = sim.progress(unlike.cluster)
     assert progress.settled and progress.unmatchable == 2
     sim.add_worker(cpus=2)
-    seconds_until_it_runs(sim, gang, 11)
+    sim.seconds_until_start(gang, 11)
 
 
 def test_every_node_counts_against_limits_and_the_job_once_as_running(sim):
@@ -188,7 +180,7 @@ def test_every_node_counts_against_limits_and_the_job_once_as_running(sim):
     (gang,) = sim.submit_gang(3, ConcurrencyLimits="xsw")
     sim.submit(30, ConcurrencyLimits="xsw", RunsFor=3)
     assert sim.why_one(gang)[0].waits_for == "limit"
-    assert seconds_until_it_runs(sim, gang, 10) == 4
+    assert sim.seconds_until_start(gang, 10) == 4
     (wide,) = sim.submit_gang(8)
     assert len(machines_of(sim, wide)) == 8
     assert sim.user("user").in_use == 11
@@ -204,7 +196,7 @@ def test_a_dedicated_machines_rank_evicts_just_enough_and_only_if_that_helps(sim
     sim.advance(2)
     assert not any(map(sim.tickets, small))
     sim.act("remove", large)
-    seconds_until_it_runs(sim, gang, 3)
+    sim.seconds_until_start(gang, 3)
     assert sum(len(sim.tickets(job)) for job in small) == 2
 
 
@@ -214,7 +206,7 @@ def test_rank_takes_a_lone_job_before_a_node(sim):
     (gang,) = sim.submit_gang(2, RunsFor=1000)
     (lone,) = sim.submit(RunsFor=1000)
     (favourite,) = sim.submit(Favoured=True)
-    seconds_until_it_runs(sim, favourite, 3)
+    sim.seconds_until_start(favourite, 3)
     assert sim.tickets(lone) and not sim.tickets(gang)
 
 
@@ -257,9 +249,9 @@ def test_another_servers_stream_does_not_starve_it_nor_is_starved(sim, stream):
     sim.advance(1)
     gangs = [sim.submit_gang(4, RunsFor=3)[0] for _ in range(6)]
     assert sim.why_one(gangs[0])[0].waits_for == "other_server"
-    seconds_until_it_runs(sim, gangs[0], 8)
+    sim.seconds_until_start(gangs[0], 8)
     before = other.starts.total()
-    seconds_until_it_runs(sim, gangs[3], 40)
+    sim.seconds_until_start(gangs[3], 40)
     assert other.starts.total() >= before + (3 if stream == "gangs" else 6)
 
 
@@ -269,7 +261,7 @@ def test_it_gets_its_turn_where_its_server_has_the_most_cores(sim):
     sim.submit(RequestCpus=6, RunsFor=1000)
     keep_busy(other, 2)
     (gang,) = sim.submit_gang(2)
-    assert seconds_until_it_runs(sim, gang, 8) >= 3
+    assert sim.seconds_until_start(gang, 8) >= 3
 
 
 def test_it_is_next_after_another_servers_gang_that_outlasts_its_reservation(sim):
@@ -283,7 +275,7 @@ def test_it_is_next_after_another_servers_gang_that_outlasts_its_reservation(sim
     other.submit_gang(4, RunsFor=12)
     sim.advance(5)
     assert "no job in its way ended in time" in sim.why_one(gang)[1]
-    assert seconds_until_it_runs(sim, gang, 10) == 6
+    assert sim.seconds_until_start(gang, 10) == 6
 
 
 def test_a_waiting_gang_costs_an_event_no_look_at_every_machine(sim, monkeypatch):
@@ -297,4 +289,4 @@ def test_a_waiting_gang_costs_an_event_no_look_at_every_machine(sim, monkeypatch
     monkeypatch.setattr(Role, "at_most", lambda *args: looks.append(1) or at_most(*args))
     sim.advance(25)
     assert 0 < len(looks) <= 4 * 25
-    seconds_until_it_runs(sim, gang, 5)
+    sim.seconds_until_start(gang, 5)

@@ -1,14 +1,9 @@
 """What `kuntur why` says of a parallel job, on the simulated pool."""
 
-import pytest
-from support.simulation import SimulatedPool
-
 from kuntur.classad import parse
-from kuntur.model.ids import Target
 from kuntur.model.jobs import NODE_PLACEHOLDER
 from kuntur.model.tickets import Exit
 from kuntur.protocol.codec import encode
-from kuntur.scheduler.explain.groups import explain
 from kuntur.scheduler.notification import Letter
 from kuntur.scheduler.privacy import outline
 from kuntur.scheduler.slot_listing import list_absent
@@ -19,24 +14,8 @@ SUSPENDING = {"WANT_SUSPEND": "true", "SUSPEND": BUSY, "CONTINUE": "TotalLoadAvg
 FOR_ALL = {"ParallelShutdownPolicy": "WAIT_FOR_ALL"}
 
 
-@pytest.fixture
-def sim(tmp_path):
-    pool = SimulatedPool(tmp_path)
-    yield pool
-    pool.store.close()
-
-
-def why_all(sim, *targets):
-    steps = explain(sim.scheduler, sim.store.archive, targets)
-    try:
-        while True:
-            next(steps)
-    except StopIteration as end:
-        return end.value
-
-
 def why(sim, cluster=1, proc=None):
-    (answer,) = why_all(sim, Target(cluster, proc))
+    (answer,) = sim.explanations((cluster, proc))
     assert NODE_PLACEHOLDER.encode() not in encode(answer)
     return answer
 
@@ -139,7 +118,7 @@ def test_success_says_which_nodes_failed_or_were_stopped(sim):
     assert "node 7 on slot1_9@worker0 ended with exit code 3" in why(sim, 2).cause
     sim.advance(30)
 
-    plain, large, short = why_all(sim, *(Target(cluster, None) for cluster in (1, 2, 3)))
+    plain, large, short = sim.explanations(1, 2, 3)
     assert (plain.nodes, large.state, short.state) == (None, "succeeded", "succeeded")
     assert "but node 7 on slot1_9@worker0 ended with exit code 3" in large.cause
     assert "Each of nodes 0-6 and 8-39, on worker0, ended with exit code 0." in evidence(large)

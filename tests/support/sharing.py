@@ -2,16 +2,13 @@
 
 from collections import Counter
 
-import msgspec
 from support.simulation import SimulatedPool
 
 from kuntur.formats.config import load_config
 from kuntur.formats.config.sharing import sharing_rules
-from kuntur.model.ids import Target
 from kuntur.protocol.users import Adjustment
 from kuntur.scheduler.adjustments import adjust
 from kuntur.scheduler.census import census
-from kuntur.scheduler.explain.groups import explain
 
 
 def config_of(folder, *knobs):
@@ -25,8 +22,8 @@ class SharingPool(SimulatedPool):
         self.knobs = []
         super().__init__(folder)
 
-    def start_server(self, *arguments, **options):
-        super().start_server(*arguments, **options)
+    def start_server(self):
+        super().start_server()
         self._apply_knobs()
 
     def configure(self, *knobs):
@@ -65,21 +62,9 @@ class SharingPool(SimulatedPool):
             self.advance(1)
         return total
 
-    def seconds_until_start(self, job, most):
-        for waited in range(most + 1):
-            if self.starts[job]:
-                return waited
-            self.advance(1)
-        raise AssertionError(f"{job} starves: {self.why_one(job)[1]}")
-
     def census(self):
         return self._drive(census(self.scheduler))
 
     def user(self, name):
         (found,) = (user for user in self.census().users if user.name == f"{name}@domain")
         return found
-
-    def why_one(self, job):
-        """The explanation, and all of it as one text."""
-        (answer,) = self._drive(explain(self.scheduler, self.store.archive, [Target(*job)]))
-        return answer, msgspec.json.encode(answer).decode()

@@ -9,6 +9,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
+import msgspec
 from support.databases import open_store
 
 from kuntur.classad import ClassAd, parse, parse_ads
@@ -23,6 +24,7 @@ from kuntur.protocol import api, link, starter
 from kuntur.protocol.codec import Decoder, encode
 from kuntur.scheduler.admission import Identity, NewCluster
 from kuntur.scheduler.changes import Batch
+from kuntur.scheduler.explain.groups import explain
 from kuntur.scheduler.scheduler import Scheduler
 
 EPOCH = 1_800_000_000
@@ -46,6 +48,19 @@ _over_the_link = {
 
 def _job_of(ad):
     return JobId(ad["ClusterId"], ad["ProcId"])
+
+
+def _target_of(job):
+    """A number stands for a whole cluster."""
+    return Target(job, None) if isinstance(job, int) else Target(*job)
+
+
+def _strings(data):
+    if isinstance(data, dict):
+        data = [*data, *data.values()]
+    if isinstance(data, list):
+        return [text for member in data for text in _strings(member)]
+    return [data] if isinstance(data, str) else []
 
 
 @dataclass
@@ -307,14 +322,25 @@ class SimulatedPool:
         return self.submit(each=procs, **{"JobUniverse": 11} | attributes)
 
     def act(self, action, *jobs, constraint=None, **options):
-        targets = [Target(job, None) if isinstance(job, int) else Target(*job) for job in jobs]
+        targets = list(map(_target_of, jobs))
         request = api.Act(action=action, **options)
         condition = constraint and parse(constraint)
         return self._drive(self.scheduler.actions.act(targets, condition, request, "user"))
 
     def edit(self, job, **attributes):
-        target = Target(job, None) if isinstance(job, int) else Target(*job)
-        return self._drive(self.scheduler.actions.edit([target], None, ClassAd(attributes)))
+        steps = self.scheduler.actions.edit([_target_of(job)], None, ClassAd(attributes))
+        return self._drive(steps)
+
+    def steps_of_why(self, *jobs):
+        return explain(self.scheduler, self.store.archive, list(map(_target_of, jobs)))
+
+    def explanations(self, *jobs):
+        return self._drive(self.steps_of_why(*jobs))
+
+    def why_one(self, job):
+        """The explanation, and all its words as one text."""
+        (answer,) = self.explanations(job)
+        return answer, "\n".join(_strings(msgspec.to_builtins(answer)))
 
     def _drive(self, steps):
         try:
@@ -364,6 +390,13 @@ class SimulatedPool:
         for _ in range(math.ceil(seconds)):
             self.tick()
             self.settle()
+
+    def seconds_until_start(self, job, most):
+        for waited in range(most + 1):
+            if self.starts[job]:
+                return waited
+            self.advance(1)
+        raise AssertionError(f"{job} starves: {self.why_one(job)[1]}")
 
     def tick(self):
         self.clock += 1

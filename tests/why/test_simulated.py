@@ -127,7 +127,7 @@ def test_cluster_is_grouped_by_cause_across_queue_history_and_backlog(sim):
     sim.submit(each=quick + huge + [{"RunsFor": 99}] * 9, JobMaterializeLimit=14)
     sim.advance(3)
 
-    answers = sim.why(1)
+    answers = sim.explanations(1)
 
     assert [(a.waits_for or a.state, [j.proc for j in a.job_ids()]) for a in answers] == [
         ("failed", [1]),
@@ -246,7 +246,7 @@ def test_suspension_and_eviction_give_their_expressions(sim):
 def test_advice_for_a_cluster_that_is_still_growing_names_the_cluster(sim):
     sim.add_worker()
     sim.submit(50, RequestMemory=99999, JobMaterializeMaxIdle=2)
-    stuck = next(answer for answer in sim.why(1) if answer.waits_for == "unmatchable")
+    stuck = next(answer for answer in sim.explanations(1) if answer.waits_for == "unmatchable")
     assert stuck.advice[-1].commands == ["kuntur rm 1"]
 
 
@@ -289,7 +289,7 @@ def test_a_past_suspension_keeps_its_values_in_the_timeline(sim):
 def test_an_edit_is_advised_only_for_the_job_that_it_was_worked_out_for(sim):
     sim.add_worker(memory=4096)
     sim.submit(each=[{"RequestMemory": 8000}, {"RequestMemory": 9000}])
-    (answer,) = sim.why(1)
+    (answer,) = sim.explanations(1)
     commands = [command for advice in answer.advice for command in advice.commands]
     assert commands == ["condor_qedit 1.0 RequestMemory 4096", "kuntur rm 1.0 1.1"]
 
