@@ -8,7 +8,10 @@ import pytest
 from support.sharing import SharingPool
 
 from kuntur.classad import parse
+from kuntur.model.slots import SlotKind
+from kuntur.protocol.link import SlotAdvert
 from kuntur.scheduler.gangs.placing.roles import Role
+from kuntur.scheduler.prospects import Prospect
 
 
 @pytest.fixture
@@ -184,6 +187,14 @@ def test_every_node_counts_against_limits_and_the_job_once_as_running(sim):
     (wide,) = sim.submit_gang(8)
     assert len(machines_of(sim, wide)) == 8
     assert sim.user("user").in_use == 11
+
+
+def test_pilots_are_counted_for_every_node_that_it_will_have(sim):
+    sim.submit_gang(6, each=[{"MinHosts": 1}])
+    room = {"Cpus": 2, "Memory": 4096, "Disk": 10**6}
+    advert = SlotAdvert("slot1", SlotKind.PARTITIONABLE, {"Requirements": True}, room)
+    (job_class,) = sim.scheduler.queue.idle.classes.values()
+    assert Prospect("pilot", advert, 3600, is_sketch=False).chance(job_class, 0).share == 3
 
 
 def test_a_dedicated_machines_rank_evicts_just_enough_and_only_if_that_helps(sim):

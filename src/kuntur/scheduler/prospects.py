@@ -56,11 +56,7 @@ class Prospect:
             return Chance(0, objection)
         cores, memory = least_of(job_class, now)
         needs = demand.rounded if demand else {"Cpus": cores, "Memory": memory}
-        nodes = (
-            sum(max(p.integer("MinHosts", 1, now), 1) for p in job.cluster.gang.procs)
-            if job.cluster.gang
-            else 1
-        )
+        nodes = job.cluster.gang.size if job.cluster.gang else 1
         return Chance(nodes / _room_for(needs, slot.capacity), is_doubtful=demand is None)
 
     def _objection(self, job: ClassAd, now: float) -> tuple[str | None, Demand | None]:
