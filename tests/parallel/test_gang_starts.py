@@ -100,6 +100,7 @@ def test_refusals_are_on_record_and_do_not_spin(sim):
     assert 4 <= len(offers) <= 20 and not sim.tickets(job) and not sim.starts
     assert "not today" in gang(sim).last_withdrawal.cause.reason
     assert b"not today" in sim.store.load().records["gang"]["1"]
+    assert "on slot1@worker1: the worker refused the job: not today" in sim.why_one(job)[1]
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from kuntur.scheduler.explain.diagnosis import (
     capitalized,
     expression_findings,
     in_sentence,
+    shortened,
 )
 from kuntur.scheduler.explain.gangs import nodes
 from kuntur.scheduler.gangs.blame import Ending
@@ -57,6 +58,7 @@ class GangStory:
 
     def waiting(self, found: Diagnosis) -> Diagnosis:
         """`found` says what it waits for."""
+        found = found._replace(evidence=[*found.evidence, *self._called_off()])
         if (last := self._last) is None or last.cause.who is Who.REFUSAL:
             return found
         if self._was_released_since(last):
@@ -255,6 +257,18 @@ class GangStory:
             "that its other nodes are stopped, and it can be tried again."
         )
         return Diagnosis(cause, [Finding(lease)], found.remedies)
+
+    def _called_off(self) -> list[Finding]:
+        """Such a start leaves no ticket."""
+        gang = self.leader.cluster.gang
+        if gang is None or (last := gang.last_withdrawal) is None:
+            return []
+        where = "" if last.node is None else f" for node {last.node} on {last.slot}"
+        why = in_sentence(shortened(last.cause.reason))
+        return [
+            Finding(f"Its last start was called off{where}: {why}."),
+            *expression_findings(last.cause.evidence, "The clause"),
+        ]
 
     def _was_released_since(self, ticket: Ticket) -> bool:
         return any(m.what == "released" and m.when > ticket.offered_at for m in self.leader.moments)
