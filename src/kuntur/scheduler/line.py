@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from kuntur.scheduler.jobs import Job
 
-Entry = tuple[int, int, int, "Job"]  # minus the priority, cluster, proc
+Entry = tuple[int, int, int, "Job"]  # minus the priority, the cluster, the proc and the job
 
 _LONGEST_PIECE = 1000
 _last = itemgetter(-1)

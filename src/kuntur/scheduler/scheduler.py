@@ -1,7 +1,7 @@
 """The server's whole state, and the one door to it.
 
 The caller sets the time, passes in what happened, and calls `work` while `has_work`. What was
-decided gathers in `take_changes`. Each `work` is one small step, so the caller can stop whenever
+decided gathers for `take_changes`. Each `work` is one small step, so the caller can stop whenever
 it has been busy for long enough.
 """
 

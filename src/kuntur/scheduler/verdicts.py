@@ -1,4 +1,4 @@
-"""How a class of jobs fits a slot, and what it would be charged there."""
+"""How a class of jobs fits a slot, kept so that `fit` is seldom asked, and its charge there."""
 
 import math
 
