@@ -88,6 +88,20 @@ def test_a_wrong_url_does_not_begin_an_empty_queue(own_pool, postgresql, tmp_pat
     assert own_pool.ad(job)["JobStatus"] == 5
 
 
+def test_a_queue_goes_on_without_its_spool_only_when_told_to(own_pool, postgresql, tmp_path):
+    own_pool.up(f"DATABASE_URL={postgresql.url(tmp_path)}")
+    job = own_pool.submit(f"{TRUE}hold = true\nqueue")
+    own_pool.down()
+    fresh = tmp_path / "fresh"
+
+    refused = own_pool.run("kuntur", "up", f"SPOOL={fresh}", check=False)
+    assert refused.returncode and f"`touch {fresh}/active`" in refused.stderr
+
+    (fresh / "active").touch()
+    own_pool.up(f"SPOOL={fresh}")
+    assert own_pool.ad(job)["JobStatus"] == 5
+
+
 @pytest.mark.parametrize("target", ["sqlite", "postgresql"])
 @pytest.mark.long
 def test_a_backup_of_postgresql_opens_in_either_database(own_pool, postgresql, tmp_path, target):

@@ -1,10 +1,11 @@
-"""Open the queue where the configuration says it is, and never an empty one in its place."""
+"""Open the queue where the configuration says it is, and only with the spool that goes with it."""
 
 import asyncio
 import contextlib
 import logging
 import os
 import secrets
+import shlex
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -144,6 +145,13 @@ def _open(election: "Election", spool: Path) -> Database:
         _take_in(database, [tuple(row) for row in stored])
     elif (seat := tenure.read_seat(spool)) and [seat.pool] != [row.id for row in stored]:
         raise _elsewhere(spool, f"is not in {database.name}")
+    elif stored and not (spool / SEAT_FILE).exists():
+        raise PoolError(
+            f"{database.name} holds a pool's queue, and {spool} is not that pool's spool",
+            remedy="Set SPOOL to the pool's own, or for a new pool name an empty database. If the "
+            f"spool is lost, run `touch {shlex.quote(str(spool / SEAT_FILE))}` and start again: "
+            "the queue goes on without its spooled files, its checkpoints and other servers' keys.",
+        )
     return database
 
 
