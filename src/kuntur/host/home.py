@@ -153,6 +153,15 @@ def replace_file(path: Path, text: str, mode: int) -> None:
     fresh.replace(path)
 
 
+def sync_folder(path: Path) -> None:
+    """Make the renames in it outlast a loss of power."""
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
 def default_home() -> Path:
     import platformdirs
 

@@ -34,10 +34,11 @@ class _OneLine(logging.Formatter):
         lines = [f"{heading} {line}" for line in said]
         if record.exc_info:
             lines += (f"    {line}" for line in self.formatException(record.exc_info).split("\n"))
-        return "\n".join(map(_spelled_out, lines))
+        return "\n".join(map(spelled_out, lines))
 
 
-def _spelled_out(line: str) -> str:
+def spelled_out(line: str) -> str:
+    """With an escape in place of each character that cannot be printed."""
     if line.isprintable():
         return line
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)

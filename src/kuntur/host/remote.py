@@ -13,6 +13,7 @@ from kuntur.errors import KunturError
 from kuntur.host.endpoints import Endpoint, WrongServer
 from kuntur.host.home import Home, replace_file
 from kuntur.protocol.addresses import Address, parse_address
+from kuntur.protocol.api import MAX_SERVERS
 from kuntur.protocol.tokens import Token, parse_token, server_name_for
 
 if TYPE_CHECKING:
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 CONNECT_SECONDS = 10.0  # for each of the host's addresses, and again for the handshake
 _GLANCE_SECONDS = 1.5  # the same, while another server may be the active one
 _SILENCE_SECONDS = 300.0
-_MOST_SERVERS = 8
 
 
 def endpoint_of(token: str, home: Home | None = None) -> "RemoteEndpoint":
@@ -94,7 +94,7 @@ class RemoteEndpoint(Endpoint):
 
     def _adopt(self, servers: Iterable[str]) -> None:
         with contextlib.suppress(KunturError):
-            told = [parse_address(text) for text in servers][:_MOST_SERVERS]
+            told = [parse_address(text) for text in servers][:MAX_SERVERS]
             self.addresses = list(dict.fromkeys([*told, self.token.address, *self.token.others]))
 
     def _dial(self, address: Address, seconds: float) -> socket.socket:

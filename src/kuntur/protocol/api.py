@@ -7,6 +7,7 @@ from msgspec import Struct
 PREFIX = "/api/v1"
 MAX_REQUEST_BYTES = 16 * 2**20  # also the limit on each line of a submission
 SERVERS_HEADER = "Kuntur-Servers"  # in each answer of a pool that has a standby
+MAX_SERVERS = 8  # that it lists, and that its reader keeps
 MAX_IDS = 200_000
 
 # An ad as JSON: plain literals as they are, anything else as {"expr": "<ClassAd text>"}.

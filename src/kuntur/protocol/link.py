@@ -20,7 +20,7 @@ from kuntur.model.ids import AttemptId
 from kuntur.model.slots import Activity, SlotKind, State
 from kuntur.model.tickets import Cause, Ticket, Usage
 from kuntur.protocol.api import WireAd
-from kuntur.protocol.nodes import Member, Place, Port, Whereabouts
+from kuntur.protocol.nodes import Member, Name, Place, Port, Whereabouts
 
 VERSION = 3
 ROUTE = "/worker/link"
@@ -37,7 +37,6 @@ LOCAL_ADDRESS = "<127.0.0.1:0>"
 
 Seconds = Annotated[float, Meta(ge=-1e12, le=1e12)]
 Serial = Annotated[int, Meta(ge=0, le=2**62)]
-Name = Annotated[str, Meta(pattern=r"\A[^\s\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,300}\Z")]
 Room = Annotated[dict[str, Annotated[int, Meta(ge=0, le=2**53)]], Meta(max_length=4096)]
 RoomBySlot = Annotated[dict[str, Room], Meta(max_length=MAX_SLOTS)]  # by the part before the `@`
 

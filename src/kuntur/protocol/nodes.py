@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 # Only what an IP address is made of, since it goes into other machines' files and commands.
 Address = Annotated[str, Meta(pattern=r"\A[0-9A-Fa-f.:]{2,45}\Z")]
+Name = Annotated[str, Meta(pattern=r"\A[^\s\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,300}\Z")]
 Port = Annotated[int, Meta(ge=0, le=65535)]
 MAX_ADDRESSES = 64
 LOOPBACK = "127.0.0.1"
@@ -35,7 +36,7 @@ class Member(Struct, frozen=True, array_like=True):
 
     address: Address
     cores: Annotated[int, Meta(ge=0, le=2**53)]
-    machine: Annotated[str, Meta(pattern=r"\A[^\s\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,300}\Z")]
+    machine: Name
 
 
 def addresses(nodes: Sequence[Whereabouts]) -> list[str]:

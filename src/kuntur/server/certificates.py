@@ -13,7 +13,7 @@ from pathlib import Path
 
 from kuntur.errors import ConfigError, PoolError
 from kuntur.formats.config import Config, knobs
-from kuntur.host.home import Home
+from kuntur.host.home import Home, sync_folder
 from kuntur.protocol.tokens import server_name_for
 
 _FOLDER = "tls"
@@ -141,11 +141,7 @@ def _keep(file: Path, data: bytes, mode: int) -> None:
         stream.flush()
         os.fsync(stream.fileno())
     draft.replace(file)
-    folder = os.open(file.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync_folder(file.parent)
 
 
 def _self_signed(hosts: list[str]) -> bytes:

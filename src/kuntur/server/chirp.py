@@ -15,9 +15,7 @@ from kuntur.errors import KunturError
 from kuntur.files.lanes import Lane
 from kuntur.files.remote_files import GangSpool, OwnersFiles, RootsFiles, SpooledFiles
 from kuntur.formats.config import knobs
-from kuntur.model.ids import AttemptId
 from kuntur.model.rights import Right
-from kuntur.protocol import link
 from kuntur.protocol.chirp import (
     ATTRIBUTE_VERBS,
     DELAYED_VERBS,
@@ -34,9 +32,8 @@ from kuntur.scheduler.jobs import Job
 from kuntur.server.callers import needs
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.part import Part
-from kuntur.server.worker_links import WorkerLinks
+from kuntur.server.worker_links import ATTEMPT_ROUTE, WorkerLinks
 
-_ATTEMPT = r"{attempt:\d{1,18}(?:\.\d{1,18}){2,3}}"
 _LONGEST_WORD = 5120
 
 _decode = msgpack.Decoder(Call).decode
@@ -51,7 +48,7 @@ class Chirp(Part):
         self._cleaner = Lane(1)
 
     def routes(self) -> list[web.RouteDef]:
-        return [web.post(f"{link.FILES_ROUTE}/{_ATTEMPT}/{ROUTE_END}", self._serve)]
+        return [web.post(f"{ATTEMPT_ROUTE}/{ROUTE_END}", self._serve)]
 
     def tick(self) -> None:
         for name in [name for name in self._spools if not self._is_in_use(name)]:
@@ -72,11 +69,7 @@ class Chirp(Part):
             raise MalformedMessage(str(error)) from None
         if len(call.words) > 2 or any(len(word) > _LONGEST_WORD for word in call.words):
             raise MalformedMessage("a word of the call is too long")
-        worker = self._workers.sender_of(request)
-        attempt = AttemptId(*map(int, request.match_info["attempt"].split(".")))
-        job = self._coordinator.scheduler.attempts.current(attempt)
-        if job is None or job.attempt is None or job.attempt.worker != worker or job.attempt.ticket:
-            raise web.HTTPGone
+        _, job = self._workers.attempt_of(request)
         try:
             answer = await self._answer(job, call)
         except Refusal as refusal:

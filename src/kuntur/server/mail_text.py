@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kuntur.errors import KunturError
 from kuntur.formats.mail_addresses import mail_addresses
+from kuntur.host.logs import spelled_out
 from kuntur.protocol.why import Explanation
 from kuntur.scheduler.notification import Letter
 
@@ -70,7 +71,7 @@ def _explanation(why: Explanation) -> Iterator[str]:
 
 def _harmless(line: str) -> list[str]:
     """To a mail program, a line that begins with `~` is a command, and one with `.` the end."""
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line[:_LONGEST_LINE])
+    shown = spelled_out(line[:_LONGEST_LINE])
     if shown.startswith(("~", ".")):
         shown = f" {shown}"
     return textwrap.wrap(shown, _WIDEST, subsequent_indent="      ") if shown[_WIDEST:] else [shown]

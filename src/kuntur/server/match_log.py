@@ -9,6 +9,7 @@ import time
 from collections import deque
 from pathlib import Path
 
+from kuntur.host.logs import spelled_out
 from kuntur.scheduler.match_log import Entry
 
 
@@ -58,9 +59,7 @@ class MatchLog:
 
 
 def _line(entry: Entry) -> str:
-    text = entry.text()
-    if not text.isprintable():
-        text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    text = spelled_out(entry.text())
     return f"{_second(int(entry.when))},{int(entry.when % 1 * 1000):03d} INFO {text}\n"
 
 

@@ -15,12 +15,12 @@ from sqlalchemy import Connection, func, select
 from kuntur.errors import PoolError
 from kuntur.formats.config import Config, knobs
 from kuntur.host.daemon import Daemon
-from kuntur.protocol.backups import QUEUE_MEMBER
 from kuntur.server import tenure
 from kuntur.server.listening import Listeners
 from kuntur.server.standby import Standby
 from kuntur.server.store import Store, schema
 from kuntur.server.store.database import Database
+from kuntur.server.store.snapshots import RESTORED_FILE
 from kuntur.server.store.sqlite import Sqlite
 from kuntur.server.tenure import SEAT_FILE, ContestedTenure, Seat, Tenure
 
@@ -184,7 +184,7 @@ def _take_in(database: Database, stored: list[tuple[object, ...]]) -> None:
 
 
 def _has_sqlite_queue(spool: Path) -> bool:
-    return (spool / _QUEUE).exists() or (spool / Path(QUEUE_MEMBER).name).exists()
+    return (spool / _QUEUE).exists() or (spool / RESTORED_FILE).exists()
 
 
 def _elsewhere(spool: Path, where: str) -> PoolError:

@@ -8,12 +8,11 @@ from kuntur.classad import ClassAd
 from kuntur.files import stream
 from kuntur.files.offering import Offerer, SentFiles, Supplier
 from kuntur.formats import transfer_plan
-from kuntur.formats.config import knobs
 from kuntur.model.events import TransferStage
 from kuntur.protocol.transfers import CACHE_HEADER, FROM_CACHE, FROM_SERVER, Receipt, Wanted
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.passage import Passage
-from kuntur.server.transfer_limits import size_limit
+from kuntur.server.transfer_limits import input_limit
 from kuntur.server.transit import Transit
 
 Items = Generator[stream.Item, None, None]
@@ -96,7 +95,7 @@ class Sender:
     def _read(self, transit: Transit, ad: ClassAd, reader: stream.Reader) -> Items:
         coordinator, attempt = self._coordinator, transit.job.attempt
         is_remote = attempt is not None and attempt.is_remote
-        limit, _ = size_limit(coordinator, ad, "MaxTransferInputMB", knobs.MAX_TRANSFER_INPUT_MB)
+        limit, _ = input_limit(coordinator, ad)
         return stream.read_sources(
             transfer_plan.input_sources(ad, with_image=coordinator.is_shared or is_remote),
             limit,

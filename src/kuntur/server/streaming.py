@@ -13,7 +13,6 @@ from collections.abc import Callable
 
 from kuntur.classad import EvaluationLimit
 from kuntur.files.growing import GrowingCopy
-from kuntur.formats.config import knobs
 from kuntur.formats.declared import streamed_by
 from kuntur.model.ids import AttemptId
 from kuntur.protocol.tailing import MAX_BYTES, ReadOutput, Stream
@@ -22,7 +21,7 @@ from kuntur.scheduler.jobs import Job
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.part import Part
 from kuntur.server.placed import placed
-from kuntur.server.transfer_limits import size_limit
+from kuntur.server.transfer_limits import output_limit
 from kuntur.server.worker_links import WorkerLinks
 
 _STREAMS: dict[str, Stream] = {"Out": "stdout", "Err": "stderr"}
@@ -64,9 +63,7 @@ class Streaming(Part):
             return
         try:
             paths = streamed_by(ad := job.matched_ad())
-            limit, _ = size_limit(
-                self._coordinator, ad, "MaxTransferOutputMB", knobs.MAX_TRANSFER_OUTPUT_MB
-            )
+            limit, _ = output_limit(self._coordinator, ad)
         except EvaluationLimit:
             return
         self._following[job] = job.attempt_id(), (ended := asyncio.Event())

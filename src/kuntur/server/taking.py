@@ -21,7 +21,7 @@ from kuntur.model.events import TransferStage
 from kuntur.model.transfers import TransferResult
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.passage import Passage
-from kuntur.server.transfer_limits import size_limit
+from kuntur.server.transfer_limits import output_limit
 from kuntur.server.transit import Transit
 
 _START_SECONDS = 60.0
@@ -51,9 +51,7 @@ class Outputs:
         targets = transfer_plan.OutputTargets(ad)
         declared = transfer_plan.DeclaredFiles(ad, checkpoint=False)
         logs = transfer_plan.event_logs(ad)
-        limit, knob = size_limit(
-            coordinator, ad, "MaxTransferOutputMB", knobs.MAX_TRANSFER_OUTPUT_MB
-        )
+        limit, knob = output_limit(coordinator, ad)
         if isinstance(owner, int):
             room = coordinator.files.spool.mirror(owner).room()
             if limit is None or room < limit:
@@ -110,7 +108,7 @@ async def take_checkpoint(coordinator: Coordinator, passage: Passage) -> Transfe
     ad, config = passage.job.matched_ad(), coordinator.config.current
     fresh = coordinator.checkpoints.begin()
     most = config[knobs.MAX_CHECKPOINT_MB] * 2**20, knobs.MAX_CHECKPOINT_MB.name
-    own = size_limit(coordinator, ad, "MaxTransferOutputMB", knobs.MAX_TRANSFER_OUTPUT_MB)
+    own = output_limit(coordinator, ad)
     limit, knob = own if own[0] is not None and own[0] < most[0] else most
     bounds = Bounds(limit, knob, config[knobs.MAX_TRANSFER_OUTPUT_FILES])
     declared = transfer_plan.DeclaredFiles(ad, checkpoint=True)
@@ -128,7 +126,6 @@ async def take_checkpoint(coordinator: Coordinator, passage: Passage) -> Transfe
     is_wanted = passage.attempt.node is None and attempts.current(passage.attempt)
     if fresh.failure is None and is_wanted:
         fresh.adopt(passage.attempt.job)  # on the loop, so the attempt cannot go stale
-    if fresh.failure is None and is_wanted:
         attempts.note_checkpoint(passage.attempt)
         await _commit(coordinator, passage)
     else:

@@ -18,6 +18,7 @@ from msgspec import Struct
 
 from kuntur.host.daemon import boot_clock
 from kuntur.host.home import replace_file
+from kuntur.protocol.api import MAX_SERVERS
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 
 SEAT_FILE = "active"
@@ -25,7 +26,6 @@ SEAT_FILE = "active"
 _SERVERS, _KEYS = "servers", "tls"
 _TRUSTED_SECONDS = 0.1  # that a look at the seat is good for, and a successor waits twice over
 _FORGOTTEN_SECONDS = 30 * 86400
-_MOST_SERVERS = 8
 
 
 class Seat(Struct, frozen=True):
@@ -84,7 +84,7 @@ class ContestedTenure(Tenure):
     def addresses(self) -> list[str]:
         if (now := boot_clock()) >= self._listed_until and self._seat.address:
             self._listed_until = now + 1
-            others = sorted(_enrolled(self._spool) - {self._seat.address})[: _MOST_SERVERS - 1]
+            others = sorted(_enrolled(self._spool) - {self._seat.address})[: MAX_SERVERS - 1]
             self._addresses = [self._seat.address, *others] if others else []
         return self._addresses
 

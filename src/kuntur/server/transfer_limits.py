@@ -2,11 +2,20 @@
 
 from kuntur.classad import ClassAd, EvaluationLimit, Expr
 from kuntur.formats import transfer_plan
+from kuntur.formats.config import knobs
 from kuntur.formats.config.knob import Knob
 from kuntur.server.coordinator import Coordinator
 
 
-def size_limit(
+def input_limit(coordinator: Coordinator, job: ClassAd) -> tuple[int | None, str]:
+    return _limit(coordinator, job, "MaxTransferInputMB", knobs.MAX_TRANSFER_INPUT_MB)
+
+
+def output_limit(coordinator: Coordinator, job: ClassAd) -> tuple[int | None, str]:
+    return _limit(coordinator, job, "MaxTransferOutputMB", knobs.MAX_TRANSFER_OUTPUT_MB)
+
+
+def _limit(
     coordinator: Coordinator, job: ClassAd, attribute: str, knob: Knob[Expr]
 ) -> tuple[int | None, str]:
     """In bytes, and the knob's name if it is the pool's. As in HTCondor, the job's own wins."""

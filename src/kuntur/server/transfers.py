@@ -1,6 +1,6 @@
 """The routes by which a worker fetches an attempt's inputs and sends its outputs.
 
-A request for an earlier epoch gets 409, and one for anything but a present attempt of the worker
+A request whose link is lost gets 409, and one for anything but a present attempt of the worker
 that asks gets 410. An attempt has one request at a time: a new one breaks off the one before.
 """
 
@@ -18,7 +18,6 @@ from kuntur.formats.config import knobs
 from kuntur.model.events import TransferStage
 from kuntur.model.ids import AttemptId
 from kuntur.model.rights import Right
-from kuntur.protocol import link
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 from kuntur.protocol.link import Cargo
 from kuntur.protocol.transfers import MOST_WANTED, RECEIPT, WANTED, Receipt, Wanted
@@ -32,9 +31,8 @@ from kuntur.server.sending import Sender
 from kuntur.server.taking import take_checkpoint, take_outputs, wait_for_start
 from kuntur.server.transfer_queue import TransferQueue
 from kuntur.server.web import refusal
-from kuntur.server.worker_links import WorkerLinks
+from kuntur.server.worker_links import ATTEMPT_ROUTE, WorkerLinks
 
-_ATTEMPT = r"{attempt:\d{1,18}\.\d{1,18}\.\d{1,18}(?:\.\d{1,18})?}"  # the last is a node
 _METHOD = re.compile(r"[A-Z][a-z0-9]{0,63}")
 _MOST_METHODS = 64
 _LONGEST_PATH = 4096
@@ -64,12 +62,13 @@ class Transfers(Part):
             threading.Thread(target=discard_abandoned, args=arguments, daemon=True).start()
 
     def routes(self) -> list[web.RouteDef]:
-        prefix = f"{link.FILES_ROUTE}/{_ATTEMPT}"
         return [
-            web.get(f"{prefix}/{Cargo.INPUTS}", self._send_inputs, allow_head=False),
-            web.post(f"{prefix}/{WANTED}", self._send_wanted),
-            web.post(f"{prefix}/{RECEIPT}", self._take_receipt),
-            web.put(f"{prefix}/{{cargo:{Cargo.OUTPUTS}|{Cargo.CHECKPOINT}}}", self._take_upload),
+            web.get(f"{ATTEMPT_ROUTE}/{Cargo.INPUTS}", self._send_inputs, allow_head=False),
+            web.post(f"{ATTEMPT_ROUTE}/{WANTED}", self._send_wanted),
+            web.post(f"{ATTEMPT_ROUTE}/{RECEIPT}", self._take_receipt),
+            web.put(
+                f"{ATTEMPT_ROUTE}/{{cargo:{Cargo.OUTPUTS}|{Cargo.CHECKPOINT}}}", self._take_upload
+            ),
         ]
 
     def configure(self) -> None:
@@ -133,11 +132,7 @@ class Transfers(Part):
         *,
         is_upload: bool,
     ) -> web.StreamResponse:
-        worker = self._workers.sender_of(request)
-        attempt = AttemptId(*map(int, request.match_info["attempt"].split(".")))
-        job = self._coordinator.scheduler.attempts.current(attempt)
-        if job is None or job.attempt is None or job.attempt.worker != worker:
-            raise web.HTTPGone
+        attempt, job = self._workers.attempt_of(request)
         manner = (
             (self._outputs, TransferStage.OUTPUT_STARTED, b" ")  # blanks may come before JSON
             if is_upload

@@ -23,6 +23,7 @@ from kuntur.protocol import absence, api, link, parcels
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 from kuntur.protocol.tailing import ReadOutput
 from kuntur.scheduler.contacts import StaleLink, Twin
+from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.roster import Origin, Worker
 from kuntur.scheduler.slot_listing import list_absent
 from kuntur.scheduler.vetting import sound_text
@@ -34,6 +35,8 @@ from kuntur.server.web import answer
 
 Answer = TypeVar("Answer", link.Peeked, link.Reconfigured)
 
+# Where the routes of an attempt's files begin. A fourth number is a node.
+ATTEMPT_ROUTE = link.FILES_ROUTE + r"/{attempt:\d{1,18}(?:\.\d{1,18}){2,3}}"
 _HELLO_SECONDS = 30
 _ANSWER_SECONDS = 75  # trying container runtimes can take most of that
 _MOST_UNSENT_BYTES = 64 * 2**20
@@ -150,6 +153,15 @@ class WorkerLinks(Part):
         if worker is None or not self._coordinator.scheduler.roster.is_linked(worker):
             raise web.HTTPConflict
         return worker.name
+
+    def attempt_of(self, request: web.Request) -> tuple[AttemptId, Job]:
+        """The one that ATTEMPT_ROUTE names. Raises 410 unless it is the sender's, and present."""
+        worker = self.sender_of(request)
+        attempt = AttemptId(*map(int, request.match_info["attempt"].split(".")))
+        job = self._coordinator.scheduler.attempts.current(attempt)
+        if job is None or job.attempt is None or job.attempt.worker != worker:
+            raise web.HTTPGone
+        return attempt, job
 
     def is_linked(self, name: str) -> bool:
         return self._coordinator.scheduler.roster.workers.get(name) in self._links

@@ -135,13 +135,7 @@ class Archive:
         if is_listed:
             query = query.where(events.c.cluster.in_(ids))
         rows = self._rows(query.order_by(events.c.seq).limit(_EVENT_PAGE))
-        found = [
-            event
-            for event in filter(None, map(read_event, rows))
-            if not wanted
-            or Target(*event.job) in wanted
-            or Target(event.job.cluster, None) in wanted
-        ]
+        found = [each for each in map(read_event, rows) if each and _is_among(each.job, wanted)]
         if rows:
             cursors = self._recent_cursors()[0]
             for key in ids if is_listed else [None]:
@@ -174,8 +168,7 @@ class Archive:
         ended = [
             job
             for job in self.unstored.jobs.values()
-            if job.departure is not None
-            and (not wanted or Target(*job.id) in wanted or Target(job.id.cluster, None) in wanted)
+            if job.departure is not None and _is_among(job.id, wanted)
         ]
         return sorted(ended, key=lambda job: -(job.departure or 0))
 
@@ -256,6 +249,11 @@ def read_ticket(job: JobId, stored: object) -> Ticket | None:
 @lru_cache(maxsize=10_000)
 def warn_once(text: str) -> None:
     logging.warning("%s", text)
+
+
+def _is_among(job: JobId, targets: set[Target]) -> bool:
+    """No targets stand for all."""
+    return not targets or Target(*job) in targets or Target(job.cluster, None) in targets
 
 
 def _ended_ad(row: Any, base: ClassAd) -> ClassAd:

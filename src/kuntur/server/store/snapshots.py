@@ -5,15 +5,16 @@ journal of the database that it replaces, and that server knows that time has go
 """
 
 import logging
-import os
 import sqlite3
 import time
 from contextlib import closing
 from pathlib import Path
 
 from kuntur.errors import PoolError
+from kuntur.host.home import sync_folder
 from kuntur.protocol.backups import QUEUE_MEMBER
 
+RESTORED_FILE = Path(QUEUE_MEMBER).name
 _PAGES_AT_ONCE = 256
 _SIDE_FILES = ("-wal", "-shm", "-journal", "")
 # What a pool may have handed out since the copy was made: at once, and in each second.
@@ -42,7 +43,7 @@ def mark_as_backup(copy: sqlite3.Connection) -> None:
 
 def adopt_restored(path: Path) -> None:
     """If a backup was unpacked beside the database. It can be cut short at any point."""
-    restored = path.with_name(os.path.basename(QUEUE_MEMBER))
+    restored = path.with_name(RESTORED_FILE)
     if not restored.exists():
         return
     try:
@@ -64,11 +65,7 @@ def adopt_restored(path: Path) -> None:
         if (old := path.with_name(path.name + ending)).exists():
             old.rename(path.with_name(f"queue.replaced-{label}.db{ending}"))
     restored.rename(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync_folder(path.parent)
     logging.info("restored the queue from a backup; new clusters begin at %s", next_cluster)
 
 

@@ -5,12 +5,12 @@ silent for a few seconds. So a server that is stopped or cut off loses it too.
 """
 
 import math
-import time
 from collections.abc import Sequence
 from typing import Any
 
 import psycopg
 
+from kuntur.host.daemon import boot_clock
 from kuntur.server.store.postgres.session import Place, Session
 
 SILENCE_SECONDS = 5.0
@@ -34,11 +34,11 @@ class Election:
 
     def is_surely_won(self) -> bool:
         """From any thread."""
-        return self._has_lock and _now() < self._held_at + SILENCE_SECONDS - 1
+        return self._has_lock and boot_clock() < self._held_at + SILENCE_SECONDS - 1
 
     def poll(self) -> bool:
         """Take the lock if it is free, or keep it. To be called at least every second."""
-        asked_at = _now()
+        asked_at = boot_clock()
         self._connect()
         if self._has_lock or asked_at < self._tries_from:
             self.ask("SELECT 1")
@@ -77,9 +77,5 @@ class Election:
         if self._session is None:
             self._session = Session(self.place, idle_session_timeout=f"{SILENCE_SECONDS:.0f}s")
             if self._has_connected and not self._has_ever_won:
-                self._tries_from = _now() + _HEAD_START_SECONDS
+                self._tries_from = boot_clock() + _HEAD_START_SECONDS
             self._has_connected = True
-
-
-def _now() -> float:
-    return time.clock_gettime(time.CLOCK_BOOTTIME)
