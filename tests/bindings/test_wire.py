@@ -53,7 +53,7 @@ def test_any_bytes_are_a_message_within_the_limit_or_a_refusal(data):
         message = received(data, most_bytes=40)
     except (Malformed, ConnectionError):
         return
-    assert len(message) <= min(40, len(data) - 5)
+    assert len(message.rest()) <= min(40, len(data) - 5)
 
 
 @given(ADS, st.lists(st.tuples(st.integers(0, 200), st.binary(max_size=3), st.integers(0, 3))))

@@ -45,7 +45,7 @@ class Server:
         self.mounts = {"owner": Mount(), "stranger": Mount()}
         self.unwritable = {}
         self.logs = EventLogs(self.store, self.mounts.__getitem__, self.unwritable.__setitem__)
-        self._watch = asyncio.create_task(self.logs.keep_writing())
+        self._watch = asyncio.create_task(self.logs.watch_writers())
 
     def emit(self, owner, path, *procs):
         logs = (EventLog(str(path), 0, owner),)

@@ -26,9 +26,6 @@ class Incoming:
         self._data = data
         self._at = 0
 
-    def __len__(self) -> int:
-        return len(self._data)
-
     def integer(self) -> int:
         return int(_INTEGER.unpack(self._take(_INTEGER.size))[0])
 

@@ -225,7 +225,6 @@ class Reconfigured(Struct, frozen=True, tag="reconfigured"):
     need_restart: list[str]
     problem: str | None = None
     request: int = 0
-    worker: str = ""  # the server fills it in
 
 
 class Peeked(Struct, frozen=True, tag="peeked"):

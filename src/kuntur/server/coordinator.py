@@ -95,7 +95,7 @@ class Coordinator:
 
     def start(self) -> None:
         self._turn()
-        self.background.start(self.logs.keep_writing())
+        self.background.start(self.logs.watch_writers())
         self.background.start(self.logs.keep_syncing())
 
     def wake(self) -> None:

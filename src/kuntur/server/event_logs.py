@@ -91,8 +91,8 @@ class EventLogs:
         losses = dict.fromkeys(self._losses[each] for each in clusters if each in self._losses)
         return list(itertools.islice(itertools.chain(sentences, losses), _MOST_TROUBLES))
 
-    async def keep_writing(self) -> None:
-        """Raises what any writer raises."""
+    async def watch_writers(self) -> None:
+        """Never returns, but raises what any writer raises."""
         await self._fault
 
     async def keep_syncing(self) -> None:

@@ -10,8 +10,8 @@ from kuntur.errors import PoolError
 from kuntur.model.rights import Right
 from kuntur.protocol import api, draining, link
 from kuntur.server.callers import needs
-from kuntur.server.pages import array_in_pieces
 from kuntur.server.part import Part
+from kuntur.server.search_pages import array_in_pieces
 from kuntur.server.web import LONGEST_REASON, answer, read_body
 
 _SLOT_PREFIX = re.compile(r"^slot[\d_]+@", re.IGNORECASE)

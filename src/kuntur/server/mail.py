@@ -40,9 +40,8 @@ class Mail(Part):
         self._letters = coordinator.store.letters
         self._program = MailProgram.of(coordinator.config.current)
         self._threads = Lane(_AT_ONCE)
-        self._busy: set[int] = (
-            set()
-        )  # clusters with a letter on its way, which keeps theirs in order
+        # The clusters with a letter on its way, which keeps theirs in order.
+        self._busy: set[int] = set()
         self._may_have_mail = True
         self._is_stopping = False
         self._warned_at: float | None = None

@@ -16,8 +16,8 @@ from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.pinning import pinned
 from kuntur.server.callers import caller_of, needs
 from kuntur.server.ownership import viewer_of
-from kuntur.server.pages import pages_of
 from kuntur.server.part import Part
+from kuntur.server.search_pages import pages_of
 from kuntur.server.web import answer, check_sizes, constraint_of, read_body, targets_of
 
 

@@ -33,9 +33,9 @@ from kuntur.server.bindings import Bindings
 from kuntur.server.browsing import Browsing
 from kuntur.server.callers import needs
 from kuntur.server.chirp import Chirp
-from kuntur.server.collector import Collector
 from kuntur.server.companion import Companion, Minder
 from kuntur.server.coordinator import Coordinator
+from kuntur.server.garbage import GarbageFreezer
 from kuntur.server.gate import Gate
 from kuntur.server.job_routes import JobRoutes
 from kuntur.server.listening import Listeners, open_listeners
@@ -71,7 +71,10 @@ _PARTING_SECONDS = 5.0
 
 
 def serve(daemon: Daemon, address: str | None = None, earlier: str = "") -> None:
-    """With an address to listen on, the pool is a shared one. `earlier` was the home's, if any."""
+    """With an address to listen on, the pool is a shared one. `earlier` was the home's, if any.
+
+    `kuntur migrate` gives `--move` in place of an address, to have the queue moved and no more.
+    """
     config = LiveConfig(lambda: load_config(daemon.home.path, subsystem="SCHEDD"))
     if address == "--move":
         if daemon.home.is_shared():
@@ -137,7 +140,7 @@ class _Server:
             listeners.sinful,
             settings[knobs.UID_DOMAIN],
         )
-        self._collector = Collector()
+        self._freezer = GarbageFreezer()
         interval = settings[knobs.PERIODIC_EXPR_INTERVAL]
         scheduler = revive(store, lambda stored: Scheduler(identity, stored, time.time(), interval))
         checkpoints = Checkpoints(
@@ -260,7 +263,7 @@ class _Server:
             await next_second()
             scheduler = self._coordinator.scheduler
             scheduler.tick()
-            self._collector.tick(scheduler.queue.size)
+            self._freezer.tick(scheduler.queue.size)
             for part in self._parts:
                 part.tick()
             self._coordinator.wake()

@@ -10,6 +10,7 @@ from kuntur.formats.config import knobs
 from kuntur.model.ids import JobId, Target
 from kuntur.scheduler.changes import Changes
 from kuntur.server.coordinator import Coordinator
+from kuntur.server.user_files import ANY_SPOOL
 
 Ranges = tuple[tuple[int, int], ...]  # each from its first to just before its second
 
@@ -66,7 +67,7 @@ class SpoolKeeper:
         for key, kept in list(self._records.all.items()):
             if (expiry := self._expiry(kept)) <= now:
                 self._records.drop(key)
-                self._coordinator.files.threads(0).submit(self._spool.delete, int(key))
+                self._coordinator.files.threads(ANY_SPOOL).submit(self._spool.delete, int(key))
             else:
                 self._next_review = min(self._next_review, expiry)
 
@@ -105,12 +106,12 @@ class SpoolKeeper:
             if cluster.closed and (kept := self.get(cluster.id)):
                 self._put(cluster.id, replace(kept, closed_at=self._now(), jobs=cluster.admitted))
                 mirror = self._spool.mirror(cluster.id)
-                self._coordinator.files.threads(0).submit(mirror.drop_inputs)
+                self._coordinator.files.threads(ANY_SPOOL).submit(mirror.drop_inputs)
 
     def _square_with_the_disk(self) -> None:
         """A record follows its cluster by one commit, and a folder comes before both."""
         coordinator, spool = self._coordinator, self._spool
-        threads = coordinator.files.threads(0)
+        threads = coordinator.files.threads(ANY_SPOOL)
         for key in [key for key in self._records.all if not spool.has(int(key))]:
             self._records.drop(key)
         for cluster in spool.clusters():

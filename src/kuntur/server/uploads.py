@@ -19,6 +19,7 @@ from kuntur.files import stream
 from kuntur.files.uploads import Upload, check_room
 from kuntur.formats.config import knobs
 from kuntur.server.coordinator import Coordinator
+from kuntur.server.user_files import ANY_SPOOL
 
 _AT_ONCE_PER_USER = 8
 
@@ -37,7 +38,7 @@ class Uploads:
         """Refuse, before they are sent, inputs that would be refused halfway."""
         try:
             self._spool.quota.check(user, size, entries)
-            await self._coordinator.files.run(0, check_room, self._spool, size)
+            await self._coordinator.files.run(ANY_SPOOL, check_room, self._spool, size)
         except OSError as error:
             raise self._refusal(error) from None
 
@@ -82,9 +83,9 @@ class Uploads:
             return False
         upload, _ = self._whole.pop(key)
         try:
-            await self._coordinator.files.run(0, upload.adopt)
+            await self._coordinator.files.run(ANY_SPOOL, upload.adopt)
         except OSError as error:
-            self._coordinator.files.threads(0).submit(upload.discard)
+            self._coordinator.files.threads(ANY_SPOOL).submit(upload.discard)
             await self.disown(clusters)
             raise self._refusal(error) from None
         return True
@@ -93,12 +94,9 @@ class Uploads:
         for cluster in clusters:
             await self._coordinator.files.run(cluster, self._spool.delete, cluster)
 
-    def has(self, key: _Key) -> bool:
-        return key in self._whole
-
     def discard(self, key: _Key) -> None:
         if key in self._whole:
-            self._coordinator.files.threads(0).submit(self._whole.pop(key)[0].discard)
+            self._coordinator.files.threads(ANY_SPOOL).submit(self._whole.pop(key)[0].discard)
 
     def expire(self) -> None:
         too_old = time.monotonic() - self._coordinator.config.current[knobs.SPOOL_UPLOAD_TIMEOUT]

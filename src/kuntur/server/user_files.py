@@ -17,6 +17,7 @@ from kuntur.server.web import owner_name
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
+ANY_SPOOL: FileOwner = 0  # for work in the spool that is no one cluster's
 _THREADS_EACH = 32
 
 

@@ -12,7 +12,6 @@ from typing import TypeVar
 
 from aiohttp import WSCloseCode, WSMsgType, web
 from msgspec import Struct
-from msgspec.structs import replace
 
 from kuntur.errors import PoolError
 from kuntur.formats.config import knobs
@@ -205,11 +204,11 @@ class WorkerLinks(Part):
             if reply is None:
                 remedy = "Restart it with `kuntur down` and `kuntur up`."
                 raise PoolError("the worker does not answer", remedy=remedy)
-            return replace(reply, worker=name)
+            return reply
         reply = reply or link.Reconfigured([], [], "it does not answer")
         problem = reply.problem and f"{name}: {sound_text(reply.problem)}"
         applied, need_restart = _knob_names(reply.applied), _knob_names(reply.need_restart)
-        return link.Reconfigured(applied, need_restart, problem, worker=name)
+        return link.Reconfigured(applied, need_restart, problem)
 
     @needs(Right.READ)
     async def _absent(self, request: web.Request) -> web.Response:

@@ -13,7 +13,7 @@ _LEAST_THAW_SECONDS = 600.0
 _THAW_SECONDS_PER_JOB = 0.1
 
 
-class Collector:
+class GarbageFreezer:
     def __init__(self) -> None:
         self._began = 0.0
         self._thawed_at = time.monotonic()
