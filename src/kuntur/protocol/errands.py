@@ -1,4 +1,4 @@
-"""What a worker asks of a process that has a job's account.
+"""What a worker asks of a process that has a job's account: moving files by URL or plugin.
 
 Each request is a line of JSON. `Begin` comes first, and has no answer. The answer to each other
 request is a stream (files/stream.py), with a `TransferFailure` in it if that went wrong.

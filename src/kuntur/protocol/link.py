@@ -69,6 +69,9 @@ class Cargo(StrEnum):
     CHECKPOINT = "checkpoint"
 
 
+# From the worker to the server.
+
+
 class SlotAdvert(Struct, frozen=True):
     """`capacity` is what this server may fill, its own present attempts included.
 
@@ -252,6 +255,9 @@ Report = (
     | Belated
 )
 FromWorker = Hello | Advertise | Occupied | Vitals | Renew | Reconfigured | Peeked | Report
+
+
+# From the server to the worker.
 
 
 class Welcome(Struct, frozen=True, tag="welcome"):

@@ -1,4 +1,4 @@
-"""For whom the running task works, where no request is at hand."""
+"""Whose request the running task serves, so that its answer waits for that user's event logs."""
 
 from contextvars import ContextVar
 
