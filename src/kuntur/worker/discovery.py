@@ -23,11 +23,12 @@ from kuntur.model.slots import Resources, SlotKind
 from kuntur.protocol.link import LOCAL_ADDRESS
 from kuntur.worker.accounts import AccountBook
 from kuntur.worker.inventory import Inventory
-from kuntur.worker.plugins import transfer_attributes
 from kuntur.worker.posts import Duty, Post
 from kuntur.worker.runtimes import find_runtimes, runtime_attributes, runtime_requirements
 from kuntur.worker.slot_specs import DEFAULT_VACATE_SECONDS, vanilla_slots
 from kuntur.worker.toolbox import tools_folder
+from kuntur.worker.transfers.cache import room_for_sandboxes
+from kuntur.worker.transfers.plugins import transfer_attributes
 
 _ADVERTISED_FLAGS = (
     "ssse3",
@@ -161,8 +162,6 @@ def describe_machine(live: LiveConfig, hardware: Hardware, home: Home, post: Pos
 
 def _kib_for_cache(config: Config, execute: Path) -> int:
     """What the cache of inputs may yet take of the sandboxes' disk."""
-    from kuntur.worker.cache import room_for_sandboxes
-
     with contextlib.suppress(OSError):
         return max(shutil.disk_usage(execute).free - room_for_sandboxes(config, execute), 0) // 1024
     return 0

@@ -20,9 +20,9 @@ from kuntur.protocol import link, parcels
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 from kuntur.worker import dialling
 from kuntur.worker.connecting import Unwelcome
+from kuntur.worker.doors import Door
 from kuntur.worker.network import Ends
-from kuntur.worker.parcels import ParcelPost
-from kuntur.worker.transfers import Door
+from kuntur.worker.transfers.parcels import ParcelPost
 
 _PAUSE_AFTER_A_FAULT = 5.0
 _SOUND_SECONDS = 60.0

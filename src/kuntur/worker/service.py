@@ -26,15 +26,14 @@ from kuntur.machine.drains import SHUT_DOWN
 from kuntur.machine.machine import Machine
 from kuntur.machine.settings import Settings
 from kuntur.model.tickets import Cause
-from kuntur.model.transfers import Catalog, TransferFailure
 from kuntur.protocol import link, starter
 from kuntur.protocol.codec import Decoder, encode
 from kuntur.worker import memory
 from kuntur.worker.allotment import DOUBT_SECONDS, Allotment, may_be_a_cancellation
-from kuntur.worker.carrier import Carrier
 from kuntur.worker.chirp.proxy import Proxy
 from kuntur.worker.dialling import dial_starter
 from kuntur.worker.discovery import Hardware, describe_machine
+from kuntur.worker.doors import Door
 from kuntur.worker.execute import sandbox_folder
 from kuntur.worker.job_files import JobFiles
 from kuntur.worker.network import HostNetwork
@@ -42,7 +41,9 @@ from kuntur.worker.peeks import answer_peek
 from kuntur.worker.posts import Duty, Post, post_of
 from kuntur.worker.server_link import ReadAhead, ServerLink
 from kuntur.worker.shells import Shells
-from kuntur.worker.transfers import Door, TransferBroke
+from kuntur.worker.transfers.cancellation import TransferBroke
+from kuntur.worker.transfers.carrier import Carrier
+from kuntur.worker.transfers.transfer import Outcome
 from kuntur.worker.vitals import read_vitals
 
 _DISK_CHECK_SECONDS = 60
@@ -87,7 +88,7 @@ class _Worker:
         self._links: dict[str, ServerLink] = {}
         self._keepers: dict[str, asyncio.Task[None]] = {}  # of those, while there is a starter
         self._files = JobFiles()
-        self._carrier = Carrier(self._home, config, self._files)
+        self._carrier = Carrier(config, self._files)
         self._background = Background(lambda error: self._crash(error, "a task failed"))
         self._chirp = Proxy(self._home, config, self.machine, self._door_of)
         self._shells = Shells(self._home)
@@ -249,9 +250,7 @@ class _Worker:
             if any(isinstance(each, starter.Launch) and each.has_chirp for each in messages):
                 self._chirp.listen()
 
-    async def _transfer(
-        self, key: str, outcome: Awaitable[tuple[TransferFailure | None, Catalog]]
-    ) -> None:
+    async def _transfer(self, key: str, outcome: Awaitable[Outcome]) -> None:
         try:
             failure, catalog = await outcome
         except TransferBroke as error:

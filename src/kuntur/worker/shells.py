@@ -23,7 +23,7 @@ from kuntur.machine.claims import Claim
 from kuntur.protocol import link, shell
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 from kuntur.protocol.shell import Command, End, Entry, Kind, Opened, Window
-from kuntur.worker.transfers import Door
+from kuntur.worker.doors import Door
 
 _MOST_FOR_A_SERVER = 256
 _LAST_BYTES = 2**20  # more than a pipe or a terminal holds; the rest is a survivor's

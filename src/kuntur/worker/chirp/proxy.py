@@ -21,8 +21,7 @@ from kuntur.worker.chirp.descriptors import Gathered
 from kuntur.worker.chirp.relay import Relay
 from kuntur.worker.chirp.session import Session
 from kuntur.worker.chirp.wire import Client, Hopeless
-from kuntur.worker.lines import Spares
-from kuntur.worker.transfers import Door
+from kuntur.worker.doors import Door, Spares
 
 _MOST_CONNECTIONS = 128  # of one attempt
 _MOST_STRANGERS = 256

@@ -13,8 +13,7 @@ from kuntur.errors import KunturError
 from kuntur.machine.claims import Terms
 from kuntur.protocol import link
 from kuntur.protocol.chirp import ROUTE_END, Answer, Call, Error, Refusal
-from kuntur.worker.lines import Spares
-from kuntur.worker.transfers import Door
+from kuntur.worker.doors import Door, Spares
 
 _AT_ONCE = 4
 _ANSWER_SECONDS = 330  # longer than a server waits for its users' files

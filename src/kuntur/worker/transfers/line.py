@@ -1,90 +1,22 @@
-"""A transfer's connections, to its server and to its errand, which another thread can cut."""
+"""A transfer's HTTP connection to its server."""
 
 import array
 import contextlib
 import fcntl
 import http.client
-import select
 import socket
 import termios
-import threading
 import time
 from collections.abc import Iterable, Iterator
 
 from kuntur.files import stream
-from kuntur.files.access import Access
 from kuntur.host.endpoints import Endpoint
 from kuntur.protocol.codec import encode
-from kuntur.protocol.errands import Begin, Request
 from kuntur.protocol.transfers import BEAT_HEADER
+from kuntur.worker.doors import Spares
+from kuntur.worker.transfers.cancellation import Cancellation, TransferBroke
 
 _BEATS = 4  # in the time that counts as a stall
-_ERRAND_END_SECONDS = 5.0
-_SPARE_SECONDS = 5.0
-_MOST_SPARES = 8
-
-
-class TransferBroke(Exception):
-    """The link or the server failed, so the same transfer may work later."""
-
-
-class Cancellation:
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._is_cancelled = False
-        self._sockets: set[socket.socket] = set()
-
-    def cancel(self) -> None:
-        with self._lock:
-            self._is_cancelled = True
-            for connection in self._sockets:
-                with contextlib.suppress(OSError):
-                    # Beneath any TLS, which the transfer's thread is using.
-                    socket.socket.shutdown(connection, socket.SHUT_RDWR)
-
-    def check(self) -> None:
-        if self._is_cancelled:
-            raise TransferBroke("it was cancelled")
-
-    def cuts(self, connection: socket.socket) -> None:
-        with self._lock:
-            self._sockets.add(connection)
-        self.check()
-
-    def forget(self, connection: socket.socket | None) -> None:
-        with self._lock:
-            self._sockets -= {connection}
-
-
-class Spares:
-    """Connections that have just served, since a TLS handshake costs more than a small transfer."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._idle: list[tuple[float, Endpoint, http.client.HTTPConnection]] = []
-
-    def take(self, server: Endpoint) -> http.client.HTTPConnection:
-        with self._lock:
-            self._drop_stale()
-            for index in reversed(range(len(self._idle))):
-                if self._idle[index][1] is server:
-                    return self._idle.pop(index)[2]
-        return server.connection()
-
-    def give(self, server: Endpoint, connection: http.client.HTTPConnection) -> None:
-        with self._lock:
-            self._idle.append((time.monotonic(), server, connection))
-            if len(self._idle) > _MOST_SPARES:
-                self._idle.pop(0)[2].close()
-
-    def _drop_stale(self) -> None:
-        for spare in list(self._idle):
-            since, _, connection = spare
-            watch = select.poll()
-            watch.register(connection.sock, select.POLLIN)
-            if time.monotonic() - since > _SPARE_SECONDS or watch.poll(0):
-                self._idle.remove(spare)
-                connection.close()
 
 
 class Line:
@@ -192,34 +124,3 @@ def _check(response: http.client.HTTPResponse) -> None:
         with response:
             said = response.read(1000).decode(errors="replace")
         raise TransferBroke(f"the server answered {response.status}: {said}")
-
-
-class Errand:
-    """A process of the job's account, started when it is first needed. It is not trusted."""
-
-    def __init__(self, access: Access, terms: Begin, cancellation: Cancellation) -> None:
-        self._access, self._terms, self._cancellation = access, terms, cancellation
-        self._socket: socket.socket | None = None
-
-    def ask(self, request: Request) -> Iterator[stream.Item]:
-        """Read it to its end before asking again. Raises OSError or BrokenStream."""
-        if self._socket is None:
-            self._socket = self._access.errand()
-            self._cancellation.cuts(self._socket)
-            self._socket.settimeout(self._terms.lifetime + 2 * self._terms.stall_seconds)
-            self._socket.sendall(encode(self._terms) + b"\n")
-        self._socket.sendall(encode(request) + b"\n")
-        with self._socket.makefile("rb") as answer:
-            yield from stream.from_stream(answer.read)
-
-    def close(self) -> None:
-        if (connection := self._socket) is None:
-            return
-        self._socket = None
-        self._cancellation.forget(connection)
-        with connection, contextlib.suppress(OSError):
-            connection.shutdown(socket.SHUT_WR)
-            deadline = time.monotonic() + _ERRAND_END_SECONDS
-            connection.settimeout(_ERRAND_END_SECONDS)
-            while connection.recv(2**16) and time.monotonic() < deadline:
-                pass

@@ -11,19 +11,19 @@ from kuntur.errors import KunturError
 from kuntur.files.convoy import Convoy, at_once
 from kuntur.files.lanes import Lane
 from kuntur.host.endpoints import LocalEndpoint
-from kuntur.host.home import Home
 from kuntur.host.reloading import LiveConfig
 from kuntur.machine.claims import Fetch, Send
 from kuntur.model.ids import AttemptId
 from kuntur.model.transfers import TransferFailure
 from kuntur.protocol.link import Cargo
-from kuntur.worker.cache import CacheKeeper
-from kuntur.worker.fetching import Expected
+from kuntur.worker.doors import Door, Spares
 from kuntur.worker.job_files import JobFiles
-from kuntur.worker.lines import Spares, TransferBroke
-from kuntur.worker.parcels import ParcelPost
-from kuntur.worker.transfers import Door, Outcome, Progress, Transfer
-from kuntur.worker.urls import UrlJob
+from kuntur.worker.transfers.cache import CacheKeeper
+from kuntur.worker.transfers.cancellation import TransferBroke
+from kuntur.worker.transfers.fetching import Expected
+from kuntur.worker.transfers.parcels import ParcelPost
+from kuntur.worker.transfers.transfer import Outcome, Progress, Transfer
+from kuntur.worker.transfers.urls import UrlJob
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ _REMEMBERED_SECONDS = 86_400
 
 
 class Carrier:
-    def __init__(self, home: Home, config: LiveConfig, files: JobFiles) -> None:
+    def __init__(self, config: LiveConfig, files: JobFiles) -> None:
         self._config, self._files = config, files
         self._caches = CacheKeeper(config)
         self._spares = Spares()

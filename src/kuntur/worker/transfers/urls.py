@@ -22,10 +22,11 @@ from kuntur.formats.environment import job_environment
 from kuntur.formats.transfer_lists import shown, url_method, url_scheme
 from kuntur.model.transfers import Source, TransferFailure
 from kuntur.protocol.errands import BROKEN_PLUGIN, FAILED, NO_PLUGIN, Begin, Get, Look, Put
-from kuntur.worker.filling import Failed, Filler
-from kuntur.worker.lines import Cancellation, Errand
-from kuntur.worker.plugin_runs import PluginRun, UrlFailed, write_file
-from kuntur.worker.plugins import BUILT_IN, Plugin, machine_plugins
+from kuntur.worker.transfers.cancellation import Cancellation
+from kuntur.worker.transfers.errand import Errand
+from kuntur.worker.transfers.filling import Failed, Filler
+from kuntur.worker.transfers.plugin_runs import PluginRun, UrlFailed, write_file
+from kuntur.worker.transfers.plugins import BUILT_IN, Plugin, machine_plugins
 
 _PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy")
 _TRUST = ("ssl_cert_file", "ssl_cert_dir", "curl_ca_bundle", "x509_cert_dir", "requests_ca_bundle")

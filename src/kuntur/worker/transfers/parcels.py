@@ -1,4 +1,4 @@
-"""The parcels that one link has under way."""
+"""The parcels that one link has under way: small transfers that need no request of their own."""
 
 import itertools
 from collections.abc import Callable

@@ -5,7 +5,7 @@ import http.client
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from kuntur.errors import KunturError
 from kuntur.files import stream
@@ -13,18 +13,18 @@ from kuntur.files.access import Access
 from kuntur.files.cache import Cache
 from kuntur.files.sandbox import Sandbox, collect
 from kuntur.formats.config import Config, knobs
-from kuntur.host.endpoints import Endpoint
 from kuntur.host.sandboxes import make_sandbox
 from kuntur.machine.claims import Fetch, Send
 from kuntur.model.transfers import Catalog, Source, TransferFailure, TransferResult
 from kuntur.protocol import link
 from kuntur.protocol.codec import Decoder, MalformedMessage
 from kuntur.protocol.transfers import RECEIPT
-from kuntur.worker.fetching import Expected, ServerInputs
-from kuntur.worker.filling import Failed, Filler, Tally
-from kuntur.worker.lines import Cancellation, Line, Spares
-from kuntur.worker.lines import TransferBroke as TransferBroke
-from kuntur.worker.urls import UrlJob, Urls
+from kuntur.worker.doors import Door, Spares
+from kuntur.worker.transfers.cancellation import Cancellation, TransferBroke
+from kuntur.worker.transfers.fetching import Expected, ServerInputs
+from kuntur.worker.transfers.filling import Failed, Filler, Tally
+from kuntur.worker.transfers.line import Line
+from kuntur.worker.transfers.urls import UrlJob, Urls
 
 T = TypeVar("T")
 
@@ -33,13 +33,6 @@ Outcome = tuple[TransferFailure | None, Catalog]
 _LINK_FAULTS = (OSError, http.client.HTTPException, stream.BrokenStream, MalformedMessage)
 
 _decode_result = Decoder[TransferResult](TransferResult)
-
-
-class Door(NamedTuple):
-    """A server, and the headers by which it knows this worker and the epoch."""
-
-    server: Endpoint
-    headers: dict[str, str]
 
 
 @dataclass
@@ -88,7 +81,7 @@ class Transfer:
             raise TransferBroke(str(error)) from None
 
     def cancel(self) -> None:
-        """From another thread: make `run` fail, whatever it is waiting for."""
+        """From another thread: make `fetch` or `send` fail, whatever it is waiting for."""
         self._cancellation.cancel()
 
     def _guarded(self, work: Callable[[], T]) -> T | Outcome:

@@ -12,8 +12,8 @@ from kuntur.files.receiving import write_all
 from kuntur.formats.transfer_lists import shown, url_method
 from kuntur.model.transfers import TransferFailure
 from kuntur.protocol.errands import CANNOT_RUN, NO_RESULT, Run
-from kuntur.worker.lines import Errand
-from kuntur.worker.plugins import Plugin
+from kuntur.worker.transfers.errand import Errand
+from kuntur.worker.transfers.plugins import Plugin
 
 _ROOM_FOR_RESULTS = b" " * 2**14  # so that a plugin can report a full disk
 _MOST_RESULT_BYTES = 2**26

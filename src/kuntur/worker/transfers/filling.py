@@ -10,7 +10,7 @@ from kuntur.files.sandbox import Sandbox
 from kuntur.files.stream import Changed, File, Item, Link, Offer, Restored, failure
 from kuntur.model.transfers import TransferFailure
 from kuntur.protocol.transfers import FROM_CACHE, Receipt
-from kuntur.worker.lines import Cancellation
+from kuntur.worker.transfers.cancellation import Cancellation
 
 
 class Failed(Exception):

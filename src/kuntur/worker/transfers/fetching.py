@@ -11,8 +11,8 @@ from kuntur.files.cache import Absent, Filling, entry_name
 from kuntur.files.stream import File, Item, Offer, failure, from_stream
 from kuntur.protocol.link import Cargo
 from kuntur.protocol.transfers import CACHE_HEADER, FROM_SERVER, MOST_WANTED, WANTED, Wanted
-from kuntur.worker.filling import Failed, Filler
-from kuntur.worker.lines import Line
+from kuntur.worker.transfers.filling import Failed, Filler
+from kuntur.worker.transfers.line import Line
 
 _BATCH_BYTES = 2**26  # claim no more at once, as others may be waiting for the last of them
 _CARRIER_SECONDS = 5.0
