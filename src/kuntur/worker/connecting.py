@@ -1,4 +1,4 @@
-"""Open the WebSocket to one server."""
+"""Open the WebSocket to one server, once. `dialling` has the patience."""
 
 import asyncio
 import contextlib

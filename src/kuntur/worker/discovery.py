@@ -57,6 +57,8 @@ _WORKERS_OWN = re.compile(
 
 
 class Hardware:
+    """What the worker has found out about the machine, kept between configurations."""
+
     def __init__(self, execute: Path) -> None:
         try:
             execute.mkdir(parents=True, exist_ok=True)

@@ -1,11 +1,14 @@
-"""Whom a worker works for."""
+"""A worker's post: which kind of worker it is, whom it works for, and under what name."""
 
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
+from kuntur.formats.config import knobs
 from kuntur.host.endpoints import Endpoint, LocalEndpoint
 from kuntur.host.home import Home
+from kuntur.host.reloading import LiveConfig
+from kuntur.protocol.link import COMPANION_PREFIX
 
 
 class Duty(StrEnum):
@@ -42,3 +45,14 @@ def post_of(home: Home, duty: Duty) -> Post:
         return Post(duty, home, [endpoint_of(token, home) for token in tokens])
     pool_home = Home(home.path.parent) if duty is Duty.COMPANION else home
     return Post(duty, pool_home, [LocalEndpoint(pool_home)])
+
+
+def worker_name(config: LiveConfig, host: str, post: Post) -> str:
+    duty, pool_home, _ = post
+    if duty is Duty.COMPANION:
+        address = pool_home.saved_address()
+        if address and config.at_start[knobs.DATABASE_URL]:  # a standby may share the host
+            host += f":{address.rpartition(':')[2]}"
+        return COMPANION_PREFIX + host
+    given = config.at_start[knobs.STARTD_NAME]
+    return given if "@" in given else f"{given}@{host}".removeprefix("@")

@@ -1,4 +1,4 @@
-"""Run a program that reports on the hardware, and which a sick driver may hang."""
+"""Ask a program of the site's for a report, such as `nvidia-smi`, which a sick driver may hang."""
 
 import contextlib
 import os

@@ -7,6 +7,7 @@ import os
 import signal
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 
 import uvloop
@@ -27,20 +28,20 @@ from kuntur.machine.machine import Machine
 from kuntur.machine.settings import Settings
 from kuntur.model.tickets import Cause
 from kuntur.protocol import link, starter
-from kuntur.protocol.codec import Decoder, encode
-from kuntur.worker import memory
+from kuntur.protocol.codec import encode
+from kuntur.worker import saved_state
 from kuntur.worker.allotment import DOUBT_SECONDS, Allotment, may_be_a_cancellation
 from kuntur.worker.chirp.proxy import Proxy
-from kuntur.worker.dialling import dial_starter
 from kuntur.worker.discovery import Hardware, describe_machine
 from kuntur.worker.doors import Door
 from kuntur.worker.execute import sandbox_folder
 from kuntur.worker.job_files import JobFiles
 from kuntur.worker.network import HostNetwork
 from kuntur.worker.peeks import answer_peek
-from kuntur.worker.posts import Duty, Post, post_of
+from kuntur.worker.posts import Duty, Post, post_of, worker_name
 from kuntur.worker.server_link import ReadAhead, ServerLink
 from kuntur.worker.shells import Shells
+from kuntur.worker.starter_link import PARTING_SECONDS, StarterLink
 from kuntur.worker.transfers.cancellation import TransferBroke
 from kuntur.worker.transfers.carrier import Carrier
 from kuntur.worker.transfers.transfer import Outcome
@@ -48,9 +49,6 @@ from kuntur.worker.vitals import read_vitals
 
 _DISK_CHECK_SECONDS = 60
 _COMPANION_WAITS_SECONDS = 10
-_PARTING_SECONDS = 2
-
-_decode_from_starter = Decoder[starter.FromStarter](starter.FromStarter)
 
 
 def serve(daemon: Daemon, duty: str = Duty.PERSONAL) -> None:
@@ -73,18 +71,18 @@ class _Worker:
         self._hardware = Hardware(sandbox_folder(config, post))
         settings = self._describe()
         offer_tools(Path(settings.libexec))
-        badge = memory.badge_of(self._home, _name(config, settings.name, post))
+        badge = saved_state.badge_of(self._home, worker_name(config, settings.name, post))
         network = HostNetwork(
             lambda: config.current[knobs.NETWORK_INTERFACE],
             lambda server: self._links[server].ends if server in self._links else None,
         )
-        self._state = Machine(settings, badge, memory.drains_of(self._home), network)
+        self._state = Machine(settings, badge, saved_state.drains_of(self._home), network)
         self._state.keeps_results_for = config.current[knobs.KEEP_UNREPORTED_RESULTS]
         self._done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._failure: KunturError | None = None
         self._flush_is_due = False
         self._reminder: asyncio.TimerHandle | None = None
-        self._to_starter: asyncio.StreamWriter | None = None
+        self._starter = StarterLink(self._home)
         self._links: dict[str, ServerLink] = {}
         self._keepers: dict[str, asyncio.Task[None]] = {}  # of those, while there is a starter
         self._files = JobFiles()
@@ -113,26 +111,19 @@ class _Worker:
         self._background.start(self._keep_time())
         await self._done
         if self._state.shutting_down and self._post.duty is Duty.PERSONAL:
-            memory.keep_drains(self._home, {})
-        if self._to_starter is not None:
-            await self._leave_starter(self._to_starter)
+            saved_state.keep_drains(self._home, {})
+        if self._starter.is_up:
+            await self._leave_starter()
         if self._failure is not None:
             raise self._failure
 
-    async def _leave_starter(self, writer: asyncio.StreamWriter) -> None:
+    async def _leave_starter(self) -> None:
         is_quitting = self._takes_starter_along and not self._state.needs_starter()
-        if is_quitting:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_PARTING_SECONDS):
-                    while not self._state.is_empty():
-                        await asyncio.sleep(0.01)
-            self._tell_starter([starter.Quit()])
-        writer.close()
-        with contextlib.suppress(OSError):
-            async with asyncio.timeout(_PARTING_SECONDS):
-                await writer.wait_closed()
-                while is_quitting and self._home.pid("starter"):  # or the next would count on it
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(PARTING_SECONDS):
+                while is_quitting and not self._state.is_empty():
                     await asyncio.sleep(0.01)
+        await self._starter.leave(ending_it=is_quitting)
 
     def machine(self) -> Machine:
         """The machine, with its clocks set. What it then decides is carried out soon after."""
@@ -189,7 +180,7 @@ class _Worker:
     def _serve(self, post: Post) -> None:
         self._post, servers = post, {server.key: server for server in post.servers}
         if post.duty.has_tokens:
-            servers = memory.name_servers(self._home, post.servers)
+            servers = saved_state.name_servers(self._home, post.servers)
         for key in [key for key in self._links if key not in servers]:
             logging.info("no longer serving %s", self._links.pop(key).server.name)
             if keeper := self._keepers.pop(key, None):
@@ -202,7 +193,7 @@ class _Worker:
         self._keep_links()
 
     def _keep_links(self) -> None:
-        for key, each in self._links.items() if self._to_starter else ():
+        for key, each in self._links.items() if self._starter.is_up else ():
             if key not in self._keepers:
                 self._keepers[key] = self._background.start(each.keep())
 
@@ -217,7 +208,7 @@ class _Worker:
         outbox = self._state.take_outbox()
         logs.pass_on(outbox.notices)
         if outbox.drains is not None:
-            memory.keep_drains(self._home, outbox.drains)
+            saved_state.keep_drains(self._home, outbox.drains)
         if outbox.to_starter:
             self._tell_starter(outbox.to_starter)
         for key in self._links.keys() & outbox.silent:
@@ -244,11 +235,10 @@ class _Worker:
         self.machine()
 
     def _tell_starter(self, messages: list[starter.ToStarter]) -> None:
-        if self._to_starter is not None and not self._to_starter.is_closing():
-            self._to_starter.write(b"".join([encode(message) + b"\n" for message in messages]))
-            logs.trace("to the starter", messages)
-            if any(isinstance(each, starter.Launch) and each.has_chirp for each in messages):
-                self._chirp.listen()
+        if self._starter.tell(messages) and any(
+            isinstance(each, starter.Launch) and each.has_chirp for each in messages
+        ):
+            self._chirp.listen()
 
     async def _transfer(self, key: str, outcome: Awaitable[Outcome]) -> None:
         try:
@@ -311,26 +301,12 @@ class _Worker:
             machine.poll(read_vitals())
 
     async def _keep_starter(self) -> None:
+        hear: Callable[[starter.FromStarter], None] = self._hear_starter
+        if self._allotment is not None:
+            hear = partial(self._hear_as_a_pilot, self._allotment)
         while not self._done.done():
-            reader, writer = await dial_starter(self._home)
-            try:
-                async for line in reader:
-                    if not line.endswith(b"\n"):
-                        break
-                    message = _decode_from_starter(line)
-                    logs.trace("from the starter", (message,))
-                    if isinstance(message, starter.Holdings):
-                        self._meet_starter(message, writer)
-                    elif self._allotment is None:
-                        self._hear_starter(message)
-                    else:
-                        self._hear_as_a_pilot(self._allotment, message)
-            except ConnectionError:
-                pass
-            logging.info("lost the starter")
+            await self._starter.visit(self._meet_starter, hear)
             self._chirp.stop_listening()
-            writer.close()
-            self._to_starter = None
             keepers, self._keepers = self._keepers.values(), {}
             for keeper in keepers:
                 keeper.cancel()  # without a starter, take no offers
@@ -347,13 +323,7 @@ class _Worker:
         else:
             self._hear_starter(message)
 
-    def _meet_starter(self, holdings: starter.Holdings, writer: asyncio.StreamWriter) -> None:
-        if holdings.version != starter.VERSION:
-            raise PoolError(
-                f"the starter speaks version {holdings.version}, and this worker {starter.VERSION}",
-                remedy="Let its jobs end under a worker of its own version, or stop it.",
-            )
-        self._to_starter = writer
+    def _meet_starter(self, holdings: starter.Holdings) -> None:
         self._tell_starter([log_settings(self._config, "starter")])
         machine = self.machine()
         machine.from_starter(holdings)
@@ -409,17 +379,6 @@ class _Worker:
             self._failure = PoolError("the worker met a fault", remedy="Its log has the details.")
         self._takes_starter_along = False
         self._finish()
-
-
-def _name(config: LiveConfig, host: str, post: Post) -> str:
-    duty, pool_home, _ = post
-    if duty is Duty.COMPANION:
-        address = pool_home.saved_address()
-        if address and config.at_start[knobs.DATABASE_URL]:  # a standby may share the host
-            host += f":{address.rpartition(':')[2]}"
-        return link.COMPANION_PREFIX + host
-    given = config.at_start[knobs.STARTD_NAME]
-    return given if "@" in given else f"{given}@{host}".removeprefix("@")
 
 
 async def _peek(
