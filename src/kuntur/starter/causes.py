@@ -8,6 +8,9 @@ from kuntur.model.accounts import Account
 from kuntur.model.jobs import OUT_OF_DISK, OUT_OF_MEMORY, HoldCode
 from kuntur.model.tickets import Blame, Cause, Evidence, Exit, Who
 
+# After these a start may well work elsewhere or later, so they are not the job's fault.
+PASSING_ERRORS = {errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO, errno.ESTALE}
+
 SHUT_DOWN = Cause(Who.MACHINE, "The starter was shut down")
 LEASE_EXPIRED = Cause(
     Who.LEASE,
@@ -25,6 +28,10 @@ NO_ACCOUNT = Cause(
     HoldCode.FailedToCreateProcess,
     remedy="The machine's owner should restart the worker.",
 )
+
+
+def describe(error: OSError) -> str:
+    return f"{error.strerror} (errno {error.errno})"
 
 
 def killed_while_paused(pid: int, name: str, number: int) -> Cause:

@@ -145,6 +145,16 @@ class Loop:
                 self._ready.append(self._on_signal[number])
 
 
+def receive(connection: socket.socket | None) -> bytes | None:
+    """From a socket that does not block. None if nothing has come, and empty once it is closed."""
+    try:
+        return connection.recv(2**18) if connection else b""
+    except BlockingIOError:
+        return None
+    except OSError:
+        return b""
+
+
 def _leave_children_to_the_loop() -> None:
     """Or the kernel would wake this thread for each that ends while the loop's is spawning."""
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])

@@ -1,4 +1,4 @@
-"""Measure running jobs, on threads, and say when one has passed a limit.
+"""Measure running jobs, on threads, and say whether one has passed a limit, then and at its end.
 
 Work that turns out costly is done less often, so measuring takes a small share of one core
 however many jobs, pages or files there are.

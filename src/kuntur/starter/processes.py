@@ -19,7 +19,7 @@ from typing import NamedTuple
 TICK = 1 / os.sysconf("SC_CLK_TCK")
 PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024
 _PR_SET_CHILD_SUBREAPER = 36
-_RLIMIT_LOCKS = 10
+RLIMIT_LOCKS = 10
 _OF_AN_ACCOUNT = 1 << 61  # as the highest bit of a limit
 
 _marking = threading.Lock()  # a limit belongs to the whole process, and spawns run on threads
@@ -62,22 +62,22 @@ def limit_for(mark: int) -> int:
 def bear(mark: int) -> None:
     """In a child, before its `exec`."""
     with contextlib.suppress(OSError, ValueError):
-        resource.setrlimit(_RLIMIT_LOCKS, (limit_for(mark), resource.RLIM_INFINITY))
+        resource.setrlimit(RLIMIT_LOCKS, (limit_for(mark), resource.RLIM_INFINITY))
 
 
 @contextlib.contextmanager
 def marking(mark: int | None) -> Iterator[None]:
     """Processes that are spawned meanwhile, and all their descendants, bear this mark or none."""
     with _marking:
-        soft, hard = resource.getrlimit(_RLIMIT_LOCKS)
+        soft, hard = resource.getrlimit(RLIMIT_LOCKS)
         if mark is None or hard != resource.RLIM_INFINITY:
             yield
             return
-        resource.setrlimit(_RLIMIT_LOCKS, (mark, hard))
+        resource.setrlimit(RLIMIT_LOCKS, (mark, hard))
         try:
             yield
         finally:
-            resource.setrlimit(_RLIMIT_LOCKS, (soft, hard))
+            resource.setrlimit(RLIMIT_LOCKS, (soft, hard))
 
 
 def families(leaders: Mapping[int, int | None]) -> dict[int, list[Process]]:
@@ -191,7 +191,7 @@ def mark_on(pid: int) -> int:
 
 def _limit_of(pid: int) -> int:
     try:
-        return resource.prlimit(pid, _RLIMIT_LOCKS)[0]
+        return resource.prlimit(pid, RLIMIT_LOCKS)[0]
     except PermissionError:
         if os.getuid() != 0:
             raise

@@ -19,8 +19,8 @@ from kuntur.starter.cgroups.base import Groups
 from kuntur.starter.cgroups.setup import pool_groups
 from kuntur.starter.chirp_port import ChirpPort
 from kuntur.starter.journal import Journal
-from kuntur.starter.loop import Loop
-from kuntur.starter.post import Post
+from kuntur.starter.loop import Loop, receive
+from kuntur.starter.outbox import Outbox
 from kuntur.starter.supervisor import Supervisor
 
 _BUSY_TICK_SECONDS = 0.25
@@ -51,7 +51,7 @@ class _Service:
         self._received = b""
         self._unsent = bytearray()
         self._is_writing = False
-        self._post = Post()
+        self._outbox = Outbox()
         self._tick_at = -math.inf
         self._quitting = False
         journal = Journal(daemon.home.run / "starter.journal")
@@ -69,17 +69,17 @@ class _Service:
         self._supervisor.delete_spares(math.inf)
 
     def _drive(self) -> None:
-        supervisor, post = self._supervisor, self._post
+        supervisor, outbox = self._supervisor, self._outbox
         while not self._quitting or supervisor.is_busy():
             rest = _BUSY_TICK_SECONDS if supervisor.needs_ticks() else _IDLE_TICK_SECONDS
-            self._loop.run_once(max(min(rest, post.due_at - boot_clock()), 0))
+            self._loop.run_once(max(min(rest, outbox.due_at - boot_clock()), 0))
             if (now := boot_clock()) >= self._tick_at:
                 self._tick_at = now + _BUSY_TICK_SECONDS
                 supervisor.tick()
                 if self._daemon.is_abandoned():
                     self._quit()
-            if now >= post.due_at or self._quitting:
-                self._unsent += post.take(now)
+            if now >= outbox.due_at or self._quitting:
+                self._unsent += outbox.take(now)
             if self._unsent:
                 self._send()
 
@@ -101,12 +101,12 @@ class _Service:
             self._worker.close()
         self._worker, self._received, self._unsent = None, b"", bytearray()
         self._is_writing = False
-        self._post.clear()
+        self._outbox.clear()
 
     def _tell(self, message: messages.FromStarter) -> None:
         if self._worker is not None:
             logs.trace("to the worker", (message,))
-            self._post.add(message)
+            self._outbox.add(message)
 
     def _send(self) -> None:
         assert self._worker is not None
@@ -122,12 +122,8 @@ class _Service:
             self._loop.watch(self._worker, self._receive, writing=self._is_writing)
 
     def _receive(self) -> None:
-        try:
-            data = self._worker.recv(2**18) if self._worker else b""
-        except BlockingIOError:
+        if (data := receive(self._worker)) is None:
             return
-        except OSError:
-            data = b""
         if not data:
             self._hang_up()
             return

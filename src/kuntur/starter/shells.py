@@ -27,9 +27,10 @@ from kuntur.starter.cgroups import base
 from kuntur.starter.children import Reaped
 from kuntur.starter.containers.entering import way_into
 from kuntur.starter.family import Family
-from kuntur.starter.loop import Loop
+from kuntur.starter.loop import Loop, receive
 from kuntur.starter.runs import Run
-from kuntur.starter.spawn import SpawnFailed, spawn_beside
+from kuntur.starter.spawn import spawn_beside
+from kuntur.starter.spawn_failures import SpawnFailed
 
 _GRACE_SECONDS = 3.0  # between the hang-up and the kill
 _PARTING_SECONDS = 0.5  # for a command that has just made its job end
@@ -108,12 +109,8 @@ class Shells:
                 processes.kill_group(pid)
 
     def _hear(self, shell: _Shell) -> None:
-        try:
-            data = shell.worker.recv(2**18) if shell.worker else b""
-        except BlockingIOError:
+        if (data := receive(shell.worker)) is None:
             return
-        except OSError:
-            data = b""
         shell.received += data
         if not data or shell.family is not None:
             self._end(shell, End(problem="the worker has hung up"))

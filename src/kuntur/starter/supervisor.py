@@ -24,13 +24,16 @@ from kuntur.starter.cgroups.base import Groups
 from kuntur.starter.children import Reaped
 from kuntur.starter.containers.handle import Keeper
 from kuntur.starter.family import Family
+from kuntur.starter.furnishing import furnish, remove_secrets
 from kuntur.starter.journal import Journal, Launched, Released, Spawned
 from kuntur.starter.loop import Loop
 from kuntur.starter.monitor import Monitor, full_disk_cause, settle
 from kuntur.starter.runs import Run, records, recover
 from kuntur.starter.shells import Shells, see_off
 from kuntur.starter.spares import Spares, stamp_of
-from kuntur.starter.spawn import SpawnFailed, furnish, remove_secrets, spawn, stderr_tail
+from kuntur.starter.spawn import spawn
+from kuntur.starter.spawn_failures import SpawnFailed
+from kuntur.starter.user_paths import stderr_tail
 
 _KEEPER_SECONDS = 15.0  # for a keeper to remove its container, once the job is to be killed
 _SPAWN_SECONDS = 2.0  # for a spawn to return, once the job is to stop
@@ -101,7 +104,7 @@ class Supervisor:
             self._journal.append(run.record)
             self._spawn(run, run.launch, again=True)
 
-    def pause(self, key: str, paused: bool, note: str = "") -> None:
+    def pause(self, key: str, paused: bool, note: str) -> None:
         """If the program is not running just now, this takes effect when it starts."""
         run = self._runs.get(key)
         if run is not None and run.stop is None:
@@ -194,7 +197,7 @@ class Supervisor:
             then()
         else:
             self._loop.in_background(
-                # A user can stop the `rm` that runs as him, so that one must keep nobody waiting.
+                # Users can stop an `rm` that runs as them, so that one must keep nobody waiting.
                 self._cleaners if holder is None else self._spawners,
                 lambda: cleanup.remove_tree(key, sandbox, holder),
                 lambda _: then(),

@@ -8,5 +8,10 @@ outside, and forks, executes and waits for the program as that keeper says.
                    `--------------- a Unix socket ---------'
 
 Each container job has one keeper, a process that lives outside the job's limits. The starter
-itself imports only `handle`, and at its start, since an upgrade may change what is on disk.
+itself uses only `handle` and `entering`, and imports them at its start, since an upgrade may change
+what is on disk.
+
+The keeper gets its image with `images`, starts the container with `session`, and runs the `program`
+through `remote`. `runtime` is what `apptainer` and `engines` have in common, and `probe` finds the
+options with which they work here.
 """

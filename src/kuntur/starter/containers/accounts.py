@@ -6,7 +6,7 @@ import re
 
 from kuntur.host.sandboxes import make_sandbox
 from kuntur.model.accounts import Account
-from kuntur.starter import naming, rights
+from kuntur.starter import guest_names, rights
 
 _PR_SET_DUMPABLE = 4
 # The user can read Apptainer's environment, so it gets only what the machine's owner set for it.
@@ -21,8 +21,8 @@ def turn_into(account: Account, folder: str, sandbox: str, *, no_setuid: bool = 
     """
     if not folder.startswith(f"{sandbox}/"):  # in there, the account makes it itself
         make_sandbox(folder, account)
-    with naming.lists_with(account, sandbox) as names:
-        naming.mount_privately(names)
+    with guest_names.lists_with(account, sandbox) as names:
+        guest_names.mount_privately(names)
     kept = {n: v for n, v in os.environ.items() if _KEPT.fullmatch(n) and not _ROOTS.fullmatch(n)}
     os.environ.clear()
     os.environ.update(kept, HOME=account.home if account.is_owner else folder)

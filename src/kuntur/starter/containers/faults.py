@@ -8,8 +8,8 @@ import time
 from kuntur.model.jobs import HoldCode
 from kuntur.model.tickets import Blame, Cause, Evidence, Who
 from kuntur.protocol.containers import Container
+from kuntur.starter.causes import PASSING_ERRORS, describe
 
-_PASSING_ERRORS = {errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO, errno.ESTALE}
 _PASSING_WORDS = re.compile(
     r"no space left|quota exceeded|cannot allocate|temporarily unavailable|too many open"
     r"|had not started after|killed as it started|loop device",
@@ -45,8 +45,8 @@ def unusable_image(container: Container, error: OSError) -> Cause:
     }
     return Cause(
         Who.SETUP,
-        f"Cannot read the container image '{name}': {error.strerror} (errno {error.errno})",
-        Blame.UNCLEAR if error.errno in _PASSING_ERRORS else Blame.JOB,
+        f"Cannot read the container image '{name}': {describe(error)}",
+        Blame.UNCLEAR if error.errno in PASSING_ERRORS else Blame.JOB,
         _hold_code(container),
         error.errno or 0,
         Evidence(operation="open", path=name, errno=error.errno),
@@ -104,7 +104,7 @@ def not_prepared(error: OSError) -> Cause:
     place = f" at '{error.filename}'" if error.filename else ""
     return Cause(
         Who.SETUP,
-        f"Failed to prepare for the job's container{place}: {error.strerror} (errno {error.errno})",
+        f"Failed to prepare for the job's container{place}: {describe(error)}",
         Blame.MACHINE,
         HoldCode.FailedToCreateProcess,
         error.errno or 0,
@@ -117,8 +117,8 @@ def not_executed(container: Container, path: str, error: OSError, advice: str) -
     return Cause(
         Who.SETUP,
         f"Failed to execute '{path}' in the container image '{container.image.name}': "
-        f"{error.strerror} (errno {error.errno}){advice and '. '}{advice}",
-        Blame.UNCLEAR if error.errno in _PASSING_ERRORS - {errno.EIO} else Blame.JOB,
+        f"{describe(error)}{advice and '. '}{advice}",
+        Blame.UNCLEAR if error.errno in PASSING_ERRORS - {errno.EIO} else Blame.JOB,
         HoldCode.FailedToCreateProcess,
         error.errno or 0,
         Evidence(operation="exec", path=path, errno=error.errno),

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from kuntur.starter import processes
+from kuntur.starter import exec_advice, processes
 from kuntur.starter.containers import faults
 from kuntur.starter.containers.messages import Executed, Order
 from kuntur.starter.containers.remote import Remote
@@ -15,7 +15,6 @@ from kuntur.starter.containers.runtime import Failure, Prepared
 
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _MAX_ENVIRONMENT = 2**21
-_RLIMIT_LOCKS = 10  # carries the job's mark
 
 
 def execute(
@@ -43,7 +42,7 @@ def execute(
         limit = remote.put(
             struct.pack("Qq", processes.limit_for(order.mark), resource.RLIM_INFINITY)
         )
-        remote.call("prlimit64", 0, _RLIMIT_LOCKS, limit, 0)
+        remote.call("prlimit64", 0, processes.RLIMIT_LOCKS, limit, 0)
     if order.program.niceness:
         with suppress(OSError):
             remote.call("setpriority", os.PRIO_PROCESS, 0, order.program.niceness)
@@ -100,25 +99,21 @@ def _join(cgroups: Sequence[int], pid: int) -> bool:
 
 
 def _advice(remote: Remote, path: str, error: OSError) -> str:
-    """The errno alone misleads: a script that exists can give "No such file"."""
     advice: Mapping[int | None, str] = {
         errno.ENOEXEC: "A script needs a #! line, and a binary must suit this machine",
-        errno.E2BIG: "Its arguments and environment are too long; pass them in a file",
-        errno.EACCES: "Make it executable with chmod +x",
+        errno.E2BIG: exec_advice.TOO_LONG,
+        errno.EACCES: exec_advice.NOT_EXECUTABLE,
         errno.EIO: "The image is damaged; build or copy it again",
     }
     if error.errno != errno.ENOENT:
         return advice.get(error.errno, "")
     try:
-        first_line = remote.read_file(path, 256).partition(b"\n")[0]
+        head = remote.read_file(path, exec_advice.HEAD_BYTES)
     except OSError:
         return ""
-    if not first_line.startswith(b"#!"):
-        return (
-            "The file exists, but the image lacks the loader that it was built for. To run the "
-            "image's own copy of a program, set `transfer_executable = false`"
-        )
-    if first_line.endswith(b"\r"):
-        return "The script has Windows line endings; convert it with dos2unix"
-    interpreter = os.fsdecode(b"".join(first_line[2:].split()[:1]))
-    return f"The file exists, but the image lacks its interpreter, {interpreter}"
+    return exec_advice.what_is_missing(
+        head,
+        no_loader="The file exists, but the image lacks the loader that it was built for. To run "
+        "the image's own copy of a program, set `transfer_executable = false`",
+        no_interpreter="The file exists, but the image lacks its interpreter, {}",
+    )

@@ -13,7 +13,7 @@ from kuntur.protocol.starter import Cleaned, FromStarter, Holdings, Started
 _MOMENT_SECONDS = 0.01
 
 
-class Post:
+class Outbox:
     def __init__(self) -> None:
         self.due_at = math.inf
         self._messages: list[FromStarter] = []
