@@ -5,12 +5,13 @@ import errno
 import os
 import threading
 
+from files.staging import stage
+
 from kuntur.files.access import OWN
 from kuntur.files.convoy import Convoy, at_once, run_through
 from kuntur.files.lanes import Lane
 from kuntur.files.manifests import Manifest, Manifests, listed_in
 from kuntur.files.outputs import FolderSyncs, Staging
-from kuntur.files.receiving import receive
 from kuntur.files.stream import File
 from kuntur.model.transfers import Rename
 
@@ -56,7 +57,7 @@ def test_an_output_whose_sync_fails_is_not_whole(tmp_path, monkeypatch):
             raise OSError(errno.EDQUOT, "as a file server says it, late")
 
     staging = Staging(lambda name: f"{tmp_path}/{name}", Manifest(tmp_path / "manifest"))
-    receive([File("a", 0o644), b"lost", b"", File("b", 0o644), b"x", b""], staging, go_on=True)
+    stage([File("a", 0o644), b"lost", b"", File("b", 0o644), b"x", b""], staging)
     monkeypatch.setattr(os, "fsync", fsync)
 
     staging.finish()
@@ -71,7 +72,7 @@ def test_a_manifest_stays_until_the_last_of_its_uploads_is_committed(tmp_path):
     manifests = Manifests(folder)
     stagings = [Staging(lambda name: f"{tmp_path}/{name}", manifests.current()) for _ in "ab"]
     for name, staging in zip("ab", stagings, strict=True):
-        receive([File(name, 0o644), b""], staging, go_on=True)
+        stage([File(name, 0o644), b""], staging)
         staging.finish()
 
     stagings[0].forget()

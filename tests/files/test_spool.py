@@ -5,7 +5,8 @@ import pytest
 
 from kuntur.files.access import OWN
 from kuntur.files.growing import GrowingCopy
-from kuntur.files.spool import Spool, Usage
+from kuntur.files.quota import Usage
+from kuntur.files.spool import Spool
 from kuntur.files.stream import BrokenStream, File, Folder
 from kuntur.files.uploads import Upload
 from kuntur.model.transfers import Rename

@@ -6,13 +6,13 @@ import os
 from pathlib import Path
 
 import pytest
+from files.staging import stage
 from hypothesis import given
 from hypothesis import strategies as st
 
 from kuntur.files.access import OWN
 from kuntur.files.manifests import Manifest
 from kuntur.files.outputs import Staging, publish
-from kuntur.files.receiving import receive
 from kuntur.files.stream import (
     CHUNK_BYTES,
     BrokenStream,
@@ -102,7 +102,7 @@ def test_an_output_opens_its_target_to_no_new_readers(tmp_path, earlier, later):
     (target := tmp_path / "out").touch()
     target.chmod(earlier)
     staging = Staging(lambda _: str(target), Manifest(tmp_path / "manifest"))
-    receive([File("out", 0o755), b"new", b""], staging, go_on=True)
+    stage([File("out", 0o755), b"new", b""], staging)
     staging.finish()
     publish(staging.whole, lambda _: OWN, replay=False)
     assert target.stat().st_mode & 0o777 == later
@@ -114,7 +114,7 @@ def test_only_whole_outputs_replace_their_targets_and_only_when_published(tmp_pa
     staging = Staging(lambda name: f"{tmp_path}/{name}", Manifest(Path(os.devnull)))
     sent = [File("torn", 0o644), b"ne", FAILURE, File("whole", 0o644), b"new", b""]
 
-    assert receive(sent, staging, go_on=True).failure == FAILURE
+    assert stage(sent, staging) == FAILURE
     staging.finish()
     staging.forget()
     assert (tmp_path / "whole").read_text() == "old"

@@ -7,6 +7,7 @@ import stat
 from collections.abc import Callable, Sequence
 
 from kuntur.files.access import OWN, Access
+from kuntur.files.syncing import sync_if_possible
 
 # After these, the same call may well work later.
 PASSING_ERRORS = {
@@ -80,12 +81,7 @@ class LogFile:
         self._torn = 0
 
     def sync(self) -> None:
-        with contextlib.suppress(OSError, ValueError):
-            descriptor = self._access.open(self._path, _READ)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+        sync_if_possible(self._path, self._access, _READ)
 
     def _keep_whole(self, descriptor: int, entries: list[bytes], written: int) -> None:
         """Take back a part of an entry, unless the log is a pipe or another has written since."""

@@ -154,10 +154,7 @@ class _Helper:
         self, action: str, path: str, other: str = "", numbers: Sequence[int] = ()
     ) -> bytes:
         call = Call("perform", _encoded(path), _encoded(other), 0, 0, action, tuple(numbers))
-        reply, descriptor = self._call(call)
-        if descriptor is not None:
-            os.close(descriptor)
-        return b"".join(reply.names)
+        return b"".join(self._reply_to(call).names)
 
     def errand(self) -> socket.socket:
         try:
@@ -172,9 +169,7 @@ class _Helper:
         if self._used_at < moment and self._lock.acquire(blocking=False):
             try:
                 self._drop_idle()
-                if self._door is not None and _has_ended(self._door):
-                    self._door.close()
-                    self._door = None
+                self._drop_ended_door()
             finally:
                 self._lock.release()
 
@@ -194,9 +189,11 @@ class _Helper:
     def _plain(
         self, operation: Operation, path: str, other: str = "", *, flags: int = 0, mode: int = 0
     ) -> Reply:
-        reply, descriptor = self._call(
-            Call(operation, _encoded(path), _encoded(other), flags, mode)
-        )
+        return self._reply_to(Call(operation, _encoded(path), _encoded(other), flags, mode))
+
+    def _reply_to(self, call: Call) -> Reply:
+        """A descriptor that comes unasked is closed."""
+        reply, descriptor = self._call(call)
         if descriptor is not None:
             os.close(descriptor)
         return reply
@@ -237,9 +234,7 @@ class _Helper:
 
     def _new_channel(self) -> socket.socket:
         with self._lock:
-            if self._door is not None and _has_ended(self._door):
-                self._door.close()
-                self._door = None
+            self._drop_ended_door()
             self._door = self._door or self._broker.start(Start(self._account, is_errand=False))
             channel, theirs = socket.socketpair()
             with theirs:
@@ -250,6 +245,11 @@ class _Helper:
                     raise
         channel.settimeout(self._broker.patience)
         return channel
+
+    def _drop_ended_door(self) -> None:
+        if self._door is not None and _has_ended(self._door):
+            self._door.close()
+            self._door = None
 
     def _drop_idle(self) -> None:
         try:

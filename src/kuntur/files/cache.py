@@ -16,13 +16,13 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from pathlib import Path
 
+from kuntur.files import kernel
 from kuntur.files.receiving import write_all
 from kuntur.files.stream import CHUNK_BYTES
 
 _BLOCK = 4096
 _MOST_FILES = 500_000
 _ENTRY = re.compile(r"[0-9a-f]{64}(\.part)?")
-_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 class Absent(Enum):
@@ -65,10 +65,10 @@ class Cache:
         folder.chmod(0o700)
         for name, status in sorted(stored(folder), key=lambda entry: entry[1].st_mtime_ns):
             self._add(name, status.st_size)
-        marker = folder / "boot"
-        if not marker.exists() or marker.read_bytes() != _BOOT_ID.read_bytes():
+        marker, boot = folder / "boot", f"{kernel.boot_id()}\n".encode()
+        if not marker.exists() or marker.read_bytes() != boot:
             self.clear()
-            marker.write_bytes(_BOOT_ID.read_bytes())
+            marker.write_bytes(boot)
         self.resize(max_bytes)
 
     def resize(self, max_bytes: int) -> None:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Generator, Iterable
 from pathlib import Path
 from typing import BinaryIO
 
-from kuntur.files.outputs import sync
 from kuntur.files.stream import BrokenStream, End, Item, Restored, failure, frame, from_stream
+from kuntur.files.syncing import sync_if_possible
 from kuntur.model.ids import JobId
 from kuntur.model.transfers import TransferFailure
 
@@ -82,7 +82,7 @@ class NewCheckpoint:
     def adopt(self, job: JobId) -> None:
         with self._noting_failure():
             self._path.replace(self._path.with_name(str(job)))
-            sync(str(self._path.parent))
+            sync_if_possible(self._path.parent)
 
     def abandon(self) -> None:
         if self._file is not None:

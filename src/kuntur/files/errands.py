@@ -5,7 +5,6 @@ It ends, with all that it started, as soon as the worker closes the connection.
 """
 
 import contextlib
-import ctypes
 import errno
 import json  # noqa: F401  for names that are not UTF-8
 import os
@@ -17,6 +16,7 @@ import sys
 import threading
 from collections.abc import Iterator
 
+from kuntur.files import kernel
 from kuntur.files.stream import End, Item, frame
 from kuntur.files.web import Web
 from kuntur.model.transfers import TransferFailure
@@ -24,7 +24,6 @@ from kuntur.protocol.codec import Decoder
 from kuntur.protocol.errands import CANNOT_RUN, Begin, Get, Look, Put, Request, Run
 
 _TAIL_BYTES = 8192
-_PR_SET_CHILD_SUBREAPER = 36
 
 _decode = Decoder[Request](Request)
 _spawning = threading.Lock()
@@ -37,7 +36,7 @@ def serve(connection: socket.socket) -> None:
             return
         terms = _decode(first)
         assert isinstance(terms, Begin)
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        kernel.adopt_orphans()
         threading.Thread(target=_end_with, args=[connection], daemon=True).start()
         os.environ.clear()
         os.environ.update(terms.environment)

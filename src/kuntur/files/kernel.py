@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
-_PR_SET_DUMPABLE, _PR_SET_NAME = 4, 15
+_PR_SET_DUMPABLE, _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 4, 15, 36
 _OPENAT2, _AT_FDCWD, _RESOLVE_NO_MAGICLINKS = 437, -100, 2
 _CAPABILITY_VERSION = 0x20080522
 _SYNC_FILE_RANGE_WRITE = 2
@@ -35,8 +35,23 @@ def become(uid: int, gid: int, groups: list[int]) -> None:
     os.setgroups(groups)
     os.setresgid(gid, gid, gid)
     os.setresuid(uid, uid, uid)
+    forbid_tracing()
+
+
+def forbid_tracing() -> None:
     if _LIBC.prctl(_PR_SET_DUMPABLE, *[ctypes.c_ulong(0)] * 4) != 0:
         raise _last_error()
+
+
+def adopt_orphans() -> None:
+    """Have our descendants' orphans become our children and not init's, so we can find them."""
+    _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def boot_id() -> str:
+    """It changes when the machine boots. Raises OSError."""
+    with open("/proc/sys/kernel/random/boot_id", "rb") as file:
+        return file.read().strip().decode()
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from kuntur.files.convoy import Steps, run_through
 from kuntur.files.manifests import Manifest, listed_in
 from kuntur.files.modes import as_private_as
 from kuntur.files.stream import File, Folder, failure
+from kuntur.files.syncing import sync_if_possible
 from kuntur.formats.transfer_lists import url_scheme
 from kuntur.model.accounts import FileOwner
 from kuntur.model.transfers import Rename, TransferFailure
@@ -36,7 +37,7 @@ class FolderSyncs:
         for key in {(rename.owner, os.path.dirname(rename.target)) for rename in renames}:
             if self._began.get(key, 0) < changed_at:
                 began = next(self._clock)
-                sync(key[1], files(key[0]))
+                sync_if_possible(key[1], files(key[0]))
                 if len(self._began) >= _MOST_FOLDERS:
                     self._began.clear()
                 self._began[key] = began
@@ -216,13 +217,3 @@ def discard(renames: Iterable[Rename], files: AccessOf) -> None:
     for rename in renames:
         with contextlib.suppress(OSError, ValueError):
             files(rename.owner).unlink(rename.staged)
-
-
-def sync(path: str, access: Access = OWN) -> None:
-    """Flush a file or folder to disk, where that is possible."""
-    with contextlib.suppress(OSError, ValueError):
-        descriptor = access.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

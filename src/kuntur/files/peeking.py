@@ -34,16 +34,18 @@ def read_part_within(
 def read_part(path: str, offset: int, max_bytes: int, access: Access = OWN) -> Part:
     """A negative offset counts from the end. Raises OSError."""
     # Even to open a pipe or a device may disturb the job that writes to it.
-    if not stat.S_ISREG(access.stat(path).st_mode):
-        raise OSError(errno.EINVAL, "It is not a regular file", path)
+    _regular_size(access.stat(path), path)
     descriptor = access.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
     try:
-        status = os.fstat(descriptor)
-        if not stat.S_ISREG(status.st_mode):
-            raise OSError(errno.EINVAL, "It is not a regular file", path)
-        size = status.st_size
+        size = _regular_size(os.fstat(descriptor), path)
         start = max(size + offset, 0) if offset < 0 else offset
         data = os.pread(descriptor, min(max_bytes, size - start), start) if start < size else b""
         return Part(data, start, size)
     finally:
         os.close(descriptor)
+
+
+def _regular_size(status: os.stat_result, path: str) -> int:
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError(errno.EINVAL, "It is not a regular file", path)
+    return status.st_size

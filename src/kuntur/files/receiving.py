@@ -3,12 +3,11 @@
 import contextlib
 import errno
 import os
-from collections.abc import Iterable
 from typing import Protocol
 
 from kuntur.files import kernel
 from kuntur.files.stream import File, Folder, Item, Restored, failure
-from kuntur.model.transfers import TransferFailure, TransferResult
+from kuntur.model.transfers import TransferFailure
 
 # For a larger write the kernel takes one large block of memory, which a virtual machine has often
 # handed back to its host. That made writes of 1 MiB four to ten times slower.
@@ -84,16 +83,6 @@ class Receiver:
             self.failure = self.failure or entry
         else:
             raise OSError(errno.EINVAL, "it is a link, where only files and folders can go")
-
-
-def receive(items: Iterable[Item], destination: Destination, *, go_on: bool) -> TransferResult:
-    """Without `go_on`, it stops at the first failure."""
-    with contextlib.closing(Receiver(destination)) as receiver:
-        for item in items:
-            receiver.take(item)
-            if receiver.failure and not go_on:
-                break
-    return TransferResult(receiver.size, receiver.failure)
 
 
 def write_all(descriptor: int, data: bytes) -> int:

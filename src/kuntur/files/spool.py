@@ -17,60 +17,18 @@ import os
 import shutil
 import socket
 import stat
-import threading
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from kuntur.files.access import OWN, Access
-from kuntur.formats.words import byte_size
+from kuntur.files.quota import Quota, Usage
+from kuntur.files.syncing import sync
 from kuntur.model.transfers import Rename
 from kuntur.protocol.spooling import Output, mirror_parts
 
 INPUTS, _OUTPUTS, _MADE = "inputs", "outputs", "made"
 _DEEPEST = 200
 _OF_AN_OUTPUT = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
-
-
-@dataclass(slots=True)
-class Usage:
-    size: int = 0
-    entries: int = 0
-
-
-class Quota:
-    """What each user has in the spool, and may have."""
-
-    def __init__(self) -> None:
-        self.limit = Usage(2**62, 2**62)
-        self._used: dict[str, Usage] = {}
-        self._lock = threading.Lock()
-
-    def check(self, user: str, size: int, entries: int) -> None:
-        """Raises EDQUOT if that much more is too much."""
-        used = self._used.get(user, Usage())
-        if size > 0 and used.size + size > self.limit.size:
-            most = f"{byte_size(self.limit.size)} (MAX_SPOOL_MB_PER_USER)"
-        elif entries > 0 and used.entries + entries > self.limit.entries:
-            most = f"{self.limit.entries:,} files and folders (MAX_SPOOL_FILES_PER_USER)"
-        else:
-            return
-        raise OSError(errno.EDQUOT, f"the spool of {user} would pass its limit of {most}")
-
-    def room(self, user: str) -> int:
-        return max(self.limit.size - self._used.get(user, Usage()).size, 0)
-
-    def charge(self, user: str, part: Usage, size: int, entries: int, *, check: bool) -> None:
-        """Add to the user's account and to `part`, which `refund` takes off it again."""
-        with self._lock:
-            if check:
-                self.check(user, size, entries)
-            for usage in (self._used.setdefault(user, Usage()), part):
-                usage.size += size
-                usage.entries += entries
-
-    def refund(self, user: str, part: Usage) -> None:
-        self.charge(user, part, -part.size, -part.entries, check=False)
 
 
 class Spool:
@@ -337,14 +295,6 @@ def make_folders(folder: Path, root: Path) -> Iterator[Path]:
                 raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR)) from None
         else:
             yield each
-
-
-def sync(path: str | Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _measure(top: Path) -> Usage:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from kuntur.files import kernel
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 from kuntur.protocol.starter import Ended
 
@@ -50,7 +51,7 @@ Record = Launched | Spawned | Ended | Released
 class Journal:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._header = Header(_VERSION, Path("/proc/sys/kernel/random/boot_id").read_text().strip())
+        self._header = Header(_VERSION, kernel.boot_id())
         self._descriptor = -1
         self._appended = 0
         self.has_gap = False  # a record is missing, until it is rewritten

@@ -7,7 +7,6 @@ the limit's 64 bits.
 """
 
 import contextlib
-import ctypes
 import os
 import resource
 import signal
@@ -18,7 +17,6 @@ from typing import NamedTuple
 
 TICK = 1 / os.sysconf("SC_CLK_TCK")
 PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024
-_PR_SET_CHILD_SUBREAPER = 36
 RLIMIT_LOCKS = 10
 _OF_AN_ACCOUNT = 1 << 61  # as the highest bit of a limit
 
@@ -42,11 +40,6 @@ class Process(NamedTuple):
     session: int
     born: float  # on the boot clock
     cpu: Cpu  # with that of the children that it has waited for
-
-
-def adopt_orphans() -> None:
-    """Have a job's orphans become our children and not init's, so that we can find them."""
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def mark_of(sandbox: str, uid: int | None = None) -> int:

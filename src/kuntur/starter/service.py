@@ -9,12 +9,13 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
+from kuntur.files import kernel
 from kuntur.host import logs
 from kuntur.host.daemon import Daemon, boot_clock
 from kuntur.host.home import Home
 from kuntur.protocol import starter as messages
 from kuntur.protocol.codec import Decoder
-from kuntur.starter import causes, processes
+from kuntur.starter import causes
 from kuntur.starter.cgroups.base import Groups
 from kuntur.starter.cgroups.setup import pool_groups
 from kuntur.starter.chirp_port import ChirpPort
@@ -31,7 +32,7 @@ _decode = Decoder[messages.ToStarter](messages.ToStarter)
 
 def serve(daemon: Daemon) -> None:
     daemon.log_to(daemon.home.path / "log")
-    processes.adopt_orphans()
+    kernel.adopt_orphans()
     with pool_groups(daemon.home) as groups:
         logging.info("limits are enforced by %s", groups.name)
         _Service(daemon, groups).run()

@@ -2,6 +2,7 @@
 
 A job's account often cannot read the installation, and a container does not hold it. So these
 modules use the standard library alone, import each other relatively, and run on Python 3.7.
+That is why some of them repeat what the rest of Kuntur has. `PROGRAMS` says where each begins.
 """
 
 # A program's name, and the module whose `main(arguments) -> int` it runs.

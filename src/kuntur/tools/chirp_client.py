@@ -40,6 +40,11 @@ class ChirpError(OSError):
         self.why = "" if why == self.strerror else why
 
 
+def explain(error: OSError) -> str:
+    """In Chirp's own words, if it had any."""
+    return getattr(error, "why", "") or str(error.strerror)
+
+
 class Connection:
     def __init__(self) -> None:
         config = os.environ.get("_CONDOR_CHIRP_CONFIG") or "./.chirp.config"

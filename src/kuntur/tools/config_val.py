@@ -6,7 +6,7 @@ import errno
 import os
 import sys
 
-from .chirp_client import Connection
+from .chirp_client import Connection, explain
 from .namesakes import hand_over
 
 
@@ -20,7 +20,7 @@ def main(arguments: list[str]) -> int:
         try:
             print(_look_up(name), flush=True)
         except OSError as error:
-            why = getattr(error, "why", "") or error.strerror
+            why = explain(error)
             is_unset = error.errno == errno.ENOENT
             print(f"Not defined: {name}" if is_unset else f"{name}: {why}", file=sys.stderr)
             status = 1

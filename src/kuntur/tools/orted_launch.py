@@ -10,7 +10,7 @@ import sys
 import time
 from typing import NoReturn
 
-from .chirp_client import Connection
+from .chirp_client import Connection, explain
 from .orted_order import leave_order, order_file
 
 _LONGEST_PAUSE = 1.0
@@ -30,7 +30,7 @@ def main(arguments: list[str]) -> int:
     try:
         command = _await_order(node)
     except OSError as error:
-        why = getattr(error, "why", "") or error.strerror
+        why = explain(error)
         print(f"orted_launcher.sh: cannot learn what to start: {why}", file=sys.stderr)
         return 1
     return _become(command) if command else 0

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import sys
 
-from .chirp_client import Connection
+from .chirp_client import Connection, explain
 
 
 def order_file(node: str) -> str:
@@ -34,7 +34,7 @@ def main(arguments: list[str]) -> int:
         words = [word for word in arguments[1:] if word != "--daemonize"]
         leave_order(arguments[0], os.fsencode(" ".join(words)))
     except OSError as error:
-        why = getattr(error, "why", "") or error.strerror
+        why = explain(error)
         print(f"get_orted_cmd.sh: cannot reach node {arguments[0]}: {why}", file=sys.stderr)
         return 1
     return 0

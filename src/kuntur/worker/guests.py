@@ -13,6 +13,7 @@ from collections.abc import Callable, Container
 from pathlib import Path
 
 from kuntur.errors import KunturError
+from kuntur.files.syncing import sync
 from kuntur.machine.identities import Visitor
 from kuntur.model.accounts import Account
 from kuntur.worker.execute import OPEN_PLACE, make_open_place
@@ -49,11 +50,7 @@ def _take(record: Path, digest: str) -> bool:
         os.symlink(digest, record)
     except FileExistsError:
         return os.readlink(record) == digest
-    folder = os.open(record.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)  # the job's files may outlive a power cut
-    finally:
-        os.close(folder)
+    sync(record.parent)  # the job's files may outlive a power cut
     return True
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 
 from kuntur.errors import KunturError
+from kuntur.files import kernel
 from kuntur.host.network import outer_addresses
 from kuntur.machine.network import PORTS, Network
 from kuntur.protocol.nodes import LOOPBACK, MAX_ADDRESSES, Whereabouts
@@ -114,8 +115,7 @@ def _plain(text: str) -> str:
 
 def _network_id() -> str:
     try:
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        return f"{boot}/{os.stat('/proc/self/ns/net').st_ino}"
+        return f"{kernel.boot_id()}/{os.stat('/proc/self/ns/net').st_ino}"
     except OSError:
         return socket.gethostname()[:100]
 

@@ -23,6 +23,7 @@ from msgspec.structs import replace
 
 from kuntur.classad import Expr, Value, parse, unparse
 from kuntur.errors import ConfigError, KunturError
+from kuntur.files import kernel
 from kuntur.formats.arguments import join_new
 from kuntur.formats.config import Config, knobs
 from kuntur.formats.config.knob import Knob, parse_expression
@@ -170,7 +171,7 @@ def _identity(candidate: Runtime, trial: _Trial) -> str:
         candidate,
         (status.st_dev, status.st_ino, status.st_ctime_ns),
         os.stat(__file__).st_mtime_ns,  # another Kuntur may need other options
-        Path("/proc/sys/kernel/random/boot_id").read_text(),
+        kernel.boot_id(),
         (os.geteuid(), os.getegid(), os.getgroups(), trial.account),
         sorted(item for item in os.environ.items() if item[0].startswith(_SETTINGS_PREFIXES)),
     )

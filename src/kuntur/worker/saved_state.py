@@ -1,11 +1,13 @@
 """What a worker leaves in its home for the next: its key, its drains, its keys for servers."""
 
+import contextlib
 import logging
 import secrets
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from kuntur.files import kernel
 from kuntur.host.endpoints import Endpoint
 from kuntur.host.home import Home, replace_file
 from kuntur.machine.peers import Badge
@@ -14,15 +16,15 @@ from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 
 T = TypeVar("T")
 
-_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
-
 
 def badge_of(home: Home, name: str) -> Badge:
     """The name and the place are part of the secret, so that a copy of a home is a new worker."""
     path = home.run / "worker.key"
     if not (path.exists() and (secret := path.read_text(errors="replace").strip())):
         replace_file(path, secret := secrets.token_hex(32), 0o600)
-    boot = _BOOT_ID.read_text()[:13] if _BOOT_ID.exists() else ""
+    boot = ""
+    with contextlib.suppress(OSError):
+        boot = kernel.boot_id()[:13]
     return Badge(name, ascii((secret, name, str(home.path.resolve()))), boot)
 
 

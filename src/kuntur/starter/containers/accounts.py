@@ -1,14 +1,13 @@
 """Run Apptainer as a job's account. An engine is driven by root instead, with `--user`."""
 
-import ctypes
 import os
 import re
 
+from kuntur.files import kernel
 from kuntur.host.sandboxes import make_sandbox
 from kuntur.model.accounts import Account
 from kuntur.starter import guest_names, rights
 
-_PR_SET_DUMPABLE = 4
 # The user can read Apptainer's environment, so it gets only what the machine's owner set for it.
 _KEPT = re.compile(r"PATH|LANG|TZ|SSL_CERT_\w+|(https?|no)_proxy|(APPTAINER|SINGULARITY)_\w+", re.I)
 _ROOTS = re.compile(r".*_(USERNAME|PASSWORD|PASSPHRASE|TOKEN|AUTH_?FILE|CACHEDIR|CONFIGDIR)")
@@ -32,7 +31,7 @@ def turn_into(account: Account, folder: str, sandbox: str, *, no_setuid: bool = 
             os.environ[f"{prefix}_CONFIGDIR"] = f"{folder}/config"
     rights.become(account, no_setuid=no_setuid)
     # The starter believes what this process says, so its user must not be able to trace it.
-    rights.check(ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, *[ctypes.c_ulong(0)] * 4))
+    kernel.forbid_tracing()
 
 
 def has_only_rights_of(account: Account, pid: int) -> bool:
