@@ -57,19 +57,16 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def _common_pool(tmp_path_factory):
+    """Behind `pool`. A folder or a module that needs other settings defines its own."""
     pool = PersonalPool(tmp_path_factory.mktemp("pool"))
-    pool.up(*KNOBS)
-    yield pool
-    pool.down()
-    assert pool.complaints() == []
+    yield from pool.kept_up(*KNOBS)
 
 
 @pytest.fixture
 def pool(_common_pool, folder):
     """A running pool that tests share in turn. Its queue is empty; its history is not."""
     yield _common_pool
-    _common_pool.api.act("remove", constraint="true", force=True)
-    _common_pool.api.wait(timeout=60)
+    _common_pool.empty_queue()
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from pool.probes import is_alive
 from support.mounts import hung_mount
 from support.pools import until
 
@@ -44,14 +45,7 @@ def place(open_folder):
 
 def helpers(broker, account):
     children = psutil.Process(broker.pid).children()
-    return [each for each in children if is_running(each) and each.uids().real == account.uid]
-
-
-def is_running(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+    return [each for each in children if is_alive(each.pid) and each.uids().real == account.uid]
 
 
 def test_every_operation_is_done_as_the_account(broker, place):
@@ -191,7 +185,7 @@ def test_a_helper_that_is_killed_or_stopped_is_replaced(broker, place, number):
     (helper,) = helpers(broker, OWNER)
 
     helper.send_signal(number)
-    until(lambda: not is_running(helper))
+    until(lambda: not is_alive(helper.pid))
     access.replace(f"{place}/staged", f"{place}/final")
 
     assert os.listdir(place) == ["final"]
@@ -225,4 +219,4 @@ def test_broker_and_helpers_end_with_a_daemon_that_is_killed():
         daemon.kill()
 
     assert len(family) == 2
-    until(lambda: not any(map(is_running, family)), "them to end")
+    until(lambda: not any(is_alive(each.pid) for each in family), "them to end")

@@ -1,3 +1,5 @@
+"""A spool keeps its files inside and within their quota, and a growing copy catches up."""
+
 import errno
 import os
 

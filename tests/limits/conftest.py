@@ -15,10 +15,7 @@ def mode(request):
 def _common_pool(mode, tmp_path_factory):
     pool = PersonalPool(tmp_path_factory.mktemp("pool"))
     pool.environ["KUNTUR_CGROUPS"] = MODES[mode]
-    pool.up(*KNOBS)
-    yield pool
-    pool.down()
-    assert pool.complaints() == []
+    yield from pool.kept_up(*KNOBS)
 
 
 @pytest.fixture

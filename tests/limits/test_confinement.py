@@ -4,15 +4,19 @@ import fcntl
 from pathlib import Path
 
 import pytest
-from pool.probes import Gate, is_alive, run_script, submit_script, tickets, wait_until_running
+from pool.probes import (
+    Gate,
+    is_alive,
+    pid_in,
+    run_script,
+    submit_script,
+    tickets,
+    wait_until_running,
+)
 from support.limits import cgroups_of, daemon, mechanism, python
 from support.pools import KNOBS, until
 
 LIMIT = "request_memory = 128"
-
-
-def pid_in(name):
-    return int(until(lambda: Path(name).exists() and Path(name).read_text(), f"{name} to start"))
 
 
 def suspend(pool, job, ticks):

@@ -43,10 +43,7 @@ def _machine_pool(tmp_path_factory):
     pool = PersonalPool(tmp_path_factory.mktemp("machine"))
     nvidia.install(pool.shims, nvidia.T4, nvidia.A100, nvidia.OTHER_A100)
     pool.environ.pop("CUDA_VISIBLE_DEVICES", None)
-    pool.up()
-    yield pool
-    pool.down()
-    assert pool.complaints() == []
+    yield from pool.kept_up()
 
 
 @pytest.fixture
@@ -66,5 +63,4 @@ def machine(_machine_pool, folder, monkeypatch):
         return pool
 
     yield configure
-    pool.api.act("remove", constraint="true", force=True)
-    assert pool.api.wait(timeout=60).settled
+    pool.empty_queue()

@@ -1,7 +1,6 @@
-"""Ways to see what a machine is doing, and why it did so."""
+"""Ways to give a machine a job, and to see what it is doing and why it did so."""
 
-import psutil
-from pool.probes import tickets
+from pool.probes import Gate, submit_script, tickets
 from support.pools import until
 
 IDLE, RUNNING, COMPLETED, HELD, SUSPENDED = 1, 2, 4, 5, 7
@@ -33,12 +32,10 @@ def changes(ticket):
     }
 
 
-def is_stopped(pid):
-    """By a signal, or by a cgroup's freezer, under which a process stops waking up."""
-    process = psutil.Process(pid)
-    before = process.num_ctx_switches()
-    try:
-        process.wait(0.35)  # a job at a gate wakes every 0.1 s
-    except psutil.TimeoutExpired:
-        return process.num_ctx_switches() == before
-    return False
+def start(pool, prelude="", settings="", name="gate"):
+    """A running job that waits at a gate, and that gate."""
+    gate = Gate(name)
+    job = submit_script(pool, f"{prelude}\n{gate.script}", settings, name=f"{name}.sh")
+    gate.wait_for()
+    wait_for_status(pool, job, RUNNING)
+    return job, gate

@@ -10,19 +10,12 @@ from machine.observing import (
     IDLE,
     activities,
     first_ticket,
+    start,
     wait_for_activity,
     wait_for_status,
 )
-from pool.probes import Gate, still_runs_jobs, submit_script, wait_until_running
+from pool.probes import still_runs_jobs, submit_script
 from support.pools import until
-
-
-def start(pool, prelude=""):
-    gate = Gate()
-    job = submit_script(pool, f"{prelude}\n{gate.script}")
-    gate.wait_for()
-    wait_until_running(pool, job)
-    return job, gate
 
 
 def test_a_drain_honours_retirement_and_takes_no_job_until_it_is_cancelled(own_pool):

@@ -9,28 +9,20 @@ from machine.observing import (
     COMPLETED,
     HELD,
     IDLE,
-    RUNNING,
     SUSPENDED,
     activities,
     changes,
     first_ticket,
-    is_stopped,
+    start,
     wait_for_activity,
     wait_for_status,
 )
 from pool.probes import Gate, is_alive, logged, milestones, submit_script, tickets
+from support.limits import is_stopped
 from support.pools import until
 
 # A job that is evicted must not start again at once, or its test could not look at it.
 EVICTING = ("PREEMPT = TARGET.Leave =?= true", "START = TARGET.Leave =!= true")
-
-
-def start(pool, prelude="", settings="", name="gate"):
-    gate = Gate(name)
-    job = submit_script(pool, f"{prelude}\n{gate.script}", settings, name=f"{name}.sh")
-    gate.wait_for()
-    wait_for_status(pool, job, RUNNING)
-    return job, gate
 
 
 def test_suspend_stops_a_jobs_processes_and_continue_wakes_them(machine):

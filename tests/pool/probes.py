@@ -59,6 +59,15 @@ def wait_until_running(pool, job, count=1):
     until(lambda: pool.api.wait(job, timeout=0).running >= count, f"{count} running jobs")
 
 
+def pid_in(name):
+    """Wait for a process to write its id to this file."""
+    return int(until(lambda: Path(name).exists() and Path(name).read_text(), f"a pid in {name}"))
+
+
+def hold_codes(ad):
+    return ad.get("HoldReasonCode"), ad.get("HoldReasonSubCode")
+
+
 def is_alive(pid):
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE

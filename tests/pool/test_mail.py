@@ -1,3 +1,5 @@
+"""The mail that a job's `notification` asks for, through a stand-in for the mail program."""
+
 import pytest
 from support.pools import KNOBS, PersonalPool, program, until
 

@@ -13,9 +13,9 @@ CAPACITY = {"Cpus": 4, "Memory": 4096, "Disk": 8 * 2**20}
 
 
 @pytest.fixture(scope="module")
-def _small_pool(tmp_path_factory):
+def _common_pool(tmp_path_factory):
     pool = PersonalPool(tmp_path_factory.mktemp("small"))
-    pool.up(
+    yield from pool.kept_up(
         "NUM_CPUS=4",
         "MEMORY=4096",
         "DISK=8388608",
@@ -25,16 +25,6 @@ def _small_pool(tmp_path_factory):
         'Banned="mining"',
         "STARTD_ATTRS=Banned",
     )
-    yield pool
-    pool.down()
-    assert pool.complaints() == []
-
-
-@pytest.fixture
-def pool(_small_pool, folder):
-    yield _small_pool
-    _small_pool.api.act("remove", constraint="true", force=True)
-    _small_pool.api.wait(timeout=60)
 
 
 def occupy(pool, settings, count=1, running=1):

@@ -69,8 +69,7 @@ def pool(_pools, folder):
     pids = [pool.home.pid(role) for role in ROLES]
     yield pool
     assert pool.complaints() == []
-    pool.api.act("remove", constraint="true", force=True)
-    assert pool.api.wait(timeout=60).settled
+    pool.empty_queue()
     assert still_runs_jobs(pool)
     assert [pool.home.pid(role) for role in ROLES] == pids
 

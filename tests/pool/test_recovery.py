@@ -21,6 +21,7 @@ from pool.probes import (
     is_alive,
     logged,
     milestones,
+    pid_in,
     sandboxes,
     submit_script,
     tickets,
@@ -49,8 +50,7 @@ def _battered_pool(tmp_path_factory):
 def pool(_battered_pool, folder):
     """One pool takes all the blows. The only thing that it may complain of is a dead starter."""
     yield _battered_pool
-    _battered_pool.api.act("remove", constraint="true", force=True)
-    _battered_pool.api.wait(timeout=60)
+    _battered_pool.empty_queue()
     assert_tidy(_battered_pool)
     assert [line for line in _battered_pool.complaints() if "starter has died" not in line] == []
 
@@ -368,7 +368,7 @@ def test_checkpointing_jobs_lose_and_repeat_no_output_through_holds_and_kills(po
 
 def test_down_ends_the_jobs_of_a_pool_that_was_killed(own_pool):
     submit_script(own_pool, "echo $$ > pid.new; mv pid.new pid; exec sleep 600")
-    pid = int(until(lambda: Path("pid").exists() and Path("pid").read_text(), "the job to start"))
+    pid = pid_in("pid")
     for role in ("worker", "server", "starter"):
         own_pool.kill(role)
     assert is_alive(pid)

@@ -7,7 +7,15 @@ import stat
 from pathlib import Path
 
 import pytest
-from pool.probes import TRANSFER, Gate, assert_tidy, run_script, run_transferring, submit_script
+from pool.probes import (
+    TRANSFER,
+    Gate,
+    assert_tidy,
+    hold_codes,
+    run_script,
+    run_transferring,
+    submit_script,
+)
 from support.pools import program
 
 from kuntur.host.home import ROLES
@@ -29,10 +37,6 @@ def arrived():
     """The files in the current folder, apart from those that every job here has."""
     files = {str(path): path.read_text() for path in Path().rglob("*") if path.is_file()}
     return {name: text for name, text in files.items() if name not in ("job.sh", "out", "err")}
-
-
-def hold_codes(ad):
-    return ad.get("HoldReasonCode"), ad.get("HoldReasonSubCode")
 
 
 @pytest.mark.parametrize(

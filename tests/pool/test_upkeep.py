@@ -1,3 +1,5 @@
+"""A pool on a full disk, and the site's policy and retention."""
+
 import contextlib
 import sqlite3
 from pathlib import Path

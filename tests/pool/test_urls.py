@@ -5,7 +5,15 @@ import os
 from pathlib import Path
 
 import pytest
-from pool.probes import TRANSFER, is_alive, run_script, run_transferring, submit_script
+from pool.probes import (
+    TRANSFER,
+    hold_codes,
+    is_alive,
+    pid_in,
+    run_script,
+    run_transferring,
+    submit_script,
+)
 from support.pools import KNOBS, PersonalPool, program, until
 from support.web import Site, make_certificate, multi_file_plugin, single_file_plugin
 
@@ -13,29 +21,19 @@ FAILED = 256  # as HTCondor has it for a plugin that exits with 1
 
 
 @pytest.fixture(scope="module")
-def _pool(tmp_path_factory):
+def _common_pool(tmp_path_factory):
     folder = tmp_path_factory.mktemp("urls")
     plugins = multi_file_plugin(folder / "new", "vault"), single_file_plugin(folder / "old", "tape")
     pool = PersonalPool(folder)
-    pool.up(*KNOBS, f"FILETRANSFER_PLUGINS={plugins[0]},{plugins[1]}", "URL_TRANSFER_RETRIES=2")
-    yield pool
-    pool.down()
-    assert pool.complaints() == []
-
-
-@pytest.fixture
-def pool(_pool, folder):
-    return _pool
+    yield from pool.kept_up(
+        *KNOBS, f"FILETRANSFER_PLUGINS={plugins[0]},{plugins[1]}", "URL_TRANSFER_RETRIES=2"
+    )
 
 
 @pytest.fixture
 def site():
     with Site() as site:
         yield site
-
-
-def codes(ad):
-    return ad.get("HoldReasonCode"), ad.get("HoldReasonSubCode")
 
 
 def test_urls_arrive_under_their_last_name_even_where_nothing_else_is_transferred(
@@ -88,7 +86,7 @@ def test_each_failure_holds_its_job_and_names_the_url_without_its_secrets(pool, 
     assert run_script(pool, "", large)["HoldReasonCode"] == 32
     for url, job in jobs.items():
         ad = pool.finish(job)
-        assert codes(ad) == (13, FAILED)
+        assert hold_codes(ad) == (13, FAILED)
         assert says[url] in ad["HoldReason"] and "secret" not in ad["HoldReason"]
     assert site.gets["/gone?key=secret"] == 1 and "ana:secret" in site.logins
 
@@ -129,7 +127,7 @@ def test_removal_ends_a_download_and_all_that_a_plugin_started(pool, site, folde
     downloading = submit_script(pool, "", f"transfer_input_files = {site.url}/slow")
     plugging = submit_script(pool, "", "transfer_plugins = s = stuck\ntransfer_input_files = s://a")
     until(lambda: site.gets["/slow"])
-    pid = int(until(lambda: Path("pid").exists() and Path("pid").read_text()))
+    pid = pid_in("pid")
     assert "from their URLs" in pool.run("kuntur", "why", downloading).stdout
 
     for job in (downloading, plugging):
@@ -200,7 +198,7 @@ def test_a_plugins_failure_holds_the_job_with_its_exit_code_and_words(pool):
 
     for lines, (code, subcode, words) in says.items():
         ad = pool.finish(jobs[lines])
-        assert codes(ad) == (code, subcode)
+        assert hold_codes(ad) == (code, subcode)
         assert words in ad["HoldReason"] and "secret" not in ad["HoldReason"]
         assert ad["NumJobStarts"] == lines.startswith("output_destination")
 
@@ -218,7 +216,7 @@ def test_the_knobs_bound_plugins_and_turn_urls_off(own_pool, site):
     program("stuck", "sleep 600")
     own_pool.up("MAX_FILE_TRANSFER_PLUGIN_LIFETIME=1")
     stuck = run_script(own_pool, "", "transfer_plugins = s=stuck\ntransfer_input_files = s://a")
-    assert codes(stuck) == (13, errno.ETIME)
+    assert hold_codes(stuck) == (13, errno.ETIME)
 
     own_pool.up("ENABLE_URL_TRANSFERS=false")
 

@@ -76,6 +76,18 @@ class PersonalPool:
     def down(self):
         return self.run("kuntur", "down")
 
+    def kept_up(self, *knobs):
+        """For a fixture to `yield from`: the pool runs meanwhile, and must never complain."""
+        self.up(*knobs)
+        yield self
+        self.down()
+        assert self.complaints() == []
+
+    def empty_queue(self):
+        """For the next test, in a pool that tests share in turn."""
+        self.api.act("remove", constraint="true", force=True)
+        assert self.api.wait(timeout=60).settled
+
     def kill(self, role):
         """`kill -9` one of the pool's processes."""
         os.kill(self.home.pid(role), signal.SIGKILL)

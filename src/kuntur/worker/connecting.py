@@ -1,4 +1,4 @@
-"""Open the WebSocket to one server, once. `dialling` has the patience."""
+"""Open the WebSocket to one server, at whichever of its addresses answers."""
 
 import asyncio
 import contextlib
