@@ -7,7 +7,11 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support.pools import KNOBS, NO_CONTAINERS, PersonalPool
+
+# It is a plugin, and `support.pools` imports it before pytest does.
+pytest.register_assert_rewrite("support.databases")
+
+from support.pools import KNOBS, NO_CONTAINERS, PersonalPool  # noqa: E402
 
 pytest_plugins = ["support.accounts", "support.databases", "support.shared_pools"]
 
