@@ -10,6 +10,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from support.bindings import Client
+from support.raw_requests import wait_for_close
 
 from kuntur.cedar import wire
 from kuntur.cedar.ads import packed, read_ad
@@ -89,13 +90,6 @@ def admitted(address, command):
         yield connection
 
 
-def is_closed(connection):
-    with contextlib.suppress(ConnectionError):
-        while connection.recv(2**16):
-            pass
-    return True  # or the connection's timeout has been raised, which is shorter than the pool's
-
-
 @pytest.mark.parametrize(
     "junk",
     [
@@ -114,7 +108,7 @@ def test_a_strangers_junk_gets_a_quick_close(personal, junk):
     with socket.create_connection(Client(personal).address, 10) as connection:
         with contextlib.suppress(ConnectionError):
             connection.sendall(junk)
-        assert is_closed(connection)
+        wait_for_close(connection)
 
 
 def any_value(chance):
@@ -157,7 +151,7 @@ def test_a_known_clients_nonsense_is_never_a_fault_of_the_gateways(personal):
                 connection.sendall(any_request(chance))
             with contextlib.suppress(OSError):
                 connection.shutdown(socket.SHUT_WR)
-            assert is_closed(connection)
+            wait_for_close(connection)
 
     assert client.run('say(schedd.submit(job(hold="true")).num_procs())') == [1]
     assert personal.complaints() == []

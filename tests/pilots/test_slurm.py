@@ -5,12 +5,12 @@ import os
 import shutil
 import signal
 import subprocess
-import tempfile
 from pathlib import Path
 
 import psutil
 import pytest
 from support.pools import NO_CONTAINERS, until
+from support.shared_pools import new_folder_in
 from support.sweeps import Sweep
 
 SLURM = Path(__file__).parents[2] / "benchmarks/slurm"
@@ -75,8 +75,7 @@ class Login:
 def cluster(open_folder, two_users):
     if not shutil.which("slurmd", path="/usr/sbin"):
         pytest.skip("Slurm is not installed")
-    folder = Path(tempfile.mkdtemp(dir=open_folder))
-    folder.chmod(0o755)
+    folder = new_folder_in(open_folder)
     try:
         subprocess.run([SLURM, "up", folder, "8", QUICK, CLOSED], check=True)
         yield folder

@@ -1,14 +1,12 @@
 """Two real servers on one database and one spool, with a worker and a user who know only one."""
 
 import signal
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from support.pools import until
 from support.raw_requests import dial, reply
-from support.shared_pools import SharedPool
+from support.shared_pools import SharedPool, new_folder_in
 from support.sweeps import Sweep
 
 import kuntur
@@ -29,9 +27,7 @@ class Pair:
         self.user.slots()  # whose answer tells of it
 
     def new_folder(self):
-        folder = Path(tempfile.mkdtemp(dir=self._open_folder))
-        folder.chmod(0o755)
-        return folder
+        return new_folder_in(self._open_folder)
 
     def epoch(self):
         return self.postgresql.ask("SELECT epoch FROM pool", self.url)[0][0]
@@ -146,8 +142,7 @@ def test_a_password_that_users_could_read_is_warned_of(new_shared_pool, postgres
 def test_a_standby_that_would_fail_at_the_takeover_says_so_at_once(
     new_shared_pool, postgresql, open_folder
 ):
-    spool, other = (Path(tempfile.mkdtemp(dir=open_folder)) for _ in range(2))
-    other.chmod(0o755)
+    spool, other = new_folder_in(open_folder), new_folder_in(open_folder)
     knobs = (f"DATABASE_URL={postgresql.url(spool)}", f"SPOOL={spool}")
     new_shared_pool(*knobs, "UID_DOMAIN=one.test")
     standby = SharedPool(other, *knobs, "UID_DOMAIN=another.test")

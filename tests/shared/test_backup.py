@@ -1,3 +1,5 @@
+"""Backups: taken while the pool runs, and restored whole or not at all."""
+
 import shutil
 import sqlite3
 import subprocess

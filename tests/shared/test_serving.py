@@ -10,7 +10,7 @@ import psutil
 import pytest
 from pool.probes import is_alive
 from support.pools import until
-from support.shared_pools import Service, SharedPool, free_port, shared_pool
+from support.shared_pools import Service, SharedPool, free_port, new_folder_in, shared_pool
 
 from kuntur.errors import PoolError
 from kuntur.host.home import ROLES, Home
@@ -91,9 +91,7 @@ def test_address_that_does_not_work_leaves_a_personal_home_personal(pool, own_po
 
 
 def test_server_takes_over_from_a_pool_that_a_command_started_meanwhile(open_folder, folder):
-    place = open_folder / "polled"
-    place.mkdir(mode=0o755)
-    pool = SharedPool(place)
+    pool = SharedPool(new_folder_in(open_folder))
     pool.server.arguments = ["server", "--listen", "127.0.0.1:0"]
     try:
         pool.run("kuntur", "q")

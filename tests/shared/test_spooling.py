@@ -44,6 +44,10 @@ def owner(shared, folder):
     shared.api.act("remove", constraint="true", force=True)
 
 
+def reserve(transport):
+    return json.loads(transport.exchange("POST", "/clusters", b""))["cluster"]
+
+
 def remotely(shared):
     state = {"XDG_STATE_HOME": os.environ["XDG_STATE_HOME"]}
     return shared.environ | state | {"KUNTUR_TOKEN": shared.tokens["owner"]}
@@ -246,7 +250,7 @@ def test_an_output_that_the_job_did_not_declare_is_not_written(owner, monkeypatc
 
 def test_a_reserved_cluster_is_its_callers_across_a_restart(shared, owner):
     mine, theirs = (Transport.find(token=shared.tokens[name]) for name in ("owner", "stranger"))
-    cluster = json.loads(mine.exchange("POST", "/clusters", b""))["cluster"]
+    cluster = reserve(mine)
     lines = [api.ClusterLine(cluster, {"JobStatus": 5}), api.JobsLine([{}]), api.EndLine()]
     body, route = b"\n".join(map(encode, lines)), "/submissions/the-same-id?spool"
     inputs = b"".join(stream.to_chunks([stream.Folder(f"{cluster}/work", 0o755)]))
@@ -308,7 +312,7 @@ def test_spools_go_once_fetched_expired_or_abandoned(shared, owner):
     fetched, forgotten = (submit(owner, "shell = echo text\noutput = out\nqueue") for _ in "ab")
     finish(owner, [fetched, forgotten])
     mine, uploads = Transport.find(token=shared.tokens["owner"]), spool_of(shared) / "uploads"
-    cluster = json.loads(mine.exchange("POST", "/clusters", b""))["cluster"]
+    cluster = reserve(mine)
     inputs = b"".join(stream.to_chunks([stream.File(f"{cluster}/in", 0o644), b"data", b""]))
     with pytest.raises(PoolError, match="cut short"):
         mine.exchange("PUT", "/spool/uploads/broken-off", inputs[:-5])
@@ -478,7 +482,7 @@ def test_a_full_disk_under_the_spool_is_said_and_passes(open_folder, new_shared_
             owner.submit(text=text)
         # As when the disk fills while they come.
         mine = owner._transport
-        cluster = json.loads(mine.exchange("POST", "/clusters", b""))["cluster"]
+        cluster = reserve(mine)
         items = [stream.File(f"{cluster}/in", 0o644), *[bytes(2**20)] * 16, b""]
         with pytest.raises(PoolError, match="No space left"):
             mine.exchange("PUT", "/spool/uploads/too-large", b"".join(stream.to_chunks(items)))

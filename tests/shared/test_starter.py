@@ -5,12 +5,12 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
 from support.mounts import fill, small_disk
 from support.pools import until
+from support.shared_pools import new_folder_in
 
 import kuntur
 from kuntur.host.daemon import boot_clock
@@ -64,9 +64,7 @@ class Starter:
 
 @pytest.fixture
 def place(open_folder):
-    folder = Path(tempfile.mkdtemp(dir=open_folder))
-    folder.chmod(0o755)
-    return folder
+    return new_folder_in(open_folder)
 
 
 @pytest.fixture

@@ -20,6 +20,13 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def new_folder_in(open_folder):
+    """One that every account can enter."""
+    folder = Path(tempfile.mkdtemp(dir=open_folder))
+    folder.chmod(0o755)
+    return folder
+
+
 class Service:
     """`kuntur server` or `kuntur worker`, run in the foreground as a service manager would.
 
@@ -69,7 +76,7 @@ class Service:
     def close(self):
         """End it, and the starter and the like that outlive it."""
         self.stop()
-        for home in (Home(self.home.path / "local"), self.home):
+        for home in (self.home.companion(), self.home):
             for role, number in (("worker", signal.SIGQUIT), ("starter", signal.SIGTERM)):
                 if pid := home.pid(role):
                     with contextlib.suppress(ProcessLookupError):
@@ -151,9 +158,7 @@ class SharedPool(PersonalPool):
 @contextlib.contextmanager
 def shared_pool(open_folder, *knobs, **options):
     """A running server with no worker yet. For fixtures of a wider scope than `new_shared_pool`."""
-    folder = Path(tempfile.mkdtemp(dir=open_folder))
-    folder.chmod(0o755)
-    pool = SharedPool(folder, *knobs, **options)
+    pool = SharedPool(new_folder_in(open_folder), *knobs, **options)
     try:
         pool.start_server()
         yield pool
