@@ -37,10 +37,10 @@ def test_the_watch_follows_a_batch_beyond_the_cluster_that_was_named(pool):
     terminal.expect("0/2  2 held")
 
     pool.api.act("remove", first)
-    terminal.expect("0/1  1 held")
+    terminal.expect("1/2  1 removed, 1 held")
     pool.api.act("release", second)
 
-    terminal.expect("1/1  1 succeeded")
+    terminal.expect("2/2  1 succeeded, 1 removed")
     terminal.process.terminate()
     assert terminal.finish() == 0
 
@@ -140,9 +140,9 @@ def test_fish_and_a_plain_zsh_complete_ids(pool):
     offered = subprocess.check_output(["fish", "-c", asked], env=environ, text=True)
     zsh = Terminal(["zsh", "--no-globalrcs"], environ)
     zsh.expect("ready:")
-    os.write(zsh._master, f"kuntur rm {cluster}.\t".encode())
+    os.write(zsh.master, f"kuntur rm {cluster}.\t".encode())
 
     zsh.expect(f"{cluster}.1")
-    os.write(zsh._master, b"\x15exit\n")
+    os.write(zsh.master, b"\x15exit\n")
     assert zsh.finish() == 0 and "not found" not in zsh.text
     assert offered.split() == [f"{cluster}.0", "held", f"{cluster}.1", "held"]

@@ -50,7 +50,7 @@ def queued_ids(begun: str) -> list[CompletionItem]:
                 ads = pool.query(begun.partition(".")[0], attributes=jobs.STATE, limit=10_000)
                 found |= ((str(jobs.job_id(ad)), jobs.state(ad)) for ad in ads)
             else:
-                batches = views.batches(transport, mine=True)
+                batches = views.batches(transport, mine=True).batches
                 found |= ((str(n), batch.name) for batch in batches for n in batch.clusters)
     begin_so = [target for target in found if target.startswith(begun)][:_MOST_OFFERED]
     return [CompletionItem(target, help=output.printable(found[target])) for target in begin_so]

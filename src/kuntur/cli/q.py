@@ -4,25 +4,19 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 
 import click
 
 from kuntur.classad import ClassAd
 from kuntur.cli import dags, jobs, listing, nodes, options, output, problems, progress, words
 from kuntur.cli.tables import Column, print_table
+from kuntur.client import views
+from kuntur.client.machines import absent_machines
 from kuntur.client.pool import Jobs, Pool, connect, runs_in
 from kuntur.model.ids import JobId
-from kuntur.model.workflows import is_runner
 from kuntur.protocol.api import Progress
+from kuntur.protocol.views import Batch
 
-_BATCH_ATTRIBUTES = (
-    *jobs.STATE,
-    *nodes.ATTRIBUTES,
-    *dags.COUNTS,
-    *("JobUniverse", "DAGManJobId"),
-    *("JobBatchName", "Cmd", "QDate", "User", "JobDisconnectedDate"),
-)
 _JOB_ATTRIBUTES = (
     *jobs.STATE,
     *jobs.COMMAND,
@@ -31,6 +25,7 @@ _JOB_ATTRIBUTES = (
     *dags.NAME,
     *("RequestCpus", "RequestMemory", "HoldReason", "User", "JobDisconnectedDate", "RemoteHosts"),
 )
+_AWAY, _AWAY_ATTRIBUTES = "JobDisconnectedDate > 0", (*jobs.STATE, "JobDisconnectedDate")
 # Those that every table has, and those that appear when a batch has jobs in them.
 _COUNTED = ("idle", "starting", "running", "suspended", "held", "succeeded", "failed", "removed")
 _ALWAYS_COUNTED = ("idle", "running", "succeeded")
@@ -101,13 +96,12 @@ class _Tally:
         self.held: list[JobId] = []
         self.out_of_contact = 0
 
-    def add(self, ad: ClassAd, count: int = 1) -> str:
-        """Of a run of jobs, only the first is kept."""
+    def add(self, ad: ClassAd) -> str:
         state = jobs.state(ad)
-        self.states[state] += count
+        self.states[state] += 1
         if state == "held":
             self.held.append(jobs.job_id(ad))
-        self.out_of_contact += count * _is_out_of_contact(ad, state)
+        self.out_of_contact += _is_out_of_contact(ad, state)
         return state
 
 
@@ -116,40 +110,10 @@ def _is_out_of_contact(ad: ClassAd, state: str) -> bool:
     return is_placed and ad.integer("JobDisconnectedDate", 0) > 0
 
 
-@dataclass
-class _Batch:
-    first: ClassAd
-    sizes: dict[int, int] = field(default_factory=dict)  # of its clusters, as submitted
-    states: Counter[str] = field(default_factory=Counter)
-    nodes: int = 0  # of its parallel jobs
-    is_dag: bool = False  # `first` is its runner, and `states` counts its nodes' queued jobs
-
-
 def _show_batches(pool: Pool, audience: jobs.Audience, limit: int | None) -> None:
-    tally = _Tally()
-    batches: dict[tuple[str, str | int], _Batch] = {}
-    dag_of: dict[tuple[str, int], _Batch] = {}  # by user and runner, sub-DAGs' too
-    for ad in runs_in(pool, attributes=_BATCH_ATTRIBUTES, mine=audience.mine):
-        cluster = ad.integer("ClusterId", 0)
-        user = ad.string("User", "")
-        dag = dag_of.get((user, ad.integer("DAGManJobId", 0))) if dag_of else None
-        if is_runner(ad):
-            if dag is None:
-                dag = batches[user, cluster] = _Batch(ad, {cluster: 1}, is_dag=True)
-            dag_of[user, cluster] = dag
-            if (state := tally.add(ad, ad.length)) != "running":
-                dag.states[state] += ad.length
-            continue
-        if dag is not None:
-            dag.states[tally.add(ad, ad.length)] += ad.length
-            continue
-        key = user, ad.string("JobBatchName", "") or cluster
-        batch = batches.get(key) or batches.setdefault(key, _Batch(ad))
-        if cluster not in batch.sizes:
-            batch.sizes[cluster] = ad.integer("TotalSubmitProcs", 0)
-        batch.states[tally.add(ad, ad.length)] += ad.length
-        batch.nodes += ad.length * nodes.count(ad)
-    if not batches:
+    found, tally = views.batches(pool._transport, mine=audience.mine, limit=limit), _Tally()
+    tally.states.update(found.queued)
+    if not (found.batches or found.queued):
         output.say(f"{_nothing(audience)} `kuntur history` shows the jobs that have left it.")
         return
     columns = [
@@ -160,11 +124,16 @@ def _show_batches(pool: Pool, audience: jobs.Audience, limit: int | None) -> Non
         Column("TOTAL", right=True),
         Column("NODES", right=True, optional=True),
     ]
-    rows = (_batch_row(pool, audience, batch) for batch in list(batches.values())[:limit])
-    print_table(audience.columns(columns), rows)
-    for batch in list(batches.values())[:limit]:
-        if batch.is_dag and (standing := dags.standing(batch.first)):
-            output.say(f"DAG {jobs.job_id(batch.first).cluster}: {standing}.", "dim")
+    print_table(audience.columns(columns), (_batch_row(audience, each) for each in found.batches))
+    runners = [JobId(each.id, 0) for each in found.batches if each.runner]
+    for ad in pool.query(runners, attributes=[*jobs.STATE, *dags.COUNTS]):
+        if standing := dags.standing(ad):
+            output.say(f"DAG {jobs.job_id(ad).cluster}: {standing}.", "dim")
+    if absent_machines(pool._transport):
+        away = runs_in(pool, constraint=_AWAY, attributes=_AWAY_ATTRIBUTES, mine=audience.mine)
+        tally.out_of_contact = sum(
+            ad.length * _is_out_of_contact(ad, jobs.state(ad)) for ad in away
+        )
     _show_footer(tally, "in the queue", pool.wait(timeout=0) if tally.states["idle"] else None)
     _explain_holds(pool, tally, None)
 
@@ -175,22 +144,17 @@ def _nothing(audience: jobs.Audience) -> str:
     return "The queue is empty."
 
 
-def _batch_row(pool: Pool, audience: jobs.Audience, batch: _Batch) -> list[str]:
-    states = batch.states
-    total = None
-    if batch.is_dag:
-        of_dag = dags.nodes(batch.first)
-        states = states + Counter(succeeded=of_dag["done"], failed=of_dag["failed"])
-        total = of_dag.total()
-    elif states.total() != sum(batch.sizes.values()):  # some have left, or are yet to be made
-        states = progress.by_state(pool.wait(list(batch.sizes), timeout=0))
-    first, *others = batch.sizes
+def _batch_row(audience: jobs.Audience, batch: Batch) -> list[str]:
+    states = Counter(batch.counts)
+    total = states.total()
+    if batch.runner not in (None, "running"):  # which its owner must get to see
+        states[batch.runner] += 1
+    clusters, others = batch.clusters, batch.cluster_count - 1
     return [
-        f"{first}"
-        + (f" +{len(others):,} more" if len(others) > 2 else "".join(f",{c}" for c in others)),
-        *audience.owner(batch.first),
-        batch.first.string("JobBatchName", "") or jobs.command_line(batch.first),
-        words.moment(batch.first.integer("QDate", None)),
+        f"{clusters[0]} +{others:,} more" if others > 2 else ",".join(map(str, clusters)),
+        *audience.owner(ClassAd({"User": batch.user})),
+        batch.name,
+        words.moment(batch.submitted),
         *(_number(states[state], state in _ALWAYS_COUNTED) for state in _COUNTED),
         f"{total or states.total():,}",
         _number(batch.nodes, False),
@@ -275,5 +239,5 @@ def _show_footer(tally: _Tally, where: str, verdict: Progress | None) -> None:
 
 
 def _explain_holds(pool: Pool, tally: _Tally, chosen: Jobs | None) -> None:
-    if tally.held:
+    if tally.states["held"]:
         problems.show(pool.why(chosen, states=["held"]), sys.stdout)

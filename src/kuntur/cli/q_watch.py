@@ -6,16 +6,16 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from msgspec.structs import replace
-
-from kuntur.cli import dags, jobs, output, progress, words
+from kuntur.cli import jobs, output, progress, words
 from kuntur.client import views
 from kuntur.client.pool import Pool
+from kuntur.client.transport import Transport
 from kuntur.protocol.views import Batch
 
 _PAUSE_SECONDS = 1.0
 _BAR_WIDTH, _NAME_WIDTH = 24, 28
 _ENDED = ("succeeded", "failed", "removed", "futile")
+_HINDERED = ("idle", "starting", "suspended", "held", "removed")  # of a DAG's runner
 # Each state has its own mark, for a terminal without colours.
 _MARKS: dict[str, tuple[str, output.Style | None]] = {
     "succeeded": ("#", "green"),
@@ -33,46 +33,33 @@ _MARKS: dict[str, tuple[str, output.Style | None]] = {
 
 def watch(pool: Pool, audience: jobs.Audience, ids: Sequence[str]) -> None:
     transport, known = pool._transport.for_waiting(), dict[int, Batch]()
-    wanted: list[int | None] = [int(target.partition(".")[0]) for target in ids]
     output.warn(jobs.why_absent(pool, target) for target in jobs.absent(pool, ids))
     pool._transport.keep_pool_running()
+    wanted = [int(target.partition(".")[0]) for target in ids]
     with contextlib.suppress(KeyboardInterrupt), _screen() as show:
         while True:
-            began = time.monotonic()
-            # The cluster that was named may leave the queue before the rest of its batch.
-            ends = (n for b in known.values() if b.cluster_count for n in (b.id, b.clusters[-1]))
-            queued = {
-                batch.id: batch
-                for cluster in ({*wanted, *ends} if wanted else [None])
-                for batch in views.batches(transport, mine=audience.mine, holding=cluster)
-            }
-            known = _updated(pool, known, queued)
-            order = sorted(known.values(), key=lambda each: (each.id not in queued, each.id))
-            more = [f"Only the first {views.MOST_BATCHES:,} batches are watched."]
-            lines = more * (len(queued) >= views.MOST_BATCHES) + _lines(order, audience)
-            show(lines or ["There are no jobs yet. Ctrl-C ends the watch."])
+            began, more = time.monotonic(), []
+            if ids:
+                known = _updated(transport, known, {}, wanted)
+            else:
+                page = views.batches(transport, mine=audience.mine)
+                known = _updated(transport, known, {each.id: each for each in page.batches}, [])
+                more = [f"Only the first {views.MOST_BATCHES:,} are watched."] * bool(page.next)
+            order = sorted(known.values(), key=lambda each: (not each.cluster_count, each.id))
+            show(
+                more + _lines(order, audience) or ["There are no jobs yet. Ctrl-C ends the watch."]
+            )
             time.sleep(max(_PAUSE_SECONDS, 4 * (time.monotonic() - began)))
 
 
-def _updated(pool: Pool, known: dict[int, Batch], queued: dict[int, Batch]) -> dict[int, Batch]:
+def _updated(
+    transport: Transport, known: dict[int, Batch], listed: dict[int, Batch], wanted: list[int]
+) -> dict[int, Batch]:
     """A batch that has left the queue stays, with its final counts."""
-    for batch in known.values():
-        if batch.id not in queued and batch.cluster_count:
-            known[batch.id] = _finished(pool, batch, queued)
-    return {number: each for number, each in known.items() if each.counts} | queued
-
-
-def _finished(pool: Pool, batch: Batch, queued: dict[int, Batch]) -> Batch:
-    if batch.is_dag:
-        ad = next(jobs.anywhere(pool, [str(batch.id)], [*jobs.STATE, *dags.COUNTS]), None)
-        nodes = Counter[str]() if ad is None else dags.nodes(ad)
-        counts = Counter(succeeded=nodes["done"], failed=nodes["failed"])
-        counts["futile"] = nodes.total() - counts.total()
-    else:
-        staying = {cluster for each in queued.values() for cluster in each.clusters}
-        gone = [cluster for cluster in batch.clusters if cluster not in staying]
-        counts = progress.by_state(pool.wait(gone, timeout=0))
-    return replace(batch, counts=dict(+counts), cluster_count=0, runner="")
+    ended = {number: each for number, each in known.items() if not each.cluster_count}
+    missing = {*wanted, *known} - {*listed, *ended}
+    found = filter(None, (views.batch(transport, number) for number in missing))
+    return ended | {each.id: each for each in found} | listed
 
 
 def _lines(batches: Sequence[Batch], audience: jobs.Audience) -> list[str]:
@@ -89,7 +76,7 @@ def _lines(batches: Sequence[Batch], audience: jobs.Audience) -> list[str]:
         share = f"{sum(counts[state] for state in _ENDED):,}/{counts.total():,}"
         counts["cannot run"] = counts.pop("futile", 0)
         label = set_cell_size(name, width)
-        runner = f"; the DAG is {batch.runner}" * (batch.runner not in ("", "running"))
+        runner = f"; the DAG is {batch.runner}" * (batch.runner in _HINDERED)
         lines.append(f"{label}  [{_bar(batch.counts)}] {share}  {progress.listed(counts)}{runner}")
     return lines
 

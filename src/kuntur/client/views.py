@@ -1,4 +1,4 @@
-"""For `kuntur web`, `kuntur q --watch` and `kuntur doctor`. Not part of the public API."""
+"""For `kuntur web`, `kuntur q` and `kuntur doctor`. Not part of the public API."""
 
 from kuntur.client.transport import Transport
 from kuntur.protocol.codec import Decoder
@@ -20,8 +20,23 @@ def overview(transport: Transport) -> Overview:
     return transport.call("GET", "/overview?seconds=1", None, Decoder[Overview](Overview))
 
 
-def batches(transport: Transport, *, mine: bool, holding: int | None = None) -> list[Batch]:
-    """The first MOST_BATCHES. `holding` is a cluster of the one batch that is wanted."""
-    route = f"/batches?limit={MOST_BATCHES}&mine={mine}"
-    route += f"&batch={holding}" * (holding is not None)
-    return transport.call("GET", route, None, Decoder[BatchList](BatchList)).batches
+def batches(transport: Transport, *, mine: bool, limit: int | None = MOST_BATCHES) -> BatchList:
+    """The first `limit`, or with None all."""
+    found: list[Batch] = []
+    after = ""
+    while True:
+        room = MOST_BATCHES if limit is None else min(max(limit - len(found), 1), MOST_BATCHES)
+        page = _batches(transport, f"limit={room}&mine={mine}&after={after}")
+        found += page.batches
+        if page.next is None or (limit is not None and len(found) >= limit):
+            return BatchList(found[:limit], page.next, page.queued)
+        after = page.next
+
+
+def batch(transport: Transport, number: int) -> Batch | None:
+    """By one of its queued clusters, or by its id, which also finds one that ended lately."""
+    return next(iter(_batches(transport, f"batch={number}").batches), None)
+
+
+def _batches(transport: Transport, query: str) -> BatchList:
+    return transport.call("GET", f"/batches?{query}", None, Decoder[BatchList](BatchList))

@@ -1,4 +1,4 @@
-"""The pool in people's terms, a page at a time: for the web page and `kuntur q --watch`."""
+"""The pool in people's terms, a page at a time: for the web page and `kuntur q`."""
 
 from typing import Annotated, Literal
 
@@ -21,7 +21,7 @@ class Browse(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class BrowseBatches(Browse, frozen=True):
-    batch: int | None = None  # any of its clusters
+    batch: int | None = None  # its id, which also finds one that ended lately; or a queued cluster
     mine: bool = False
 
 
@@ -61,20 +61,21 @@ class JobList(Struct, frozen=True):
 class Batch(Struct, frozen=True, kw_only=True):
     """A cluster, or a user's clusters that share a batch name, or a DAG, which counts its nodes."""
 
-    id: int  # its first cluster in the queue
+    id: int  # the cluster that began it
     name: str
     user: str
     submitted: int
     counts: dict[str, int]  # by `JobState`; a DAG also has `waiting` and `futile`
-    clusters: list[int]
+    clusters: list[int]  # the first of those in the queue
     cluster_count: int
-    is_dag: bool
-    runner: str  # the state of a DAG's own job
+    nodes: int  # of its queued parallel jobs
+    runner: str | None  # if it is a DAG: the state of its own job
 
 
 class BatchList(Struct, frozen=True):
     batches: list[Batch]
     next: str | None
+    queued: dict[str, int]  # everyone's jobs, or `mine`, by state; `ended` if they stay after that
 
 
 class Stretch(Struct, frozen=True):

@@ -192,6 +192,7 @@ class Admission:
     def changed(self, cluster: Cluster) -> None:
         self._queue.changes.clusters[cluster.id] = cluster
         self._queue.stirred[cluster] = None
+        self._queue.batches.stale.setdefault(cluster, None)
         self.track(cluster)
 
     def track(self, cluster: Cluster) -> None:
@@ -231,7 +232,7 @@ class Admission:
             _count_hold(ad)
         if is_spooled:
             ad.update(IsSpooled=True, StageInFinish=int(now))
-        cluster = self._queue.clusters[new.id] = Cluster(new.id, submission, ad, new.size)
+        self._queue.open(cluster := Cluster(new.id, submission, ad, new.size))
         cluster.backlog.extend(batch.data for batch in new.batches)
         self._queue.changes.new_clusters.append(cluster)
         self._queue.changes.batches += new.batches
@@ -295,10 +296,7 @@ class Admission:
                 queue.record(job, events.Submitted(job.id, now, address, *self._notes(job)))
 
     def _close(self, cluster: Cluster) -> None:
-        del self._queue.clusters[cluster.id]
-        self._queue.changes.clusters[cluster.id] = cluster
-        cluster.closed = True
-        self._queue.idle.forget(cluster)
+        self._queue.close(cluster)
         self._on_close(cluster)
         if cluster.is_factory():
             stand_in = _stand_in(cluster)

@@ -12,6 +12,7 @@ from kuntur.model.events import JobEvent
 from kuntur.model.ids import JobId, Target
 from kuntur.model.jobs import Status
 from kuntur.scheduler import policy
+from kuntur.scheduler.batch_index import BatchIndex
 from kuntur.scheduler.changes import Changes, EventLog
 from kuntur.scheduler.classes import IdleJobs
 from kuntur.scheduler.gangs.gang import Gang
@@ -47,6 +48,7 @@ class Queue:
         self.stirred: dict[Cluster, None] = {}  # may have a job to admit, or none left
         self.stirred_gangs: dict[Gang, None] = {}  # are to be reviewed
         self.workflows = WorkflowIndex()
+        self.batches = BatchIndex()
         self.removing_others: Counter[Job] = Counter()  # these stay until that is done
         self.awaits_fetch: Callable[[JobId], bool] = lambda _: False  # the spool's keeper knows
         self.departures = departures
@@ -97,6 +99,18 @@ class Queue:
             else:
                 jobs += (cluster.jobs[n] for n in sorted(cluster.jobs.keys() & procs[cluster.id]))
         return jobs
+
+    def open(self, cluster: Cluster) -> None:
+        self.clusters[cluster.id] = cluster
+        self.stirred[cluster] = None
+        self.batches.open(cluster)
+
+    def close(self, cluster: Cluster) -> None:
+        del self.clusters[cluster.id]
+        self.changes.clusters[cluster.id] = cluster
+        cluster.closed = True
+        self.idle.forget(cluster)
+        self.batches.close(cluster)
 
     def add(self, jobs: Sequence[Job]) -> None:
         """Jobs of one cluster, in order."""
@@ -156,6 +170,7 @@ class Queue:
             cluster.phases[job.phase] -= 1
         job.phase = self._phase(job)
         cluster.phases[job.phase] += 1
+        self.batches.stale[cluster] = job
         if cluster.gang is not None:
             self.stirred_gangs[cluster.gang] = None
         elif job.phase is Phase.IDLE:

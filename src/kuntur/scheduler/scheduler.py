@@ -82,8 +82,7 @@ class Scheduler:
             identity, self.queue, self.roster, self.matchmaker, self.attempts, self.health
         )
         for cluster in stored.clusters:
-            self.queue.clusters[cluster.id] = cluster
-            self.queue.stirred[cluster] = None
+            self.queue.open(cluster)
         removed = []
         for _, group in groupby(stored.jobs, key=attrgetter("cluster")):
             self.queue.add(jobs := list(group))

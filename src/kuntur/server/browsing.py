@@ -1,7 +1,7 @@
 """The routes by which people browse jobs, batches and machines."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from aiohttp import web
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from kuntur.errors import KunturError, PoolError
 from kuntur.model.ids import JobId, Target, parse_target
 from kuntur.model.rights import Right
 from kuntur.protocol import api, views
+from kuntur.scheduler.batch_index import Batch, state_of
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.pinning import pinned
 from kuntur.scheduler.views import batches, job_rows
@@ -39,13 +40,17 @@ class Browsing(Part):
         browse, coordinator = read_query(request, views.BrowseJobs), self._coordinator
         queue, viewer = coordinator.scheduler.queue, viewer_of(coordinator, caller_of(request))
         constraint = constraint_of(api.Selection(constraint=browse.constraint))
-        clusters = await self._clusters(browse, pinned(constraint), viewer.user)
+        named, after = pinned(constraint), _cursor(browse.after)
+        if browse.batch is not None:
+            await coordinator.drive(queue.batches.refresh())
         if browse.ended:
-            targets = pinned(constraint) if browse.batch is None else _own(browse.batch, clusters)
-            ads = (ad for _, ad in coordinator.store.archive.history(targets))
+            if browse.batch is not None:
+                named = _latest(browse.batch, queue.batches.find(browse.batch))
+            ads = (ad for _, ad in coordinator.store.archive.history(named))
             steps = job_rows.page_of_history(ads, browse, constraint, viewer, queue.now)
         else:
-            jobs = job_rows.queued_after(clusters, _cursor(browse.after), browse.state)
+            clusters = self._clusters(browse, named, after.cluster, viewer.user)
+            jobs = job_rows.queued_after(clusters, after, browse.state)
             steps = job_rows.page_of_queue(jobs, browse, constraint, viewer, queue.now)
         page = await coordinator.drive(steps)
         is_cut = page.next is not None and len(page.jobs) < browse.limit
@@ -56,7 +61,7 @@ class Browsing(Part):
         cluster, proc = parse_target(request.match_info["job"])
         coordinator, job = self._coordinator, self._find(JobId(cluster, proc or 0))
         viewer, now = viewer_of(coordinator, caller_of(request)), coordinator.scheduler.queue.now
-        row = job_rows.row_of(viewer.see(job.ad), batches.state_of(job.phase), now)
+        row = job_rows.row_of(viewer.see(job.ad), state_of(job.phase), now)
         is_queued = coordinator.scheduler.queue.find(job.id) is not None
         if not viewer.sees_all_of(job.ad):
             return answer(views.JobDetail(job=row, is_queued=is_queued))
@@ -80,7 +85,7 @@ class Browsing(Part):
     async def _batches(self, request: web.Request) -> web.Response:
         browse, coordinator = read_query(request, views.BrowseBatches), self._coordinator
         viewer, after = viewer_of(coordinator, caller_of(request)), _cursor(browse.after).cluster
-        steps = batches.list_batches(coordinator.scheduler.queue, browse, after, viewer)
+        steps = batches.list_batches(coordinator.scheduler.queue.batches, browse, after, viewer)
         return self._answer(await coordinator.drive(steps))
 
     @needs(Right.READ)
@@ -88,15 +93,14 @@ class Browsing(Part):
         steps = list_machines(self._coordinator.scheduler, read_query(request, views.Browse))
         return self._answer(await self._coordinator.drive(steps))
 
-    async def _clusters(
-        self, browse: views.BrowseJobs, named: Sequence[Target], user: str
-    ) -> list[Cluster]:
+    def _clusters(
+        self, browse: views.BrowseJobs, named: Sequence[Target], first: int, user: str
+    ) -> Iterable[Cluster]:
         queue = self._coordinator.scheduler.queue
-        if browse.batch is not None:
-            return await self._coordinator.drive(batches.batch_of(queue, browse.batch))
-        numbers = sorted({target.cluster for target in named} or queue.clusters)
-        found = filter(None, map(queue.clusters.get, numbers))
-        return [each for each in found if each.user == user] if browse.mine else list(found)
+        numbers: Iterable[int] = sorted({target.cluster for target in named})
+        if not named or browse.batch is not None:
+            numbers = batches.clusters_from(queue.batches, browse, first, user)
+        return filter(None, map(queue.clusters.get, numbers))
 
     def _find(self, job_id: JobId) -> Job:
         self._coordinator.try_commit()
@@ -115,9 +119,12 @@ class Browsing(Part):
         return answer(body)
 
 
-def _own(batch: int, clusters: list[Cluster]) -> list[Target]:
-    numbers = {batch, *(each.id for each in clusters[:_CLUSTERS_IN_HISTORY])}
-    return [Target(min(max(number, 0), 2**62), None) for number in numbers]
+def _latest(number: int, batch: Batch | None) -> list[Target]:
+    """The clusters in which a batch's last jobs to end are likely to be."""
+    numbers = (
+        {number, *batch.left, *batch.clusters.all[:_CLUSTERS_IN_HISTORY]} if batch else {number}
+    )
+    return [Target(min(max(each, 0), 2**62), None) for each in numbers]
 
 
 def _cursor(text: str) -> JobId:

@@ -10,8 +10,8 @@ from aiohttp import web
 import kuntur
 from kuntur.model.rights import Right
 from kuntur.protocol import api, views
+from kuntur.scheduler.batch_index import Share
 from kuntur.scheduler.slot_listing import list_absent
-from kuntur.scheduler.views.batches import count_states
 from kuntur.scheduler.views.machines import machines_of, resources_of
 from kuntur.server.callers import needs, public
 from kuntur.server.coordinator import Coordinator
@@ -20,8 +20,8 @@ from kuntur.server.web import answer, read_query
 
 _STATES = ("idle", "starting", "running", "suspended", "held")
 _FINE_SECONDS, _COARSE_SECONDS, _LEVELS_KEPT = 5, 120, 720  # an hour, and a day
-_SHARE_OF_TIME = 0.01  # that counting may take, in a queue of very many clusters
-_CLUSTERS_AT_ONCE = 1000
+_SHARE_OF_TIME = 0.01  # that counting may take, in a very large pool
+_CLUSTERS_AT_ONCE = 500
 _MOST_TROUBLES = 100
 _UNITS = {"Cpus": ("cores", 1), "Memory": ("memory_bytes", 2**20), "GPUs": ("gpus", 1)}
 _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
@@ -66,8 +66,8 @@ class Monitoring(Part):
 
     @needs(Right.READ)
     async def _metrics(self, request: web.Request) -> web.Response:
-        text = "".join(self._exposition(await self._count()))
-        body = text.encode(errors="replace")
+        await self._count()
+        body = "".join(self._exposition()).encode(errors="replace")
         return web.Response(body=body, headers={"Content-Type": _EXPOSITION})
 
     @public
@@ -88,24 +88,23 @@ class Monitoring(Part):
         self._due = time.monotonic() + max(_FINE_SECONDS - 0.5, pause)
 
     async def _level(self) -> views.Level:
-        jobs = sum((await self._count()).values(), Counter[str]())
+        await self._count()
+        jobs = _jobs_of(self._coordinator.scheduler.queue.batches.everyone)
         cores = resources_of(machines_of(self._coordinator.scheduler))["Cpus"]
         running = jobs["starting"] + jobs["running"] + jobs["suspended"]
         now = int(time.time())
         return views.Level(now, jobs["idle"], running, jobs["held"], cores.used, cores.total)
 
-    async def _count(self) -> dict[str, Counter[str]]:
-        """By user. Not through the coordinator, since an idle pool should take no turn for it."""
-        by_user: dict[str, Counter[str]] = {}
-        for place, cluster in enumerate(list(self._coordinator.scheduler.queue.clusters.values())):
-            by_user.setdefault(cluster.user, Counter()).update(count_states(cluster))
-            if place % _CLUSTERS_AT_ONCE == _CLUSTERS_AT_ONCE - 1:
+    async def _count(self) -> None:
+        """Not through the coordinator, since an idle pool should take no turn for it."""
+        for count, _ in enumerate(self._coordinator.scheduler.queue.batches.refresh(), 1):
+            if count % _CLUSTERS_AT_ONCE == 0:
                 await asyncio.sleep(0)
-        return by_user
 
-    def _exposition(self, by_user: dict[str, Counter[str]]) -> Iterator[str]:
+    def _exposition(self) -> Iterator[str]:
         scheduler = self._coordinator.scheduler
-        jobs, machines = sum(by_user.values(), Counter[str]()), machines_of(scheduler)
+        by_user = {user: _jobs_of(share) for user, share in scheduler.queue.batches.users.items()}
+        jobs, machines = _jobs_of(scheduler.queue.batches.everyone), machines_of(scheduler)
         aside = sum(each.set_aside is not None for each in machines)
         absent = len(list_absent(scheduler.attempts, scheduler.queue.now))
         yield _metric("info", "The server's version.", {(("version", kuntur.__version__),): 1})
@@ -127,6 +126,10 @@ class Monitoring(Part):
             used, total = resources[resource].used * unit, resources[resource].total * unit
             shares = _by_state([("used", used), ("free", total - used)])
             yield _metric(name, f"{resource} of the connected machines.", shares)
+
+
+def _jobs_of(share: Share) -> Counter[str]:
+    return share.jobs + Counter(idle=share.unadmitted)
 
 
 def _by_state(values: Iterable[tuple[str, int]]) -> dict[Labels, int]:

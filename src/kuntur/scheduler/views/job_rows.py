@@ -9,9 +9,9 @@ from kuntur.model.ids import JobId
 from kuntur.protocol.views import BrowseJobs, JobList, JobRow
 from kuntur.scheduler.accounting import mebibytes
 from kuntur.scheduler.actions import Sliced
+from kuntur.scheduler.batch_index import count_states, state_of
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.privacy import Viewer
-from kuntur.scheduler.views.batches import count_states, state_of
 from kuntur.scheduler.views.literals import literals
 
 _MOST_QUEUED, _MOST_ENDED = 20_000, 2_000  # that one request examines

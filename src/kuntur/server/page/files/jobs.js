@@ -12,7 +12,6 @@ const ENDINGS = ["succeeded", "failed", "removed"];
 const STATES = ["idle", "starting", "running", "suspended", "held", ...ENDINGS];
 const WHOSE = [["mine", "mine"], ["all", "everyone's"]];
 const ROWS = 50, BATCHES = 20, ENDED = 10, SEARCHES_AT_ONCE = 5;
-let followed = {};
 
 export async function jobs(query) {
   const { text, state, constraint, batch, after } = query;
@@ -57,11 +56,10 @@ export async function jobs(query) {
   ];
 }
 
-// The address names a batch by one of its clusters, which may leave the queue before the others.
+// A cluster stops naming its batch when it leaves the queue, but the batch's own id lasts.
 function follow(query, found) {
-  if (found) followed = { batch: query.batch, last: found.clusters.at(-1) };
-  else if (followed.batch === query.batch && String(followed.last) !== query.batch) {
-    location.replace(address("jobs", { ...query, batch: followed.last }));
+  if (found && String(found.id) !== query.batch) {
+    location.replace(address("jobs", { ...query, batch: found.id }));
   }
 }
 
@@ -92,7 +90,8 @@ function batchTable(batches) {
   return table(["Batch", "User", "Submitted", "Progress", ""], batches.map((batch) => ({
     key: batch.id,
     cells: [name(batch), shortName(batch.user), moment(batch.submitted), progress(batch.counts),
-      mayActFor(batch.user) && batch.clusters.length === batch.cluster_count &&
+      mayActFor(batch.user) && batch.cluster_count > 0 &&
+        batch.clusters.length === batch.cluster_count &&
         actions(batch.clusters.map(String), [batch.runner, ...Object.keys(batch.counts)],
           `batch ${batch.id}`)],
   })));
