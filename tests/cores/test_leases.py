@@ -7,8 +7,8 @@ from kuntur.classad import parse
 from kuntur.machine.machine import Machine
 from kuntur.model.tickets import Who
 from kuntur.protocol import link
-from kuntur.scheduler.contacts import StaleLink, Twin
 from kuntur.scheduler.explain.timeline import timeline
+from kuntur.scheduler.workers.contacts import StaleLink, Twin
 
 
 def partition(sim, worker, seconds):

@@ -2,8 +2,8 @@ import pytest
 from support.upkeep import KeptPool
 
 from kuntur.classad import parse
-from kuntur.scheduler.rulings import Step
-from kuntur.scheduler.site_policy import Rule, SitePolicy
+from kuntur.scheduler.policies.rulings import Step
+from kuntur.scheduler.policies.site_policy import Rule, SitePolicy
 
 RUNAWAY = parse(f'regexp("^(a|aa)+$", "{"a" * 60}b")')
 

@@ -11,7 +11,7 @@ from kuntur.classad import parse
 from kuntur.model.slots import SlotKind
 from kuntur.protocol.link import SlotAdvert
 from kuntur.scheduler.gangs.placing.roles import Role
-from kuntur.scheduler.prospects import Prospect
+from kuntur.scheduler.matching.prospects import Prospect
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from kuntur.model.tickets import Exit
 from kuntur.protocol.codec import encode
 from kuntur.scheduler.notification import Letter
 from kuntur.scheduler.privacy import outline
-from kuntur.scheduler.slot_listing import list_absent
+from kuntur.scheduler.workers.slot_listing import list_absent
 from kuntur.server.mail_text import compose
 
 BUSY = "TotalLoadAvg > 2"

@@ -21,7 +21,7 @@ from kuntur.host.spawning import spawn, start_lock
 from kuntur.model.ids import AttemptId
 from kuntur.protocol import link
 from kuntur.protocol.codec import Decoder, encode
-from kuntur.scheduler.match_log import Entry
+from kuntur.scheduler.attempts.match_log import Entry
 from kuntur.server.match_log import MatchLog
 from kuntur.worker.connecting import open_link
 

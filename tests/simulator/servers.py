@@ -2,8 +2,8 @@
 
 from kuntur.protocol import link
 from kuntur.scheduler.admission import Identity
-from kuntur.scheduler.contacts import StaleLink
 from kuntur.scheduler.scheduler import Scheduler
+from kuntur.scheduler.workers.contacts import StaleLink
 from simulator.disk import Disk
 from simulator.world import EPOCH, Process
 

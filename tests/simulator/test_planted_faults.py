@@ -6,8 +6,8 @@ from kuntur.formats.config.sharing import SharingRules
 from kuntur.machine.custody import Custody
 from kuntur.machine.peers import Peer
 from kuntur.machine.turns import Turns
-from kuntur.scheduler import leases
-from kuntur.scheduler.attempts import Attempts
+from kuntur.scheduler.attempts import leases
+from kuntur.scheduler.attempts.attempts import Attempts
 from kuntur.scheduler.queue import Queue
 from simulator import referee
 from simulator.scenario import SEEDS, Failure, run_seed

@@ -7,8 +7,8 @@ from support.simulation import SimulatedPool
 from kuntur.formats.config import load_config
 from kuntur.formats.config.sharing import sharing_rules
 from kuntur.protocol.users import Adjustment
-from kuntur.scheduler.adjustments import adjust
-from kuntur.scheduler.census import census
+from kuntur.scheduler.sharing.adjustments import adjust
+from kuntur.scheduler.sharing.census import census
 
 
 def config_of(folder, *knobs):

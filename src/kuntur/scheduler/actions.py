@@ -17,11 +17,11 @@ from kuntur.model.tickets import Cause, Who
 from kuntur.protocol.api import Act, Outcome, Result
 from kuntur.scheduler import accounting
 from kuntur.scheduler.admission import Admission
+from kuntur.scheduler.attempts.offers import describe
 from kuntur.scheduler.gangs.gang import Gang, Stage
 from kuntur.scheduler.gangs.nodes import varying
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.lifecycle import Lifecycle
-from kuntur.scheduler.offers import describe
 from kuntur.scheduler.pinning import pinned
 from kuntur.scheduler.protection import Protection
 from kuntur.scheduler.queue import Queue

@@ -15,7 +15,7 @@ from kuntur.protocol.link import ToWorker
 from kuntur.scheduler.gangs.nodes import Node
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.notification import Letter
-from kuntur.scheduler.roster import Worker
+from kuntur.scheduler.workers.roster import Worker
 
 
 class EventLog(NamedTuple):

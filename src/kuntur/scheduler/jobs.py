@@ -19,12 +19,12 @@ from kuntur.model.transfers import Rename, TransferFailure
 from kuntur.protocol.api import JobsLine, WireAd
 from kuntur.protocol.codec import Decoder
 from kuntur.protocol.link import Pause, Stop
-from kuntur.scheduler.charges import Charge
 from kuntur.scheduler.gangs.gang import Gang, is_parallel
+from kuntur.scheduler.sharing.charges import Charge
 
 if TYPE_CHECKING:
     from kuntur.scheduler.changes import EventLog
-    from kuntur.scheduler.classes import Entry, JobClass
+    from kuntur.scheduler.matching.classes import Entry, JobClass
 
 _decode_batch = Decoder[JobsLine](JobsLine)
 

@@ -24,9 +24,9 @@ from kuntur.scheduler import accounting
 from kuntur.scheduler.damage import lasting_damage
 from kuntur.scheduler.gangs.nodes import Node
 from kuntur.scheduler.jobs import Job, abridged
+from kuntur.scheduler.policies.rulings import Ruling, Step
 from kuntur.scheduler.queue import Queue
-from kuntur.scheduler.roster import Roster
-from kuntur.scheduler.rulings import Ruling, Step
+from kuntur.scheduler.workers.roster import Roster
 
 REMOVES_OTHERS = "OtherJobRemoveRequirements"
 _SECONDS_FOR_FINAL_NODE = 7 * 24 * 3600  # which a removed DAG still runs, and waits for

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from kuntur.model.ids import Target
 from kuntur.protocol.api import Progress
 from kuntur.scheduler.admission import Admission
-from kuntur.scheduler.classes import JobClass
-from kuntur.scheduler.delays import QUEUE_IS_FULL, delays_of
 from kuntur.scheduler.jobs import Phase
-from kuntur.scheduler.matchmaker import Matchmaker
+from kuntur.scheduler.matching.classes import JobClass
+from kuntur.scheduler.matching.delays import QUEUE_IS_FULL, delays_of
+from kuntur.scheduler.matching.matchmaker import Matchmaker
 from kuntur.scheduler.queue import Queue
 
 _MAX_OBSTACLES = 5

@@ -11,17 +11,17 @@ from kuntur.formats.eventlog import job_ad_information
 from kuntur.model.events import JobEvent
 from kuntur.model.ids import JobId, Target
 from kuntur.model.jobs import Status
-from kuntur.scheduler import policy
 from kuntur.scheduler.batch_index import BatchIndex
 from kuntur.scheduler.changes import Changes, EventLog
-from kuntur.scheduler.classes import IdleJobs
 from kuntur.scheduler.gangs.gang import Gang
 from kuntur.scheduler.gangs.nodes import Node
 from kuntur.scheduler.jobs import Cluster, Job, Phase
 from kuntur.scheduler.likeness import alike
+from kuntur.scheduler.matching.classes import IdleJobs
 from kuntur.scheduler.notification import letter_for
+from kuntur.scheduler.policies import policy
+from kuntur.scheduler.policies.site_policy import SitePolicy
 from kuntur.scheduler.records import Records, StoredRecords
-from kuntur.scheduler.site_policy import SitePolicy
 from kuntur.scheduler.workflow_index import DAG_ID, WorkflowIndex
 
 T = TypeVar("T")

@@ -18,24 +18,24 @@ from kuntur.model.tickets import Blame, Cause, Who
 from kuntur.protocol import link
 from kuntur.scheduler.actions import Actions
 from kuntur.scheduler.admission import Admission, Identity
-from kuntur.scheduler.attempts import Attempts
+from kuntur.scheduler.attempts.attempts import Attempts
 from kuntur.scheduler.changes import Changes
-from kuntur.scheduler.contacts import Contacts
 from kuntur.scheduler.gangs.gangs import Gangs
-from kuntur.scheduler.health import Health
 from kuntur.scheduler.jobs import Cluster, Job, Phase
 from kuntur.scheduler.lifecycle import Lifecycle
-from kuntur.scheduler.matchmaker import Crowded, Match, Matchmaker, Unusable
-from kuntur.scheduler.preemption import Preemption
+from kuntur.scheduler.matching.matchmaker import Crowded, Match, Matchmaker, Unusable
+from kuntur.scheduler.matching.preemption import Preemption
+from kuntur.scheduler.matching.prospects import Prospect
+from kuntur.scheduler.policies.reviews import Reviews
 from kuntur.scheduler.progress import Tally
-from kuntur.scheduler.prospects import Prospect
 from kuntur.scheduler.queue import Queue
 from kuntur.scheduler.records import StoredRecords
 from kuntur.scheduler.removals import Removals
-from kuntur.scheduler.reviews import Reviews
-from kuntur.scheduler.roster import Origin, Roster, Worker
-from kuntur.scheduler.shares import Shares
-from kuntur.scheduler.slot_listing import list_slot
+from kuntur.scheduler.sharing.shares import Shares
+from kuntur.scheduler.workers.contacts import Contacts
+from kuntur.scheduler.workers.health import Health
+from kuntur.scheduler.workers.roster import Origin, Roster, Worker
+from kuntur.scheduler.workers.slot_listing import list_slot
 
 
 class Stored(NamedTuple):

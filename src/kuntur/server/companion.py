@@ -10,7 +10,7 @@ import time
 from kuntur.host.home import Home
 from kuntur.model.slots import SlotKind
 from kuntur.scheduler.changes import Changes
-from kuntur.scheduler.classes import kind_of
+from kuntur.scheduler.matching.classes import kind_of
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.part import Part
 

@@ -25,8 +25,8 @@ from kuntur.model.ids import AttemptId, JobId
 from kuntur.model.transfers import Rename, TransferFailure
 from kuntur.protocol.link import Renewed, ToWorker, Welcome
 from kuntur.scheduler.changes import Changes
-from kuntur.scheduler.roster import Worker
 from kuntur.scheduler.scheduler import Scheduler
+from kuntur.scheduler.workers.roster import Worker
 from kuntur.server.event_logs import EventLogs
 from kuntur.server.job_log import log_changes
 from kuntur.server.lifelines import take_lifelines

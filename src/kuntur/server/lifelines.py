@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from kuntur.model.ids import AttemptId
 from kuntur.protocol import link
 from kuntur.scheduler.changes import Changes
-from kuntur.scheduler.roster import Worker
+from kuntur.scheduler.workers.roster import Worker
 
 
 def take_lifelines(

@@ -10,7 +10,7 @@ from collections import deque
 from pathlib import Path
 
 from kuntur.host.logs import spelled_out
-from kuntur.scheduler.match_log import Entry
+from kuntur.scheduler.attempts.match_log import Entry
 
 
 class MatchLog:

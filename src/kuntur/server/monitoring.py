@@ -11,8 +11,8 @@ import kuntur
 from kuntur.model.rights import Right
 from kuntur.protocol import api, views
 from kuntur.scheduler.batch_index import Share
-from kuntur.scheduler.slot_listing import list_absent
 from kuntur.scheduler.views.machines import machines_of, resources_of
+from kuntur.scheduler.workers.slot_listing import list_absent
 from kuntur.server.callers import needs, public
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.part import Part

@@ -7,8 +7,8 @@ from aiohttp import web
 from kuntur.formats.config.sharing import sharing_rules
 from kuntur.model.rights import Right
 from kuntur.protocol import api, users
-from kuntur.scheduler.adjustments import adjust
-from kuntur.scheduler.census import census
+from kuntur.scheduler.sharing.adjustments import adjust
+from kuntur.scheduler.sharing.census import census
 from kuntur.server.callers import caller_of, needs
 from kuntur.server.part import Part
 from kuntur.server.web import answer, read_body

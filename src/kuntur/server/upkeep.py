@@ -12,8 +12,8 @@ from kuntur.errors import PoolError
 from kuntur.formats.config import knobs
 from kuntur.formats.config.site_rules import site_rules
 from kuntur.protocol import api, backups
-from kuntur.scheduler.rulings import Step
-from kuntur.scheduler.site_policy import Rule, SitePolicy
+from kuntur.scheduler.policies.rulings import Step
+from kuntur.scheduler.policies.site_policy import Rule, SitePolicy
 from kuntur.server.backups import Backups
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.part import Part

@@ -21,11 +21,11 @@ from kuntur.model.rights import Right
 from kuntur.protocol import absence, api, link, parcels
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 from kuntur.protocol.tailing import ReadOutput
-from kuntur.scheduler.contacts import StaleLink, Twin
 from kuntur.scheduler.jobs import Job
-from kuntur.scheduler.roster import Origin, Worker
-from kuntur.scheduler.slot_listing import list_absent
-from kuntur.scheduler.vetting import sound_text
+from kuntur.scheduler.workers.contacts import StaleLink, Twin
+from kuntur.scheduler.workers.roster import Origin, Worker
+from kuntur.scheduler.workers.slot_listing import list_absent
+from kuntur.scheduler.workers.vetting import sound_text
 from kuntur.server.callers import caller_of, needs
 from kuntur.server.coordinator import SLICE_SECONDS, Coordinator
 from kuntur.server.match_log import MatchLog

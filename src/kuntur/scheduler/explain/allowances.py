@@ -12,13 +12,13 @@ from kuntur.classad import ClassAd
 from kuntur.formats import words
 from kuntur.model.slots import Resources, amounts
 from kuntur.protocol.why import Finding, Wait
-from kuntur.scheduler.charges import Cap
-from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.explain.diagnosis import GIVE_UP, Diagnosis, Remedy, amount, shortened
-from kuntur.scheduler.reservations import Reservation
-from kuntur.scheduler.roster import Slot
+from kuntur.scheduler.matching.classes import JobClass
+from kuntur.scheduler.matching.reservations import Reservation
 from kuntur.scheduler.scheduler import Scheduler
-from kuntur.scheduler.shares import Shares
+from kuntur.scheduler.sharing.charges import Cap
+from kuntur.scheduler.sharing.shares import Shares
+from kuntur.scheduler.workers.roster import Slot
 
 SEE_SHARES = Remedy("To see who has what:", ["kuntur users"])
 LAPSED = (

@@ -11,7 +11,6 @@ from kuntur.model.slots import SlotKind
 from kuntur.model.tickets import Ticket, Who
 from kuntur.protocol.why import Happening, JobState, NodeReport
 from kuntur.scheduler.actions import Sliced
-from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.explain import active, endings, holds, waiting
 from kuntur.scheduler.explain.diagnosis import Diagnosis, Remedy
 from kuntur.scheduler.explain.gangs.story import GangStory
@@ -19,6 +18,7 @@ from kuntur.scheduler.explain.standing import Standing, standing_of
 from kuntur.scheduler.explain.timeline import timeline
 from kuntur.scheduler.explain.workflows import membership
 from kuntur.scheduler.jobs import Job, Phase
+from kuntur.scheduler.matching.classes import JobClass
 from kuntur.scheduler.scheduler import Scheduler
 
 

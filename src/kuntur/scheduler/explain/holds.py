@@ -31,7 +31,7 @@ from kuntur.scheduler.explain.diagnosis import (
 from kuntur.scheduler.explain.endings import failure_remedies, last_cause
 from kuntur.scheduler.explain.site import held_by_site
 from kuntur.scheduler.jobs import Job, Phase
-from kuntur.scheduler.roster import Slot
+from kuntur.scheduler.workers.roster import Slot
 
 _ERROR_FROM = re.compile(r"^Error from \S+: ")
 _SUGGESTED = re.compile(r"request_(?:memory|disk) = (\d+ ?[KMGT]?B?)")

@@ -21,7 +21,7 @@ from kuntur.scheduler.explain.diagnosis import (
 )
 from kuntur.scheduler.explain.survey import Obstacle, culprits_on
 from kuntur.scheduler.fit import Demand, fit
-from kuntur.scheduler.roster import Slot
+from kuntur.scheduler.workers.roster import Slot
 
 _MOST_CHANGES = 6
 _MOST_SLOTS = 50

@@ -17,7 +17,7 @@ from kuntur.scheduler.explain.diagnosis import (
 )
 from kuntur.scheduler.explain.nearest import meant_name
 from kuntur.scheduler.explain.survey import Obstacle
-from kuntur.scheduler.roster import Slot
+from kuntur.scheduler.workers.roster import Slot
 
 _MOST_OBSTACLES = 10
 _MOST_DETAILS = 12

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from kuntur.formats import words
 from kuntur.model.slots import SlotKind
 from kuntur.protocol.why import Finding
-from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.explain.diagnosis import Diagnosis, Remedy
-from kuntur.scheduler.prospects import Prospect, welcoming
+from kuntur.scheduler.matching.classes import JobClass
+from kuntur.scheduler.matching.prospects import Prospect, welcoming
 
 _FOR_WANT_OF_A_MACHINE = ("no_worker", "not_now", "closed")
 _SEE_PILOTS = Remedy("To see the pilots:", ["kuntur pilots list"])

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from kuntur.model.slots import Resources, amounts
 from kuntur.protocol.why import Wait
-from kuntur.scheduler.charges import Cap
-from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.explain.allowances import wait_for
 from kuntur.scheduler.explain.gangs.standing import GangStanding, gang_standing
 from kuntur.scheduler.fit import Demand
 from kuntur.scheduler.jobs import Job
-from kuntur.scheduler.roster import Slot
+from kuntur.scheduler.matching.classes import JobClass
+from kuntur.scheduler.matching.verdicts import judge, verdict
 from kuntur.scheduler.scheduler import Scheduler
-from kuntur.scheduler.verdicts import judge, verdict
+from kuntur.scheduler.sharing.charges import Cap
+from kuntur.scheduler.workers.roster import Slot
 
 
 class Standing(NamedTuple):

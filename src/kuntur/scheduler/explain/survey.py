@@ -7,8 +7,8 @@ from kuntur.classad import ClassAd
 from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.culprits import Culprit, find_culprits
 from kuntur.scheduler.fit import Side, misfits
-from kuntur.scheduler.roster import Slot
 from kuntur.scheduler.slot_ads import with_room
+from kuntur.scheduler.workers.roster import Slot
 
 
 @dataclass

@@ -8,16 +8,16 @@ from kuntur.model.slots import SlotKind
 from kuntur.protocol.users import UserShare
 from kuntur.protocol.why import Finding
 from kuntur.scheduler.actions import Sliced
-from kuntur.scheduler.census import census
-from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.explain.allowances import weight
 from kuntur.scheduler.fit import Demand
-from kuntur.scheduler.line import Entry
-from kuntur.scheduler.roster import Slot
+from kuntur.scheduler.matching.classes import JobClass
+from kuntur.scheduler.matching.line import Entry
+from kuntur.scheduler.matching.verdicts import verdict
 from kuntur.scheduler.scheduler import Scheduler
-from kuntur.scheduler.shares import Shares, Turn
-from kuntur.scheduler.submitters import Submitter
-from kuntur.scheduler.verdicts import verdict
+from kuntur.scheduler.sharing.census import census
+from kuntur.scheduler.sharing.shares import Shares, Turn
+from kuntur.scheduler.sharing.submitters import Submitter
+from kuntur.scheduler.workers.roster import Slot
 
 _OTHERS_NAMED = 5
 

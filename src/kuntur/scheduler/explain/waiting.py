@@ -10,8 +10,6 @@ from kuntur.model.slots import SlotKind
 from kuntur.model.tickets import Cause, Ticket, Who
 from kuntur.protocol.why import Finding
 from kuntur.scheduler.actions import Sliced
-from kuntur.scheduler.classes import JobClass
-from kuntur.scheduler.delays import QUEUE_IS_FULL
 from kuntur.scheduler.explain import allowances
 from kuntur.scheduler.explain import tickets as told
 from kuntur.scheduler.explain.diagnosis import (
@@ -38,8 +36,10 @@ from kuntur.scheduler.explain.survey import survey
 from kuntur.scheduler.explain.turns import line_of, share_findings
 from kuntur.scheduler.gangs.placing.outlook import AtBest, name_of
 from kuntur.scheduler.jobs import Cluster, Job
-from kuntur.scheduler.roster import Slot
+from kuntur.scheduler.matching.classes import JobClass
+from kuntur.scheduler.matching.delays import QUEUE_IS_FULL
 from kuntur.scheduler.scheduler import Scheduler
+from kuntur.scheduler.workers.roster import Slot
 
 _SLOTS_NAMED = 5
 _SILENT_ON_NODES = ("no_worker", "over_limit", "limit", "quota", "ceiling", "deferred")

@@ -4,18 +4,19 @@ from msgspec.structs import replace
 
 from kuntur.model.jobs import HoldCode, Status, VacateCode
 from kuntur.model.tickets import Blame, Cause, Ticket, Who
-from kuntur.scheduler import accounting, policy
+from kuntur.scheduler import accounting
+from kuntur.scheduler.attempts.growth import ask_for_more
+from kuntur.scheduler.attempts.outcomes import Outcomes
 from kuntur.scheduler.gangs import blame
 from kuntur.scheduler.gangs.blame import Ending, Kind
 from kuntur.scheduler.gangs.gang import Gang
 from kuntur.scheduler.gangs.nodes import HOST_LISTS, Node
 from kuntur.scheduler.gangs.summary import attempt_of
-from kuntur.scheduler.growth import ask_for_more
 from kuntur.scheduler.jobs import Attempt, Job
 from kuntur.scheduler.lifecycle import Lifecycle
-from kuntur.scheduler.outcomes import Outcomes
+from kuntur.scheduler.policies import policy
+from kuntur.scheduler.policies.rulings import Step
 from kuntur.scheduler.queue import Queue
-from kuntur.scheduler.rulings import Step
 
 _MOST_TAILS = 10
 _TRANSFER_DATES = (

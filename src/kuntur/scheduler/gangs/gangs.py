@@ -20,7 +20,7 @@ from kuntur.model.jobs import Status, VacateCode
 from kuntur.model.tickets import Blame, Cause, Moment, Ticket, Who
 from kuntur.protocol import link
 from kuntur.protocol.nodes import Member, addresses
-from kuntur.scheduler.attempts import Attempts
+from kuntur.scheduler.attempts.attempts import Attempts
 from kuntur.scheduler.damage import set_aside
 from kuntur.scheduler.gangs import blame, checks, summary
 from kuntur.scheduler.gangs.blame import Ending, Kind
@@ -31,9 +31,9 @@ from kuntur.scheduler.gangs.storing import Storage
 from kuntur.scheduler.gangs.summary import Summary, attempt_of
 from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.lifecycle import Lifecycle
-from kuntur.scheduler.matchmaker import Match, Matchmaker
+from kuntur.scheduler.matching.matchmaker import Match, Matchmaker
 from kuntur.scheduler.queue import Queue
-from kuntur.scheduler.roster import Roster
+from kuntur.scheduler.workers.roster import Roster
 
 RESERVING_SECONDS = 10.0
 ABSENCE_SECONDS = 60.0  # that the others wait for a node whose worker goes away before the start

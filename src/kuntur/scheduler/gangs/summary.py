@@ -12,7 +12,8 @@ from kuntur.model import events
 from kuntur.model.jobs import Status
 from kuntur.model.slots import Activity, Resources, State
 from kuntur.model.tickets import Cause, Moment, Ticket, Usage, Who
-from kuntur.scheduler import accounting, leases
+from kuntur.scheduler import accounting
+from kuntur.scheduler.attempts import leases
 from kuntur.scheduler.gangs.gang import Gang
 from kuntur.scheduler.gangs.nodes import HOST_LISTS, MOST_LISTED, Node
 from kuntur.scheduler.jobs import Attempt, Job, abridged

@@ -7,9 +7,9 @@ from kuntur.classad import ClassAd
 from kuntur.model.slots import amounts
 from kuntur.protocol.views import Amount, Browse, Machine, MachineList, SlotRow
 from kuntur.scheduler.actions import Sliced
-from kuntur.scheduler.roster import Slot, Worker
 from kuntur.scheduler.scheduler import Scheduler
-from kuntur.scheduler.slot_listing import list_slot
+from kuntur.scheduler.workers.roster import Slot, Worker
+from kuntur.scheduler.workers.slot_listing import list_slot
 
 
 def machines_of(scheduler: Scheduler) -> list[Worker]:

@@ -15,7 +15,7 @@ from kuntur.model.rights import Right
 from kuntur.protocol import api, pilots
 from kuntur.protocol.addresses import parse_address
 from kuntur.protocol.link import DrainPace
-from kuntur.scheduler.roster import Worker
+from kuntur.scheduler.workers.roster import Worker
 from kuntur.server.callers import Refused, caller_of, needs
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.gate import Gate

@@ -14,7 +14,7 @@ from kuntur.model.jobs import VacateCode
 from kuntur.model.tickets import Blame, Cause, Who
 from kuntur.protocol.link import Drain, DrainPace, SlotAdvert
 from kuntur.protocol.pilots import SYSTEM_NAMES, Listed, Orders, PilotInfo, Recipe
-from kuntur.scheduler.roster import Worker
+from kuntur.scheduler.workers.roster import Worker
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.pilots.book import Book, Pilot, Standing
 from kuntur.server.pilots.demand import prospect_of

@@ -13,9 +13,9 @@ from sqlalchemy import Connection, func, literal, select
 from kuntur.classad import ClassAd
 from kuntur.formats.config import knobs
 from kuntur.model.jobs import Status
+from kuntur.scheduler.attempts.leases import lease_seconds
 from kuntur.scheduler.damage import UNREADABLE, is_set_aside
 from kuntur.scheduler.jobs import Attempt, Cluster, Job, JobState, Phase
-from kuntur.scheduler.leases import lease_seconds
 from kuntur.server.store import salvage, schema
 from kuntur.server.store.salvage import LARGEST, Damage, Unreadable, as_bytes, is_count
 

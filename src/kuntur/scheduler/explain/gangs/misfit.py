@@ -21,7 +21,7 @@ from kuntur.scheduler.fit import Demand, fit
 from kuntur.scheduler.gangs.placing.outlook import AtBest, name_of, too_small
 from kuntur.scheduler.gangs.placing.roles import Cast, Role
 from kuntur.scheduler.rooms import less
-from kuntur.scheduler.roster import Slot
+from kuntur.scheduler.workers.roster import Slot
 
 _ROLES_NAMED = 5
 _STEPS = {"Memory": 128, "Disk": 1024}  # to which workers round by default

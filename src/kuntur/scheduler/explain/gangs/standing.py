@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from kuntur.model.slots import SlotKind
 from kuntur.protocol.why import Wait
-from kuntur.scheduler.charges import Cap
-from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.explain.allowances import wait_for
 from kuntur.scheduler.gangs.placing.outlook import AtBest, at_best
 from kuntur.scheduler.gangs.placing.packing import Packing, pack
-from kuntur.scheduler.reservations import Reservation
+from kuntur.scheduler.matching.classes import JobClass
+from kuntur.scheduler.matching.reservations import Reservation
 from kuntur.scheduler.scheduler import Scheduler
+from kuntur.scheduler.sharing.charges import Cap
 
 
 class GangStanding(NamedTuple):

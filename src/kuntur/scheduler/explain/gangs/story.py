@@ -24,7 +24,7 @@ from kuntur.scheduler.gangs.blame import Ending
 from kuntur.scheduler.gangs.gang import Stage, node_count
 from kuntur.scheduler.gangs.nodes import Node
 from kuntur.scheduler.jobs import Job, Phase
-from kuntur.scheduler.roster import Slot
+from kuntur.scheduler.workers.roster import Slot
 
 _SUSPENSIONS_SHOWN = 3
 _WAIT_FOR_ALL = Remedy(

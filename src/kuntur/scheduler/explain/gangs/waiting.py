@@ -7,7 +7,6 @@ from kuntur.model.jobs import VacateCode
 from kuntur.model.slots import SlotKind
 from kuntur.protocol.why import Finding
 from kuntur.scheduler.actions import Sliced
-from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.explain import allowances
 from kuntur.scheduler.explain.diagnosis import (
     END_DRAIN,
@@ -25,6 +24,7 @@ from kuntur.scheduler.gangs.placing.outlook import name_of
 from kuntur.scheduler.gangs.placing.packing import Packing
 from kuntur.scheduler.gangs.placing.roles import Cast, Role
 from kuntur.scheduler.jobs import Job
+from kuntur.scheduler.matching.classes import JobClass
 from kuntur.scheduler.rooms import shortfalls
 from kuntur.scheduler.scheduler import Scheduler
 

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from kuntur.model.slots import Resources
-from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.gangs.placing.packing import Later, pack
 from kuntur.scheduler.gangs.placing.roles import cast_of
 from kuntur.scheduler.jobs import Attempt, Job
-from kuntur.scheduler.matchmaker import Matchmaker
+from kuntur.scheduler.matching.classes import JobClass
+from kuntur.scheduler.matching.matchmaker import Matchmaker
 from kuntur.scheduler.rooms import covers
-from kuntur.scheduler.roster import Slot
+from kuntur.scheduler.workers.roster import Slot
 
 Ranked = tuple[float, Job, Attempt]
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from weakref import WeakKeyDictionary
 
 from kuntur.model.slots import Resources, SlotKind
-from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.gangs.placing.packing import Packing, Rooms, pack
 from kuntur.scheduler.gangs.placing.roles import Cast, Role, cast_of
-from kuntur.scheduler.reservations import Reservations
-from kuntur.scheduler.roster import Roster, Slot
-from kuntur.scheduler.vacancies import Vacancies
+from kuntur.scheduler.matching.classes import JobClass
+from kuntur.scheduler.matching.reservations import Reservations
+from kuntur.scheduler.matching.vacancies import Vacancies
+from kuntur.scheduler.workers.roster import Roster, Slot
 
 
 class _Tally:

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 from kuntur.formats import words
 from kuntur.model.slots import SlotKind
-from kuntur.scheduler.charges import Needs
-from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.fit import Misfit
 from kuntur.scheduler.gangs.placing.packing import Packing, pack
 from kuntur.scheduler.gangs.placing.roles import Cast, Role, cast_of
-from kuntur.scheduler.roster import Roster
-from kuntur.scheduler.shares import Shares
-from kuntur.scheduler.verdicts import verdict
+from kuntur.scheduler.matching.classes import JobClass
+from kuntur.scheduler.matching.verdicts import verdict
+from kuntur.scheduler.sharing.charges import Needs
+from kuntur.scheduler.sharing.shares import Shares
+from kuntur.scheduler.workers.roster import Roster
 
 
 class AtBest(NamedTuple):

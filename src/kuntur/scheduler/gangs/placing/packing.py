@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from kuntur.model.slots import Resources
-from kuntur.scheduler.charges import Charge, Needs
 from kuntur.scheduler.fit import Demand
 from kuntur.scheduler.gangs.placing.roles import Cast, Role, Seat, needs_of
+from kuntur.scheduler.matching.verdicts import price
 from kuntur.scheduler.rooms import less
-from kuntur.scheduler.roster import Slot, Worker
-from kuntur.scheduler.shares import Shares
-from kuntur.scheduler.verdicts import price
+from kuntur.scheduler.sharing.charges import Charge, Needs
+from kuntur.scheduler.sharing.shares import Shares
+from kuntur.scheduler.workers.roster import Slot, Worker
 
 Rooms = Mapping[Slot, Resources]
 

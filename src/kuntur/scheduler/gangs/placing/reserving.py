@@ -13,16 +13,16 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from kuntur.model.slots import Resources, SlotKind
-from kuntur.scheduler.classes import JobClass
 from kuntur.scheduler.gangs.placing.finding import Placing
 from kuntur.scheduler.gangs.placing.packing import Later, Packing, pack
 from kuntur.scheduler.gangs.placing.roles import cast_of
 from kuntur.scheduler.jobs import Cluster
-from kuntur.scheduler.reservations import Reservation, Reservations
+from kuntur.scheduler.matching.classes import JobClass
+from kuntur.scheduler.matching.reservations import Reservation, Reservations
 from kuntur.scheduler.rooms import covers, less
-from kuntur.scheduler.roster import Roster, Slot
-from kuntur.scheduler.shares import Place, Shares, Tenancy, place_of
-from kuntur.scheduler.submitters import LAST_RESORT, Submitter
+from kuntur.scheduler.sharing.shares import Place, Shares, Tenancy, place_of
+from kuntur.scheduler.sharing.submitters import LAST_RESORT, Submitter
+from kuntur.scheduler.workers.roster import Roster, Slot
 
 _CONTENDERS = 8  # of each submitter's classes of gangs, the first so many may reserve
 

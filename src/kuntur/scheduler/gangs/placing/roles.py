@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 from kuntur.classad import Expr, is_true
 from kuntur.model.slots import Resources, SlotKind
-from kuntur.scheduler.charges import Charge, Needs
-from kuntur.scheduler.classes import JobClass, Verdict, Verdicts
 from kuntur.scheduler.fit import Demand, Misfit
 from kuntur.scheduler.gangs.gang import Part
-from kuntur.scheduler.line import Entry
+from kuntur.scheduler.matching.classes import JobClass, Verdict, Verdicts
+from kuntur.scheduler.matching.line import Entry
+from kuntur.scheduler.matching.vacancies import least_of
+from kuntur.scheduler.matching.verdicts import judge, least_price, verdict
 from kuntur.scheduler.references import reads
-from kuntur.scheduler.roster import Roster, Slot
-from kuntur.scheduler.shares import Shares
-from kuntur.scheduler.vacancies import least_of
-from kuntur.scheduler.verdicts import judge, least_price, verdict
+from kuntur.scheduler.sharing.charges import Charge, Needs
+from kuntur.scheduler.sharing.shares import Shares
+from kuntur.scheduler.workers.roster import Roster, Slot
 
 
 class Role(JobClass):
