@@ -10,7 +10,7 @@ from support.upkeep import KeptPool
 from kuntur.errors import PoolError
 from kuntur.model.ids import JobId, Target
 from kuntur.scheduler import accounting
-from kuntur.server.revival import blame
+from kuntur.server.startup.revival import blame
 from kuntur.server.store import Store, retention, schema
 from kuntur.server.store.archive import warn_once
 from kuntur.server.store.sqlite import Sqlite

@@ -11,8 +11,8 @@ from kuntur.formats.config import load_config
 from kuntur.protocol.addresses import Address
 from kuntur.scheduler.privacy import WITHHELD, Privacy
 from kuntur.scheduler.protection import Protection
-from kuntur.server.rights import Rights
-from kuntur.server.tokens import Grant, Tokens
+from kuntur.server.access.rights import Rights
+from kuntur.server.access.tokens import Grant, Tokens
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import random
 
-from kuntur.server.transfer_queue import TURN_SECONDS, TransferQueue
+from kuntur.server.transfers.queue import TURN_SECONDS, TransferQueue
 
 
 def finishing_times(limit, transfers):

@@ -16,10 +16,10 @@ from kuntur.model import events
 from kuntur.model.ids import JobId
 from kuntur.model.rights import Right
 from kuntur.scheduler.changes import Changes, EventLog
-from kuntur.server import event_logs, log_backlog, log_writer
-from kuntur.server.asker import ASKER
-from kuntur.server.callers import Caller
-from kuntur.server.event_logs import EventLogs
+from kuntur.server.access.asker import ASKER
+from kuntur.server.access.callers import Caller
+from kuntur.server.event_logs import backlog, delivery, writer
+from kuntur.server.event_logs.delivery import EventLogs
 
 
 class Mount:
@@ -89,9 +89,9 @@ def procs_in(path):
 
 @pytest.fixture(autouse=True)
 def _small_limits(monkeypatch):
-    monkeypatch.setattr(log_backlog, "PAGE", 3)
-    monkeypatch.setattr(log_writer, "_RETRY_REST", 0)
-    monkeypatch.setattr(event_logs, "_SYNCS_OF_GRACE", 2)
+    monkeypatch.setattr(backlog, "PAGE", 3)
+    monkeypatch.setattr(writer, "_RETRY_REST", 0)
+    monkeypatch.setattr(delivery, "_SYNCS_OF_GRACE", 2)
 
 
 def test_a_hung_log_keeps_neither_another_user_nor_the_mark_waiting(tmp_path):

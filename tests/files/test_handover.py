@@ -10,8 +10,8 @@ from kuntur.errors import ConfigError
 from kuntur.formats.config import knobs, load_config
 from kuntur.host import logs
 from kuntur.model.accounts import Account
-from kuntur.server import handover
-from kuntur.server.privileges import server_account
+from kuntur.server.startup import handover
+from kuntur.server.startup.privileges import server_account
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
 

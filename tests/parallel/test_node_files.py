@@ -14,7 +14,7 @@ from kuntur.model.ids import AttemptId
 from kuntur.model.jobs import NODE_PLACEHOLDER
 from kuntur.model.transfers import Rename
 from kuntur.protocol.spooling import Declared
-from kuntur.server.node_outputs import NodeOutputs
+from kuntur.server.transfers.node_outputs import NodeOutputs
 from kuntur.server.user_files import UserFiles
 
 # Node 0 is the first to end, so that each of the others has a chance to replace its files.

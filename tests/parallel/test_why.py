@@ -7,7 +7,7 @@ from kuntur.protocol.codec import encode
 from kuntur.scheduler.notification import Letter
 from kuntur.scheduler.privacy import outline
 from kuntur.scheduler.workers.slot_listing import list_absent
-from kuntur.server.mail_text import compose
+from kuntur.server.mail.text import compose
 
 BUSY = "TotalLoadAvg > 2"
 SUSPENDING = {"WANT_SUSPEND": "true", "SUSPEND": BUSY, "CONTINUE": "TotalLoadAvg < 1"}

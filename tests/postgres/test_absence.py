@@ -14,7 +14,7 @@ from support.pools import program, until
 
 from kuntur.errors import PoolError
 from kuntur.scheduler.changes import Changes
-from kuntur.server.tenure import ContestedTenure, Seat
+from kuntur.server.startup.tenure import ContestedTenure, Seat
 
 SOCKET = ".s.PGSQL.5432"
 

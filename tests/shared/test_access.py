@@ -45,8 +45,8 @@ def every_route(home):
     """The method, a path and the needed right of each route that a server registers."""
     script = """
 import json, os
-from kuntur.server.callers import is_public, needed_by
-from kuntur.server.gate import Gate
+from kuntur.server.access.callers import is_public, needed_by
+from kuntur.server.access.gate import Gate
 
 async def tell(self, routes, on_use):
     assert [r.path[:6] for r in routes if is_public(r.handler)] == ["/healt", "/", "/page/"]

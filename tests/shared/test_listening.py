@@ -24,8 +24,8 @@ from kuntur.formats.config import load_config
 from kuntur.host.home import Home
 from kuntur.protocol.addresses import Address, parse_address
 from kuntur.protocol.tokens import Token, parse_token
-from kuntur.server.certificates import _self_signed
-from kuntur.server.listening import open_listeners
+from kuntur.server.access.certificates import _self_signed
+from kuntur.server.access.listening import open_listeners
 
 TOKEN = Token("00" * 6, "11" * 4, bytes(24), bytes(32), Address("::1", 9618))
 
@@ -83,7 +83,7 @@ def test_a_wildcard_serves_both_families_on_one_port(tmp_path):
 import socket, sys
 from kuntur.formats.config import load_config
 from kuntur.host.home import Home
-from kuntur.server.listening import open_listeners
+from kuntur.server.access.listening import open_listeners
 home = Home(sys.argv[1])
 home.create()
 listeners = open_listeners(home, load_config(home.path), "9700")

@@ -13,8 +13,8 @@ from kuntur.classad import ClassAd
 from kuntur.cli.status import _abilities
 from kuntur.client import admin
 from kuntur.host.home import Home, replace_file
-from kuntur.server.listening import Listeners
-from kuntur.server.welcome import doubt_about, welcome
+from kuntur.server.access.listening import Listeners
+from kuntur.server.startup.welcome import doubt_about, welcome
 
 
 def test_status_names_machines_that_are_alike_together():

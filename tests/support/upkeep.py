@@ -8,7 +8,7 @@ from kuntur.model.ids import Target
 from kuntur.scheduler.admission import Identity
 from kuntur.scheduler.explain.groups import explain
 from kuntur.scheduler.scheduler import Scheduler
-from kuntur.server.revival import revive
+from kuntur.server.startup.revival import revive
 
 
 class KeptPool(SimulatedPool):

@@ -4,16 +4,13 @@ Start with `service`, which puts it together, and `coordinator`, which commits w
 decides and only then tells anyone. Most other concerns are a `Part`, with routes, settings and
 chores of its own.
 
-    starting        privileges, handover, reach, opening, standby, tenure, revival, welcome
-    who gets in     listening, certificates, connections, gate, tokens, token_routes, rights,
-                    callers, asker, ownership
-    the API         web, submissions, reservations, job_routes, searches, search_pages, browsing,
-                    machine_routes, share_routes, why, tailing, shells, monitoring, openapi, page/
-    workers         worker_links, lifelines, match_log, companion, pilots/
-    jobs' files     user_files, transfers, passage, parcels, transit, sending, taking,
-                    transfer_queue, transfer_limits, node_outputs, streaming, placed, chirp
-    spooled files   uploads, spool_keeper, spooling
-    event logs      event_logs, log_writer, log_backlog, log_notes
-    mail            mail, mail_text, mail_program
-    the rest        store/, upkeep, backups, bindings, job_log, garbage
+    startup/, store/                     getting to the queue, and the database that holds it
+    access/                              who gets in, and with which rights
+    routes/, web, page/                  the HTTP API, what all routes share, and the web page
+    worker_links, lifelines, match_log   the workers' links
+    companion, pilots/                   the workers that the server sends for
+    transfers/, spool/, user_files       jobs' files, and the way to them as their owners
+    event_logs/, mail/, job_log          telling users, and the server's own log
+    upkeep, backups, garbage             chores
+    bindings                             the gateway for HTCondor's clients
 """

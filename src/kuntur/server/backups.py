@@ -20,7 +20,7 @@ from aiohttp import web
 from kuntur.errors import PoolError
 from kuntur.files.lanes import Lane
 from kuntur.protocol.backups import QUEUE_MEMBER
-from kuntur.server.callers import caller_of
+from kuntur.server.access.callers import caller_of
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.store.reserve import free_bytes
 

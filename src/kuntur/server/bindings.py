@@ -17,7 +17,7 @@ from kuntur.host.home import Home
 from kuntur.model.rights import Right
 from kuntur.protocol import api, bindings
 from kuntur.protocol.codec import Decoder
-from kuntur.server.callers import Refused, caller_of, needs
+from kuntur.server.access.callers import Refused, caller_of, needs
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.part import Part
 from kuntur.server.web import answer

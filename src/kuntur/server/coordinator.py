@@ -27,14 +27,14 @@ from kuntur.protocol.link import Renewed, ToWorker, Welcome
 from kuntur.scheduler.changes import Changes
 from kuntur.scheduler.scheduler import Scheduler
 from kuntur.scheduler.workers.roster import Worker
-from kuntur.server.event_logs import EventLogs
+from kuntur.server.event_logs.delivery import EventLogs
 from kuntur.server.job_log import log_changes
 from kuntur.server.lifelines import take_lifelines
-from kuntur.server.node_outputs import NodeOutputs
-from kuntur.server.revival import blame
+from kuntur.server.startup.revival import blame
+from kuntur.server.startup.tenure import Tenure
 from kuntur.server.store import Store
 from kuntur.server.store.database import Away
-from kuntur.server.tenure import Tenure
+from kuntur.server.transfers.node_outputs import NodeOutputs
 from kuntur.server.user_files import UserFiles
 
 T = TypeVar("T")

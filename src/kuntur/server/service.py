@@ -29,42 +29,42 @@ from kuntur.protocol import api
 from kuntur.protocol.addresses import parse_address
 from kuntur.scheduler.admission import Identity
 from kuntur.scheduler.scheduler import Scheduler
+from kuntur.server.access.callers import needs
+from kuntur.server.access.gate import Gate
+from kuntur.server.access.listening import Listeners, open_listeners
 from kuntur.server.bindings import Bindings
-from kuntur.server.browsing import Browsing
-from kuntur.server.callers import needs
-from kuntur.server.chirp import Chirp
 from kuntur.server.companion import Companion, Minder
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.garbage import GarbageFreezer
-from kuntur.server.gate import Gate
-from kuntur.server.job_routes import JobRoutes
-from kuntur.server.listening import Listeners, open_listeners
-from kuntur.server.machine_routes import MachineRoutes
-from kuntur.server.mail import Mail
-from kuntur.server.monitoring import Monitoring
-from kuntur.server.openapi import with_document
-from kuntur.server.opening import move_queue, open_store
+from kuntur.server.mail.delivery import Mail
 from kuntur.server.page import Page
 from kuntur.server.part import Part
 from kuntur.server.pilots import Pilots
-from kuntur.server.privileges import check_sources, give_up_root
-from kuntur.server.revival import revive
-from kuntur.server.searches import Searches
-from kuntur.server.share_routes import ShareRoutes
-from kuntur.server.shells import Shells
-from kuntur.server.spooling import Spooling
-from kuntur.server.standby import Stopped
+from kuntur.server.routes.browsing import Browsing
+from kuntur.server.routes.jobs import JobRoutes
+from kuntur.server.routes.machines import MachineRoutes
+from kuntur.server.routes.monitoring import Monitoring
+from kuntur.server.routes.openapi import with_document
+from kuntur.server.routes.searches import Searches
+from kuntur.server.routes.shares import ShareRoutes
+from kuntur.server.routes.shells import Shells
+from kuntur.server.routes.submissions import Submissions
+from kuntur.server.routes.tailing import Tailing
+from kuntur.server.routes.why import WhyRoutes
+from kuntur.server.spool.routes import Spooling
+from kuntur.server.startup.opening import move_queue, open_store
+from kuntur.server.startup.privileges import check_sources, give_up_root
+from kuntur.server.startup.revival import revive
+from kuntur.server.startup.standby import Stopped
+from kuntur.server.startup.tenure import Tenure
+from kuntur.server.startup.welcome import doubt_about, welcome
 from kuntur.server.store import Store
-from kuntur.server.streaming import Streaming
-from kuntur.server.submissions import Submissions
-from kuntur.server.tailing import Tailing
-from kuntur.server.tenure import Tenure
-from kuntur.server.transfers import Transfers
+from kuntur.server.transfers.chirp import Chirp
+from kuntur.server.transfers.routes import Transfers
+from kuntur.server.transfers.streaming import Streaming
 from kuntur.server.upkeep import Upkeep
 from kuntur.server.user_files import UserFiles
 from kuntur.server.web import answer
-from kuntur.server.welcome import doubt_about, welcome
-from kuntur.server.why import WhyRoutes
 from kuntur.server.worker_links import WorkerLinks
 
 _PARTING_SECONDS = 5.0

@@ -15,7 +15,7 @@ from kuntur.errors import KunturError, PoolError
 from kuntur.model.ids import Target, parse_target
 from kuntur.protocol import api
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
-from kuntur.server.callers import Refused, caller_of
+from kuntur.server.access.callers import Refused, caller_of
 from kuntur.server.store.database import Away
 
 T = TypeVar("T")

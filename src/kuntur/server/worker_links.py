@@ -26,7 +26,7 @@ from kuntur.scheduler.workers.contacts import StaleLink, Twin
 from kuntur.scheduler.workers.roster import Origin, Worker
 from kuntur.scheduler.workers.slot_listing import list_absent
 from kuntur.scheduler.workers.vetting import sound_text
-from kuntur.server.callers import caller_of, needs
+from kuntur.server.access.callers import caller_of, needs
 from kuntur.server.coordinator import SLICE_SECONDS, Coordinator
 from kuntur.server.match_log import MatchLog
 from kuntur.server.part import Part

@@ -13,13 +13,13 @@ from aiohttp import web
 from kuntur.model.rights import Right, in_order
 from kuntur.protocol import api, views
 from kuntur.protocol.addresses import Address, parse_address
-from kuntur.server.callers import Refused, caller_of, needs, public
-from kuntur.server.connections import Connection
+from kuntur.server.access.callers import Refused, caller_of, needs, public
+from kuntur.server.access.connections import Connection
+from kuntur.server.access.gate import Gate
+from kuntur.server.access.listening import Listeners, bind
+from kuntur.server.access.tokens import Grant
 from kuntur.server.coordinator import Coordinator
-from kuntur.server.gate import Gate
-from kuntur.server.listening import Listeners, bind
 from kuntur.server.part import Part
-from kuntur.server.tokens import Grant
 from kuntur.server.web import answer
 
 _TOKEN_SECONDS = 24 * 3600

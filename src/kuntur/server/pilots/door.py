@@ -15,11 +15,11 @@ from kuntur.host.network import known_as, outer_addresses
 from kuntur.model.rights import Right
 from kuntur.protocol.addresses import Address, parse_address
 from kuntur.protocol.pilots import Recipe
-from kuntur.server.certificates import load_certificate
+from kuntur.server.access.certificates import load_certificate
+from kuntur.server.access.gate import Gate
+from kuntur.server.access.listening import Listeners, bind
+from kuntur.server.access.tokens import Grant
 from kuntur.server.coordinator import Coordinator
-from kuntur.server.gate import Gate
-from kuntur.server.listening import Listeners, bind
-from kuntur.server.tokens import Grant
 
 _TOKEN_SECONDS = 600  # and renewed for as long as its pilot waits or runs
 _MOST_ADDRESSES = 4

@@ -16,10 +16,10 @@ from kuntur.protocol import api, pilots
 from kuntur.protocol.addresses import parse_address
 from kuntur.protocol.link import DrainPace
 from kuntur.scheduler.workers.roster import Worker
-from kuntur.server.callers import Refused, caller_of, needs
+from kuntur.server.access.callers import Refused, caller_of, needs
+from kuntur.server.access.gate import Gate
+from kuntur.server.access.listening import Listeners
 from kuntur.server.coordinator import Coordinator
-from kuntur.server.gate import Gate
-from kuntur.server.listening import Listeners
 from kuntur.server.part import Part
 from kuntur.server.pilots import demand
 from kuntur.server.pilots.book import Book, Standing

@@ -1,0 +1,1 @@
+"""Mail about jobs: `delivery` hands the `text` of each letter to the site's `program`."""
