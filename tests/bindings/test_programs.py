@@ -1,11 +1,11 @@
 """Snakemake, and HTCondor's own commands, unchanged."""
 
-import os
 from pathlib import Path
 
 import pytest
 from support.bindings import SNAKEMAKE, Client
 from support.pools import until
+from support.real_tools import real_tool
 
 SNAKEFILE = """
 rule count:
@@ -54,13 +54,11 @@ def test_snakemake_reports_a_failing_rule(snakemake):
 
 
 def test_htcondors_own_commands_submit_list_and_remove(personal):
-    if not (utils := os.environ.get("HTCONDOR_UTILS_BIN")):
-        pytest.skip("HTCONDOR_UTILS_BIN does not name htcondor-utils' commands")
     client = Client(personal)
     Path("job.sub").write_text("executable = /bin/sleep\narguments = 60$(Process)\nqueue 2\n")
 
     def condor(name, *arguments, **options):
-        done = client.command(Path(utils, f"condor_{name}"), *arguments, **options)
+        done = client.command(real_tool(f"condor_{name}"), *arguments, **options)
         return done.stdout + done.stderr
 
     said = condor("submit", "job.sub")

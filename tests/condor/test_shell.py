@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from support.pools import until
+from support.probes import is_alive
 from support.terminal import Terminal
 
 from kuntur.cli.condor import ssh_to_job
@@ -34,10 +35,6 @@ environment = COLOUR=teal
 def running(pool, job):
     until(lambda: pool.ad(job)["JobStatus"] == 2, "the job to run")
     return job
-
-
-def is_alive(pid):
-    return Path(f"/proc/{pid}").exists()
 
 
 def lingering(environ, job, line="echo $$; exec sleep 600"):

@@ -1,13 +1,13 @@
 """DAG files, read without a pool."""
 
 import json
-import os
 import random
 import subprocess
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import pytest
+from support.real_tools import real_tool
 
 from kuntur.errors import SubmitError
 from kuntur.formats.config import load_config
@@ -16,7 +16,6 @@ from kuntur.formats.dag.jobs import NodeReader
 from kuntur.formats.dag.model import Abort, DotFile, Script, StatusFile, Variable
 
 CORPUS = sorted((Path(__file__).parents[3] / "shared/corpus/dag").glob("*.dag"))
-CHECKER = Path(os.environ.get("HTCONDOR_UTILS_BIN", "/absent"), "condor_dag_checker")
 
 
 @pytest.fixture
@@ -261,14 +260,13 @@ def test_real_dags_have_the_nodes_that_they_declare():
         assert len(read_dag(DagOptions((file.name,)), cwd=file.parent).nodes) == declared
 
 
-@pytest.mark.skipif(not CHECKER.exists(), reason="HTCONDOR_UTILS_BIN lacks condor_dag_checker")
 def test_htcondor_counts_the_same_nodes_and_edges(read, tmp_path):
     inner = "JOB a x\nJOB b x\nJOB c {\nexecutable = x\n}\nPARENT a CHILD b c\n"
     read("JOB A x\nSPLICE S in.dag\nINCLUDE in.dag\nPARENT A CHILD S a\n", {"in.dag": inner})
     (tmp_path / "config").write_text("NETWORK_INTERFACE = 127.0.0.1\nNO_DNS = True\n")
     environ = {"CONDOR_CONFIG": "config", "_CONDOR_DEFAULT_DOMAIN_NAME": "example.org"}
     for file in ("my.dag", *map(str, CORPUS)):
-        command = [CHECKER, "-json", file]
+        command = [real_tool("condor_dag_checker"), "-json", file]
         (theirs,) = json.loads(subprocess.check_output(command, cwd=tmp_path, env=environ))
         dag = read_dag(DagOptions((file,)), cwd=tmp_path)
         assert (len(dag.nodes), len(edges(dag))) == (theirs["TotalNodes"], theirs["NumArcs"]), file

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import psutil
 import pytest
-from pool.probes import is_alive
 from support.mounts import hung_mount
 from support.pools import until
+from support.probes import is_alive
 
 from kuntur.files import kernel
 from kuntur.files.broker import Broker

@@ -60,7 +60,7 @@ def test_an_output_whose_sync_fails_is_not_whole(tmp_path, monkeypatch):
     stage([File("a", 0o644), b"lost", b"", File("b", 0o644), b"x", b""], staging)
     monkeypatch.setattr(os, "fsync", fsync)
 
-    staging.finish()
+    run_through(staging.finishing())
 
     assert (staging.failure.path, staging.failure.errno) == (f"{tmp_path}/a", errno.EDQUOT)
     assert [str(path) for path in tmp_path.glob(".kuntur-*")] == [staging.whole[0].staged]
@@ -73,7 +73,7 @@ def test_a_manifest_stays_until_the_last_of_its_uploads_is_committed(tmp_path):
     stagings = [Staging(lambda name: f"{tmp_path}/{name}", manifests.current()) for _ in "ab"]
     for name, staging in zip("ab", stagings, strict=True):
         stage([File(name, 0o644), b""], staging)
-        staging.finish()
+        run_through(staging.finishing())
 
     stagings[0].forget()
     manifests.tick()

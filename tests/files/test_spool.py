@@ -52,7 +52,7 @@ def test_an_impossible_path_is_an_error(spool, path):
 def test_a_deleted_spool_is_not_made_again_by_a_late_writer(spool):
     mirror = spool.mirror(1)
     spool.delete(1)
-    for access in (mirror, spool.access(1)):
+    for access in (mirror, spool.mirror(1)):
         with pytest.raises(FileNotFoundError):
             access.open("/work/log", os.O_WRONLY | os.O_CREAT)
     assert sorted(path.name for path in spool.folder.rglob("*")) == ["trash", "uploads"]

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kuntur.files.access import OWN
+from kuntur.files.convoy import run_through
 from kuntur.files.manifests import Manifest
 from kuntur.files.outputs import Staging, publish
 from kuntur.files.stream import (
@@ -103,7 +104,7 @@ def test_an_output_opens_its_target_to_no_new_readers(tmp_path, earlier, later):
     target.chmod(earlier)
     staging = Staging(lambda _: str(target), Manifest(tmp_path / "manifest"))
     stage([File("out", 0o755), b"new", b""], staging)
-    staging.finish()
+    run_through(staging.finishing())
     publish(staging.whole, lambda _: OWN, replay=False)
     assert target.stat().st_mode & 0o777 == later
 
@@ -115,7 +116,7 @@ def test_only_whole_outputs_replace_their_targets_and_only_when_published(tmp_pa
     sent = [File("torn", 0o644), b"ne", FAILURE, File("whole", 0o644), b"new", b""]
 
     assert stage(sent, staging) == FAILURE
-    staging.finish()
+    run_through(staging.finishing())
     staging.forget()
     assert (tmp_path / "whole").read_text() == "old"
     assert publish(staging.whole, lambda _: OWN, replay=False) is None

@@ -9,6 +9,7 @@ import pytest
 from kuntur.classad import ClassAd
 from kuntur.files.access import OWN
 from kuntur.files.checkpoints import Checkpoints
+from kuntur.files.convoy import run_through
 from kuntur.files.manifests import Manifest
 from kuntur.files.outputs import Staging, publish
 from kuntur.files.receiving import Receiver
@@ -42,7 +43,7 @@ def upload(folder, items, bounds=ROOMY, **attributes):
     )
     receiver = Receiver(staging)
     feed(Screen(receiver, declared, bounds, targets), items)
-    staging.finish()
+    run_through(staging.finishing())
     publish(staging.whole, lambda _: OWN, replay=False)
     arrived = sorted(str(path.relative_to(folder)) for path in set(folder.rglob("*")) - before)
     return receiver.failure, arrived

@@ -4,7 +4,9 @@ import fcntl
 from pathlib import Path
 
 import pytest
-from pool.probes import (
+from support.limits import cgroups_of, daemon, mechanism, python
+from support.pools import KNOBS, until
+from support.probes import (
     Gate,
     is_alive,
     pid_in,
@@ -13,8 +15,6 @@ from pool.probes import (
     tickets,
     wait_until_running,
 )
-from support.limits import cgroups_of, daemon, mechanism, python
-from support.pools import KNOBS, until
 
 LIMIT = "request_memory = 128"
 

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 import pytest
-from pool.probes import TRANSFER, run_script, submit_script, tickets
 from support.limits import allocate, cgroups_of, mechanism, python
+from support.probes import TRANSFER, run_script, submit_script, tickets
 
 LIMIT = "request_memory = 128"
 

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from pool.probes import TRANSFER, Gate, assert_tidy, run_script, submit_script, tickets
 from support.limits import allocate, python
 from support.pools import until
+from support.probes import TRANSFER, Gate, assert_tidy, run_script, submit_script, tickets
 
 FILL = 'dd if=/dev/zero of="$_CONDOR_SCRATCH_DIR/big" bs=1M count=30'
 

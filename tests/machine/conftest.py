@@ -1,9 +1,9 @@
 import os
 
 import pytest
-from pool.probes import request
 from support import nvidia
 from support.pools import PersonalPool
+from support.probes import request
 
 from kuntur.formats.config import load_config
 from kuntur.host.home import Home

@@ -1,7 +1,7 @@
 """Ways to give a machine a job, and to see what it is doing and why it did so."""
 
-from pool.probes import Gate, submit_script, tickets
 from support.pools import until
+from support.probes import Gate, submit_script, tickets
 
 IDLE, RUNNING, COMPLETED, HELD, SUSPENDED = 1, 2, 4, 5, 7
 

@@ -14,8 +14,8 @@ from machine.observing import (
     wait_for_activity,
     wait_for_status,
 )
-from pool.probes import still_runs_jobs, submit_script
 from support.pools import until
+from support.probes import still_runs_jobs, submit_script
 
 
 def test_a_drain_honours_retirement_and_takes_no_job_until_it_is_cancelled(own_pool):

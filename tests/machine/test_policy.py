@@ -17,9 +17,9 @@ from machine.observing import (
     wait_for_activity,
     wait_for_status,
 )
-from pool.probes import Gate, is_alive, logged, milestones, submit_script, tickets
 from support.limits import is_stopped
 from support.pools import until
+from support.probes import Gate, is_alive, logged, milestones, submit_script, tickets
 
 # A job that is evicted must not start again at once, or its test could not look at it.
 EVICTING = ("PREEMPT = TARGET.Leave =?= true", "START = TARGET.Leave =!= true")

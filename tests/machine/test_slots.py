@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 from machine.observing import activities
-from pool.probes import Gate, run_script, submit_script, wait_until_running
 from support import nvidia
 from support.pools import until
+from support.probes import Gate, run_script, submit_script, wait_until_running
 
 T4, A100, OTHER_A100 = nvidia.T4["uuid"], nvidia.A100["uuid"], nvidia.OTHER_A100["uuid"]
 NOTE_GPUS = 'echo "${CUDA_VISIBLE_DEVICES-unset}" >> seen'

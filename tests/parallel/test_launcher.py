@@ -10,8 +10,8 @@ import subprocess
 import time
 
 import pytest
-from pool.probes import is_alive
 from support.pools import program, until
+from support.probes import is_alive
 from support.shared_pools import free_port
 
 from kuntur.host.libexec import write_tools

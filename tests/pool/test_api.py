@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from pool.probes import TRANSFER, Gate, request, still_runs_jobs, submit_script
 from support.pools import program
+from support.probes import TRANSFER, Gate, request, still_runs_jobs, submit_script
 
 import kuntur
 from kuntur import JobId, Outcome

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 import pytest
-from pool.probes import assert_tidy, logged, milestones, still_runs_jobs, submit_script
 from support.mounts import hung_mount
 from support.pools import until
+from support.probes import assert_tidy, logged, milestones, still_runs_jobs, submit_script
 
 from kuntur.starter.spares import Spares, refill, stamp_of
 

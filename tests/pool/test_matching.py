@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import pytest
-from pool.probes import Gate, submit_script, wait_until_running
 from support.pools import PersonalPool
+from support.probes import Gate, submit_script, wait_until_running
 
 from kuntur.classad import parse
 

@@ -6,8 +6,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from pool.probes import TRANSFER, Gate, request, sandboxes, still_runs_jobs, submit_script
 from support.pools import KNOBS, PersonalPool, until
+from support.probes import TRANSFER, Gate, request, sandboxes, still_runs_jobs, submit_script
 
 from kuntur import KunturError
 from kuntur.classad import parse

@@ -12,9 +12,9 @@ import psutil
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from pool.probes import Gate, is_alive, run_transferring, still_runs_jobs, submit_script
 from sqlalchemy import create_engine
 from support.pools import KUNTUR, PersonalPool, until
+from support.probes import Gate, is_alive, run_transferring, still_runs_jobs, submit_script
 
 from kuntur import PoolError
 from kuntur.host.home import ROLES

@@ -5,8 +5,8 @@ import signal
 from pathlib import Path
 
 import pytest
-from pool.probes import Gate, is_alive, run_script, submit_script, tickets
 from support.pools import until
+from support.probes import Gate, is_alive, run_script, submit_script, tickets
 
 
 def test_a_job_inherits_nothing_from_the_shell_that_started_the_pool(own_pool):

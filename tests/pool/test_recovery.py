@@ -7,7 +7,9 @@ import threading
 from pathlib import Path
 
 import pytest
-from pool.probes import (
+from support.mounts import hung_mount
+from support.pools import PersonalPool, until
+from support.probes import (
     EVICTED,
     EXECUTING,
     HELD,
@@ -27,8 +29,6 @@ from pool.probes import (
     tickets,
     wait_until_running,
 )
-from support.mounts import hung_mount
-from support.pools import PersonalPool, until
 
 from kuntur.host.home import ROLES
 

@@ -7,7 +7,8 @@ import stat
 from pathlib import Path
 
 import pytest
-from pool.probes import (
+from support.pools import program
+from support.probes import (
     TRANSFER,
     Gate,
     assert_tidy,
@@ -16,7 +17,6 @@ from pool.probes import (
     run_transferring,
     submit_script,
 )
-from support.pools import program
 
 from kuntur.host.home import ROLES
 

@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 
 import pytest
-from pool.probes import (
+from support.pools import KNOBS, PersonalPool, program, until
+from support.probes import (
     TRANSFER,
     hold_codes,
     is_alive,
@@ -14,7 +15,6 @@ from pool.probes import (
     run_transferring,
     submit_script,
 )
-from support.pools import KNOBS, PersonalPool, program, until
 from support.web import Site, make_certificate, multi_file_plugin, single_file_plugin
 
 FAILED = 256  # as HTCondor has it for a plugin that exits with 1

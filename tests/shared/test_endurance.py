@@ -5,8 +5,8 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from pool.probes import logged
 from support.pools import program, until
+from support.probes import logged
 
 JOBS, KILLS, LINES = 1000, 6, 200
 

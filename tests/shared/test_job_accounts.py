@@ -8,12 +8,12 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support.job_accounts import DOMAIN, Submitter, is_alive
+from support.job_accounts import DOMAIN, FIRST_GUEST, Submitter
 from support.mounts import hung_mount, small_disk
 from support.pools import until
+from support.probes import is_alive
 from support.shared_pools import SharedPool, shared_pool
 
-FIRST_GUEST = 2_100_000_000
 IN_PLACE = "should_transfer_files = NO"
 
 

@@ -5,11 +5,10 @@ import subprocess
 
 import pytest
 from support.containers import MARKER, ContainerPool, Registry, find_program, make_root, make_sif
-from support.job_accounts import DOMAIN, Submitter
+from support.job_accounts import DOMAIN, FIRST_GUEST, Submitter
 from support.pools import until
 from support.shared_pools import shared_pool
 
-FIRST_GUEST = 2_100_000_000
 GUEST = "run_as_owner = false"
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import aiohttp
 import pytest
 from aiohttp import web
-from pool.probes import logged, milestones
 from support.pools import until
+from support.probes import logged, milestones
 from support.shared_pools import shared_pool
 
 from kuntur.host.home import Home

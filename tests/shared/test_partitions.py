@@ -7,9 +7,9 @@ from pathlib import Path
 
 import psutil
 import pytest
-from pool.probes import enders, is_alive, logged, milestones
 from support.namespaces import network
 from support.pools import program, until
+from support.probes import enders, is_alive, logged, milestones
 
 # It ends when the test signals it, since they have no file in common.
 SCRIPT = "trap 'cat input > result.$1; exit 0' USR1\necho up\nsleep 600 &\nwait"

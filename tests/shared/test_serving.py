@@ -8,8 +8,8 @@ from pathlib import Path
 
 import psutil
 import pytest
-from pool.probes import is_alive
 from support.pools import until
+from support.probes import is_alive
 from support.shared_pools import Service, SharedPool, free_port, new_folder_in, shared_pool
 
 from kuntur.errors import PoolError

@@ -10,7 +10,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from pool.probes import (
+from support.bottleneck import Bottleneck
+from support.job_accounts import Submitter
+from support.mounts import hung_mount, small_disk
+from support.pools import until
+from support.probes import (
     TRANSFER,
     logged,
     run_script,
@@ -18,10 +22,6 @@ from pool.probes import (
     submit_script,
     wait_until_running,
 )
-from support.bottleneck import Bottleneck
-from support.job_accounts import Submitter
-from support.mounts import hung_mount, small_disk
-from support.pools import until
 from support.shared_pools import shared_pool
 from support.web import Site, multi_file_plugin
 

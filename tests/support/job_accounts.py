@@ -1,10 +1,11 @@
 """Run shell scripts as jobs of a real account, in a shared pool."""
 
-import contextlib
 import re
-from pathlib import Path
 
 from support.pools import until
+
+FIRST_GUEST = 2_100_000_000
+
 
 DOMAIN = "accounts.test"
 
@@ -41,9 +42,3 @@ class Submitter:
     def remove(self, job):
         self.pool.api.act("remove", job)
         self.pool.finish(job)
-
-
-def is_alive(pid):
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    return False

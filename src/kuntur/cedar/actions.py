@@ -12,7 +12,7 @@ from kuntur.cedar import vetting, wire
 from kuntur.cedar.ads import constraint_in, packed, read_ad
 from kuntur.cedar.visit import Visit
 from kuntur.classad import ClassAd, unparse
-from kuntur.client.pool import itemized_act, runs_in, totals_of
+from kuntur.client.requests import itemized_act, runs_in, totals_of
 from kuntur.errors import PoolError
 from kuntur.model.ids import Target, parse_target
 from kuntur.model.jobs import Status

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from kuntur.cedar.visit import Visit
 from kuntur.classad import ClassAd, Expr, Value, unparse
-from kuntur.client.pool import runs_in
+from kuntur.client.requests import runs_in
 from kuntur.errors import PoolError
 from kuntur.model.ids import JobId, Target
 from kuntur.protocol.api import MAX_IDS

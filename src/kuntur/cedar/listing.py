@@ -19,7 +19,7 @@ from kuntur.cedar.visit import Visit
 from kuntur.classad import ClassAd, Expr, is_true, parse
 from kuntur.client import job_totals
 from kuntur.client.job_totals import JobTotals
-from kuntur.client.pool import runs_in
+from kuntur.client.requests import runs_in
 from kuntur.errors import KunturError
 
 

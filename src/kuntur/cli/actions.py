@@ -7,7 +7,8 @@ import click
 from msgspec import structs
 
 from kuntur.cli import interrupts, jobs, options, output, words
-from kuntur.client.pool import Pool, caller_in, connect
+from kuntur.client.pool import Pool, connect
+from kuntur.client.requests import caller_in
 from kuntur.errors import KunturError
 from kuntur.protocol.api import Action, Outcome
 

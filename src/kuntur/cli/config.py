@@ -123,11 +123,7 @@ def _chosen(
     made = {each.name.lower(): each for each in config.settings()}
     if hides_prefixes:
         made = {key: each for key, each in made.items() if _is_in_force(config, each)}
-    defaults = [
-        Definition(knob.name, config.written(knob.name) or "", BUILT_IN)
-        for knob in knobs.declared()
-        if "<" not in knob.name and config.origin(knob.name) in (None, BUILT_IN)
-    ]
+    defaults = [d for d in config.of_each_knob() if config.origin(d.name) in (None, BUILT_IN)]
     everything = [*defaults, *(made[key] for key in sorted(made))]
     chosen: list[Definition] = [] if words else everything
     absent = []

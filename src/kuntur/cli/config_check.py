@@ -15,6 +15,7 @@ from kuntur.formats.config.redaction import Redactor
 from kuntur.formats.config.survey import Finding, Survey, survey
 from kuntur.formats.config.verdicts import Status
 from kuntur.formats.text import read_stream, read_text
+from kuntur.formats.words import shortened
 
 _NOT_ALL_CARRIES_OVER = 3
 _LONGEST_VALUE = 60
@@ -149,8 +150,7 @@ def _line(finding: Finding) -> str:
 
 
 def _shortened(value: str) -> str:
-    line = " ".join(value.split())
-    return line if len(line) <= _LONGEST_VALUE else f"{line[: _LONGEST_VALUE - 3]}..."
+    return shortened(" ".join(value.split()), _LONGEST_VALUE)
 
 
 def _as_data(found: Survey) -> dict[str, object]:

@@ -7,7 +7,7 @@ from kuntur.classad import ClassAd
 from kuntur.cli import jobs
 from kuntur.client.pool import Pool
 from kuntur.formats.dag_files import dag_files
-from kuntur.model.workflows import RUNNER_ATTRIBUTES, is_runner
+from kuntur.model.kinds import RUNNER_ATTRIBUTES, is_runner
 
 NAME = (*RUNNER_ATTRIBUTES, *jobs.COMMAND, "DAGNodeName", "DAGManJobId")
 _NODES = ("Total", "Done", "Failed", "Futile", "Queued", "Prerun", "Postrun")

@@ -1,17 +1,18 @@
 """What the commands share about jobs. Each tuple of names lists what a function reads."""
 
-import signal
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kuntur.classad import ClassAd
 from kuntur.cli.output import Style
 from kuntur.cli.tables import Column
-from kuntur.client.pool import Pool, caller_in
+from kuntur.client.pool import Pool
+from kuntur.client.requests import caller_in
 from kuntur.formats.job_facts import command_line as command_line
 from kuntur.formats.job_facts import job_id as job_id
 from kuntur.formats.job_facts import run_time as run_time
 from kuntur.formats.job_facts import state as state
+from kuntur.model import signals
 
 ID = ("ClusterId", "ProcId")
 STATE = (*ID, "JobStatus", "RemoteHost", "ExitBySignal", "ExitCode", "JobSuccessExitCode")
@@ -58,11 +59,7 @@ def fatal_signal(ad: ClassAd) -> str | None:
     """Such as `signal 9 (SIGKILL)`, if one killed the job."""
     if not ad.boolean("ExitBySignal", False):
         return None
-    number = ad.integer("ExitSignal", 0)
-    try:
-        return f"signal {number} ({signal.Signals(number).name})"
-    except ValueError:
-        return f"signal {number}"
+    return signals.described(ad.integer("ExitSignal", 0))
 
 
 def anywhere(

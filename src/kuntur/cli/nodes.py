@@ -3,7 +3,7 @@
 from kuntur.classad import ClassAd
 from kuntur.cli import words
 from kuntur.formats import node_files
-from kuntur.scheduler.gangs.gang import is_parallel, node_count
+from kuntur.model.kinds import is_parallel, node_count
 
 ATTRIBUTES = ("JobUniverse", "WantParallelScheduling", "MaxHosts", "FirstNode", "TotalSubmitProcs")
 _MACHINES_SHOWN = 3

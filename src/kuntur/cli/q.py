@@ -12,7 +12,8 @@ from kuntur.cli import dags, jobs, listing, nodes, options, output, problems, pr
 from kuntur.cli.tables import Column, print_table
 from kuntur.client import views
 from kuntur.client.machines import absent_machines
-from kuntur.client.pool import Jobs, Pool, connect, runs_in
+from kuntur.client.pool import Jobs, Pool, connect
+from kuntur.client.requests import runs_in
 from kuntur.model.ids import JobId
 from kuntur.protocol.api import Progress
 from kuntur.protocol.views import Batch

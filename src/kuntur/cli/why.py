@@ -8,7 +8,8 @@ import click
 import msgspec
 
 from kuntur.cli import options, output, progress, why_layout, words
-from kuntur.client.pool import caller_in, connect
+from kuntur.client.pool import connect
+from kuntur.client.requests import caller_in
 from kuntur.protocol.why import Explanation
 
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kuntur.classad import ClassAd
-from kuntur.client.pool import Pool, Run, caller_in, runs_in
+from kuntur.client.pool import Pool
+from kuntur.client.requests import Run, caller_in, runs_in
 from kuntur.client.users import shares
 from kuntur.formats.version import CONDOR_VERSION
 from kuntur.model.jobs import Status, Universe

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from kuntur.classad import ClassAd
-from kuntur.client.pool import Pool, Run, totals_of
+from kuntur.client.pool import Pool
+from kuntur.client.requests import Run, totals_of
 from kuntur.model.jobs import Status, Universe
 
 READS = ["JobStatus", "JobUniverse"]

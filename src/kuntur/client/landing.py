@@ -7,10 +7,12 @@ import os
 import stat
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import BinaryIO
 
 from kuntur.files.modes import as_private_as
 from kuntur.formats.eventlog import LogEntry, LogReader
+from kuntur.host.home import sync_folder
 from kuntur.protocol.spooling import Output
 
 _READ_BYTES = 2**20
@@ -97,11 +99,7 @@ def merge_events(target: str, spooled: BinaryIO, is_wanted: Callable[[LogEntry],
 def sync_folders(paths: Iterable[str]) -> None:
     for folder in {os.path.dirname(path) for path in paths}:
         with contextlib.suppress(OSError):
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            sync_folder(Path(folder))
 
 
 def _append(log: BinaryIO, event: bytes, is_file: bool) -> None:

@@ -8,6 +8,7 @@ from kuntur.client.transport import Transport
 from kuntur.errors import PoolError
 from kuntur.formats.config import knobs, load_config
 from kuntur.formats.config.saving import save_settings
+from kuntur.formats.macros.template import escaped
 from kuntur.host.home import Home
 from kuntur.host.spawning import daemon_command, daemon_environment, start_lock
 
@@ -22,7 +23,7 @@ def migrate(url: str) -> Iterator[str]:
             remedy="Run this on the server's machine, with the server's KUNTUR_HOME.",
         )
     home.create()
-    environment = daemon_environment(home) | {f"_CONDOR_{knob}": url.replace("$", "$(DOLLAR)")}
+    environment = daemon_environment(home) | {f"_CONDOR_{knob}": escaped(url)}
     if not load_config(home.path, environ=environment)[knobs.DATABASE_URL]:
         raise PoolError("the URL is empty", remedy="Write postgresql://USER@HOST/DATABASE.")
     with start_lock(home):

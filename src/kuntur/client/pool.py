@@ -1,8 +1,4 @@
-"""The Python API: `connect` and `Pool`.
-
-The functions after `Pool` are not public. They are the further requests that the commands and the
-gateway make of one.
-"""
+"""The Python API: `connect` and `Pool`. The functions after those are not public."""
 
 import os
 import time
@@ -24,7 +20,6 @@ if TYPE_CHECKING:
     from kuntur.client.fetching import Fetched
     from kuntur.client.submitting import JobSource
     from kuntur.model.events import JobEvent
-    from kuntur.protocol.tokens import Identity
     from kuntur.protocol.why import Explanation, JobState
 
 # A long wait is made of short ones, between which a process of the pool that died is restarted.
@@ -94,7 +89,7 @@ class Pool:
         """Bring home spooled jobs' outputs and event logs; without `jobs`, all yours that wait."""
         from kuntur.client.fetching import Fetched, fetch
 
-        ids = _ids(jobs)
+        ids = ids_of(jobs)
         return Fetched() if ids is None else fetch(self._transport, ids, into=into)
 
     def query(
@@ -173,7 +168,7 @@ class Pool:
         After `timeout` seconds it returns with `settled` false. Without `jobs`, it waits for the
         caller's clusters that are in the queue.
         """
-        if (ids := _ids(jobs)) is None:
+        if (ids := ids_of(jobs)) is None:
             return Progress(settled=True)
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         decode = Decoder[Progress](Progress)
@@ -210,7 +205,7 @@ class Pool:
             states = [states]
         for state in states or ():
             _check_among("state", state, get_args(JobState))
-        if (ids := _ids(jobs)) is None:
+        if (ids := ids_of(jobs)) is None:
             return []
         question = Question(ids, None if states is None else list(states))
         decode = Decoder[list[Explanation]](list[Explanation])
@@ -224,7 +219,7 @@ class Pool:
         """
         from kuntur.protocol.feed import EventPage
 
-        if (ids := _ids(jobs)) is None:
+        if (ids := ids_of(jobs)) is None:
             return
         decode = Decoder[EventPage](EventPage)
         cursor = 0
@@ -252,7 +247,7 @@ class Pool:
         limit: int | None,
         mine: bool,
     ) -> Iterator[ClassAd]:
-        if (ids := _ids(jobs)) is None:
+        if (ids := ids_of(jobs)) is None:
             return
         if limit is not None and limit < 0:
             raise ValueError("a limit cannot be negative")
@@ -260,12 +255,12 @@ class Pool:
             attributes = [attributes]
         names = None if attributes is None else list(attributes)
         request = api.Search(ids, constraint=constraint, attributes=names, limit=limit, mine=mine)
-        for page, clusters in _pages(self._transport, route, request):
+        for page, clusters in pages_of(self._transport, route, request):
             for cluster, ad in page.jobs:
                 yield ClassAd.from_wire(ad, base=clusters[cluster])
 
 
-def _pages(
+def pages_of(
     transport: Transport, route: str, request: api.Search
 ) -> Iterator[tuple[api.JobPage, dict[int, ClassAd]]]:
     """Each with the ads of the clusters so far."""
@@ -280,45 +275,6 @@ def _pages(
         if page.end:
             return
     raise PoolError("the pool's answer was cut short", remedy="Try again.")
-
-
-class Run(ClassAd):
-    """The first of some jobs that differ in nothing that was asked for but their ProcIds, which
-    follow each other."""
-
-    __slots__ = ("length",)
-    length: int
-
-
-def runs_in(
-    pool: Pool,
-    jobs: Jobs | None = None,
-    *,
-    constraint: str | None = None,
-    attributes: Sequence[str],
-    limit: int | None = None,
-    mine: bool = False,
-) -> Iterator[Run]:
-    """For the commands that only count jobs: `query`, with one ad for each run."""
-    if (ids := _ids(jobs)) is None:
-        return
-    request = api.Search(ids, constraint, list(attributes), limit, mine, folded=True)
-    for page, clusters in _pages(pool._transport, "/jobs/search", request):
-        for place, (cluster, ad) in enumerate(page.jobs):
-            run = Run.from_wire(ad, base=clusters[cluster])
-            run.length = 1 + page.repeats.get(place, 0)
-            yield run
-
-
-def totals_of(pool: Pool) -> api.Totals:
-    """For the commands. It costs the same however many jobs a cluster has."""
-    return pool._transport.call("GET", "/jobs/totals", None, Decoder[api.Totals](api.Totals))
-
-
-def itemized_act(pool: Pool, request: api.Act) -> dict[str, api.Result]:
-    """For the commands: `act`, with what became of each job that it chose."""
-    decode = Decoder[dict[str, api.Result]](dict[str, api.Result])
-    return pool._transport.call("POST", "/jobs/act?itemize", request, decode, repeatable=False)
 
 
 def submit_description(
@@ -341,16 +297,7 @@ def submit_description(
     return Submission(sent.sizes, sent.warnings + forewarnings, sent.spooled)
 
 
-def caller_in(pool: Pool) -> "Identity | None":
-    """For the commands: who a shared pool takes the user for. None in a personal pool."""
-    if pool._transport.is_personal:
-        return None
-    from kuntur.client.tokens import identity
-
-    return identity(pool._transport)
-
-
-def _ids(jobs: Jobs | None) -> list[str] | None:
+def ids_of(jobs: Jobs | None) -> list[str] | None:
     """The ids to send, where an empty list means every job; None if no job was chosen."""
     if jobs is None:
         return []
@@ -368,4 +315,4 @@ def _check_among(kind: str, word: str, known: Sequence[str]) -> None:
 def _chosen(jobs: Jobs | None, constraint: str | None) -> list[str] | None:
     if jobs is None and constraint is None:
         raise TypeError('give jobs or a constraint; constraint="true" chooses every job')
-    return _ids(jobs)
+    return ids_of(jobs)

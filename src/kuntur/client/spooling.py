@@ -13,9 +13,9 @@ from kuntur.files import stream
 from kuntur.formats import node_files, transfer_plan
 from kuntur.formats.declared import declared_by
 from kuntur.formats.transfer_lists import url_scheme
+from kuntur.model.kinds import is_parallel, node_count
 from kuntur.model.transfers import Source, TransferFailure
 from kuntur.protocol.spooling import SAME_FILE, mirror_parts
-from kuntur.scheduler.gangs.gang import is_parallel, node_count
 
 _PATH_COMMANDS = {
     "Iwd": "initialdir",

@@ -13,6 +13,7 @@ from kuntur.classad import ClassAd
 from kuntur.client.transport import Transport
 from kuntur.errors import PoolError
 from kuntur.formats.submit import ClusterPlan
+from kuntur.model.kinds import is_factory
 from kuntur.protocol import api
 from kuntur.protocol.codec import Decoder, encode
 
@@ -24,7 +25,6 @@ _JOBS_PER_LINE = 500
 _LINE_BYTES = 2**20
 _IN_MEMORY_BYTES = 16 * 2**20
 _JOBS_WORTH_ASKING = 1000  # whether there is room, before they are made
-_FACTORY = frozenset(["JobMaterializeLimit", "JobMaterializeMaxIdle"])
 _UPLOADS = 3  # a server that restarts forgets one
 
 
@@ -76,7 +76,7 @@ def send_jobs(
     # answer is lost must be repeatable without running the description's commands again.
     with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as body:
         for plan in description.clusters(reserve_cluster):
-            if plan.size > _JOBS_WORTH_ASKING and _FACTORY.isdisjoint(plan.ad):
+            if plan.size > _JOBS_WORTH_ASKING and not is_factory(plan.ad):
                 check_room(transport, plan.size)
             if sent.spooled:
                 from kuntur.client.spooling import Cargo

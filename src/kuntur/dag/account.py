@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from kuntur.dag.nodes import JOB_REMOVED, NodeRun, Phase
 from kuntur.dag.workflow import Workflow
-from kuntur.formats.dag.model import NodeKind
 from kuntur.protocol.dag_account import MOST_FAILED, MOST_NODES, Account, NodeNote, Obstacle, Stage
 
 _LONGEST_ERROR = 600
@@ -67,7 +66,6 @@ def _note(run: NodeRun, stage: Stage | None = None) -> NodeNote:
         node.where,
         stage,
         job,
-        is_subdag=node.kind is NodeKind.SUBDAG,
         script=script.command[0] if script else "",
         retries=run.retries,
         max_retries=run.max_retries,

@@ -17,8 +17,7 @@ from kuntur.formats.dag import NodeKind
 from kuntur.formats.dag.jobs import NodeReader
 from kuntur.formats.dag.runner_job import literal
 from kuntur.formats.submit import ClusterPlan, Description
-from kuntur.scheduler.gangs.gang import is_parallel
-from kuntur.scheduler.jobs import is_factory
+from kuntur.model.kinds import is_factory, is_parallel
 
 
 def cluster_of(plan: ClusterPlan) -> Cluster:

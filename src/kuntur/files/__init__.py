@@ -7,6 +7,6 @@ Start at `access`, the one way to a user's paths, and `stream`, the format in wh
     inputs              offering, cache, sandbox, receiving
     outputs             screening, outputs, manifests, modes, checkpoints, syncing
     while a job runs    appending, growing, peeking, remote_files
-    spooled jobs        spool, quota, uploads
+    spooled jobs        spool, mirror, quota, uploads
     URLs and plugins    errands, web
 """

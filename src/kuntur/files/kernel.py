@@ -14,7 +14,14 @@ _CAPABILITY_VERSION = 0x20080522
 _SYNC_FILE_RANGE_WRITE = 2
 _CLONE_NEWNS = 0x20000
 _MS_BIND, _MS_REC, _MS_SLAVE = 0x1000, 0x4000, 0x80000
-_KEYCTL = {"x86_64": 250, "aarch64": 219, "riscv64": 219, "ppc64le": 271}
+_KEYCTL = {
+    "x86_64": 250,
+    "aarch64": 219,
+    "riscv64": 219,
+    "loongarch64": 219,
+    "ppc64le": 271,
+    "s390x": 280,
+}
 _KEYCTL_JOIN_SESSION_KEYRING = 1
 _CONTROL_FILE_SYSTEMS = {
     0x9FA0,  # proc

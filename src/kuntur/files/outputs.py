@@ -133,9 +133,6 @@ class Staging:
         self.sync_files()
         yield from folders
 
-    def finish(self) -> None:
-        run_through(self.finishing())
-
     def abandon(self) -> None:
         while self._unsynced:
             with contextlib.suppress(OSError):

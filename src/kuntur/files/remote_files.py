@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kuntur.files.access import OWN, Access
-from kuntur.files.spool import Mirror
+from kuntur.files.mirror import Mirror
 from kuntur.formats.words import byte_size
 from kuntur.protocol.chirp import CHUNK_BYTES, Answer, Call
 

@@ -9,8 +9,9 @@ import stat
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from kuntur.files.mirror import INPUTS, make_folders, place_in
 from kuntur.files.quota import Usage
-from kuntur.files.spool import INPUTS, Spool, make_folders, place_in
+from kuntur.files.spool import Spool
 from kuntur.files.stream import BrokenStream, File, Folder, Item
 from kuntur.files.syncing import sync
 from kuntur.formats.words import byte_size

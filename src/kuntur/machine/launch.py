@@ -15,11 +15,11 @@ from kuntur.machine.identities import Identity
 from kuntur.machine.settings import Settings, SlotSpec
 from kuntur.machine.tooling import equip, mount_tools
 from kuntur.model.jobs import Status
+from kuntur.model.signals import signal_number
 from kuntur.model.slots import SlotKind, amounts, devices
 from kuntur.model.tickets import Exit
 from kuntur.protocol.starter import Launch, Limits, Program
 from kuntur.scheduler import accounting
-from kuntur.scheduler.lifecycle import signal_number
 from kuntur.scheduler.slot_ads import claimed_slot_ad, slot_id
 
 _SCRATCH_VARIABLES = ("TMPDIR", "TMP", "TEMP", "APPTAINER_CACHEDIR", "SINGULARITY_CACHEDIR")

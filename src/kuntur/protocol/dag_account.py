@@ -20,7 +20,6 @@ class NodeNote(Struct, frozen=True, omit_defaults=True):
     where: str = ""  # the file and line that declare it
     stage: Stage = "job"  # which part failed, runs or waits
     job: str = ""  # `12.3`: the job that failed or is held. `12`: the node's cluster.
-    is_subdag: bool = False  # the job is itself a runner
     script: str = ""  # the program, at the stages pre and post
     status: int | None = None  # of the part that failed: its exit code, or minus its signal
     was_removed: bool = False  # the job failed by being removed

@@ -6,8 +6,8 @@ between jobs, and returns its `Outcome`.
 
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Generator, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from kuntur.classad import ClassAd, Expr, is_true
 from kuntur.model.ids import Target
@@ -25,9 +25,7 @@ from kuntur.scheduler.lifecycle import Lifecycle
 from kuntur.scheduler.pinning import pinned
 from kuntur.scheduler.protection import Protection
 from kuntur.scheduler.queue import Queue
-
-T = TypeVar("T")
-Sliced = Generator[None, None, T]
+from kuntur.scheduler.slices import Sliced
 
 # The procs of a gang may ask for unlike slots and run unlike programs, but these are the job's.
 _OF_WHOLE_GANGS = re.compile(

@@ -14,12 +14,11 @@ from kuntur.classad.shortcuts import own_among
 from kuntur.errors import PoolError
 from kuntur.model import events
 from kuntur.model.jobs import MAX_NODES, Status
+from kuntur.model.kinds import is_factory, is_parallel
 from kuntur.protocol.api import WireAd
 from kuntur.scheduler import accounting
 from kuntur.scheduler.changes import Batch
-from kuntur.scheduler.gangs.gang import is_parallel
 from kuntur.scheduler.jobs import Cluster, Job, JobState, Phase
-from kuntur.scheduler.jobs import is_factory as is_factory
 from kuntur.scheduler.likeness import alike
 from kuntur.scheduler.protection import OWNED_ATTRIBUTES
 from kuntur.scheduler.queue import LOG_ATTRIBUTES, Queue

@@ -6,14 +6,14 @@ pays for the clusters that changed and not for the queue.
 
 from bisect import bisect_left, bisect_right, insort
 from collections import Counter, defaultdict
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kuntur.classad import ClassAd
-from kuntur.model.workflows import RUNNER_ATTRIBUTES, is_runner
-from kuntur.scheduler.gangs.gang import node_count
-from kuntur.scheduler.jobs import Cluster, Job, Phase
+from kuntur.model.kinds import RUNNER_ATTRIBUTES, is_runner, node_count
+from kuntur.scheduler.jobs import Cluster, Job, state_of
+from kuntur.scheduler.slices import Sliced
 from kuntur.scheduler.views.literals import literals
 
 NODE_COUNTS = tuple(f"DAG_Nodes{what}" for what in ("Total", "Done", "Failed", "Futile"))
@@ -126,7 +126,7 @@ class BatchIndex:
             if len(self._ended) > _ENDED_KEPT:
                 del self._ended[next(iter(self._ended))]
 
-    def refresh(self) -> Generator[None, None, None]:
+    def refresh(self) -> Sliced[None]:
         """A step for each cluster."""
         for cluster in list(self.stale):
             if cluster in self.stale:
@@ -213,14 +213,10 @@ class BatchIndex:
 
 def count_states(cluster: Cluster) -> Counter[str]:
     """Those in the history too, and those that are yet to be admitted."""
-    counts = Counter(idle=cluster.size - cluster.admitted)
+    counts = Counter[str](idle=cluster.size - cluster.admitted)
     for phase, count in cluster.phases.items():
         counts[state_of(phase)] += count
     return +counts
-
-
-def state_of(phase: Phase | None) -> str:
-    return "held" if phase is Phase.HELD_BRIEFLY else (phase or Phase.IDLE).value
 
 
 def _ties(ad: ClassAd) -> _Ties:

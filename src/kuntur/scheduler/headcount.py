@@ -2,9 +2,9 @@
 
 from kuntur.model.jobs import Status, Universe
 from kuntur.protocol.api import Headcount, Totals
-from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.jobs import Cluster, Phase
 from kuntur.scheduler.queue import Queue
+from kuntur.scheduler.slices import Sliced
 
 _STATUS_OF = {
     Phase.IDLE: Status.IDLE,

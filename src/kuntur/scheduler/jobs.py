@@ -4,7 +4,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from msgspec import Struct
 
@@ -13,18 +13,21 @@ from kuntur.model.accounts import FileOwner
 from kuntur.model.events import JobEvent
 from kuntur.model.ids import AttemptId, JobId
 from kuntur.model.jobs import Status
+from kuntur.model.kinds import is_factory, is_parallel
 from kuntur.model.slots import Activity, Resources, State
 from kuntur.model.tickets import Moment, Ticket, Usage
 from kuntur.model.transfers import Rename, TransferFailure
 from kuntur.protocol.api import JobsLine, WireAd
 from kuntur.protocol.codec import Decoder
 from kuntur.protocol.link import Pause, Stop
-from kuntur.scheduler.gangs.gang import Gang, is_parallel
+from kuntur.scheduler.gangs.gang import Gang
 from kuntur.scheduler.sharing.charges import Charge
 
 if TYPE_CHECKING:
+    from kuntur.protocol import why
     from kuntur.scheduler.changes import EventLog
-    from kuntur.scheduler.matching.classes import Entry, JobClass
+    from kuntur.scheduler.matching.classes import JobClass
+    from kuntur.scheduler.matching.line import Entry
 
 _decode_batch = Decoder[JobsLine](JobsLine)
 
@@ -32,11 +35,6 @@ _decode_batch = Decoder[JobsLine](JobsLine)
 def abridged(moments: Sequence[Moment]) -> list[Moment]:
     """A job can be suspended or held without end, so only the first and the latest are kept."""
     return list(moments) if len(moments) <= 100 else [*moments[:20], *moments[-80:]]
-
-
-def is_factory(ad: ClassAd) -> bool:
-    """Does the cluster admit its jobs only as there is need? A gang needs them all at once."""
-    return ("JobMaterializeLimit" in ad or "JobMaterializeMaxIdle" in ad) and not is_parallel(ad)
 
 
 class Phase(StrEnum):
@@ -51,6 +49,16 @@ class Phase(StrEnum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     REMOVED = "removed"
+
+
+ENDED = (Phase.SUCCEEDED, Phase.FAILED, Phase.REMOVED)
+
+
+def state_of(phase: Phase | None) -> "why.JobState":
+    """What people are told."""
+    return cast(
+        "why.JobState", "held" if phase is Phase.HELD_BRIEFLY else (phase or Phase.IDLE).value
+    )
 
 
 class Attempt(Struct, omit_defaults=True):
@@ -102,6 +110,10 @@ class Attempt(Struct, omit_defaults=True):
         amounts = (*self.granted.values(), *self.requested.values())
         times = (self.lease, self.offered_at, self.started_at or 0)
         return all(0 <= time < 2**40 for time in times) and all(0 <= n < 2**62 for n in amounts)
+
+    @property
+    def slot_name(self) -> str:
+        return self.dynamic_slot or self.slot
 
     @property
     def is_overruled(self) -> bool:
@@ -220,6 +232,13 @@ class Job:
         if self.attempt is None or not self.attempt.expanded:
             return self.ad
         return ClassAd.from_wire(self.attempt.expanded, base=self.ad)
+
+    def has_failed(self, now: float) -> bool:
+        """By how its program last ended."""
+        wanted = self.integer("JobSuccessExitCode", 0, now)
+        return (
+            self.ad.get("ExitBySignal") is True or self.integer("ExitCode", wanted, now) != wanted
+        )
 
     def evaluate(self, name: str, now: float) -> Value:
         """May raise EvaluationLimit. A cluster pays for a runaway expression only once."""

@@ -16,9 +16,10 @@ from msgspec.structs import replace
 
 from kuntur.model import events
 from kuntur.model.jobs import Status
+from kuntur.model.kinds import is_runner
+from kuntur.model.signals import signal_number
 from kuntur.model.slots import Activity
 from kuntur.model.tickets import Cause, Moment, Who
-from kuntur.model.workflows import is_runner
 from kuntur.protocol.link import Pause, Stop, ToWorker
 from kuntur.scheduler import accounting
 from kuntur.scheduler.damage import lasting_damage
@@ -232,12 +233,3 @@ def _on_workers(job: Job) -> Sequence[Job]:
     if job.cluster.gang is not None:
         return _nodes(job)
     return [] if job.attempt is None else [job]
-
-
-def signal_number(value: object) -> int | None:
-    """A signal as a job ad names it: 15, "15", "TERM" or "SIGTERM"."""
-    text = str(value).strip().upper() if isinstance(value, int | str) else ""
-    if text.isascii() and text.isdigit():
-        return int(text) if len(text) < 3 and 0 < int(text) < signal.NSIG else None
-    known = signal.Signals.__members__.get(f"SIG{text.removeprefix('SIG')}")
-    return known.value if known else None

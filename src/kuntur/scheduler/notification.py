@@ -67,21 +67,16 @@ def _occasion(job: Job, event: events.JobEvent, now: float) -> tuple[str, str] |
             return "", f"has started on {job.text('RemoteHost', now) or 'the server'}"
         case events.Terminated():
             if when in (Notification.ALWAYS, Notification.COMPLETE) or (
-                when == Notification.ERROR and _failed(job, now)
+                when == Notification.ERROR and job.has_failed(now)
             ):
                 if event.signal is not None:
                     return "", str(Exit(signal=event.signal))
                 return "", f"exited normally with status {event.exit_code}"
         case events.Held() if event.code not in _ASKED_FOR:
-            is_error = event.code != HoldCode.JobPolicy or _failed(job, now)
+            is_error = event.code != HoldCode.JobPolicy or job.has_failed(now)
             if when == Notification.ALWAYS or (when == Notification.ERROR and is_error):
                 return "put on hold", f"is being put on hold: {event.reason}"
         case events.Aborted() if when == Notification.ALWAYS:
             if any(each.what == "removed" and each.cause.who is Who.POLICY for each in job.moments):
                 return "removed", f"is being removed: {event.reason}"
     return None
-
-
-def _failed(job: Job, now: float) -> bool:
-    wanted = job.integer("JobSuccessExitCode", 0, now)
-    return job.ad.get("ExitBySignal") is True or job.integer("ExitCode", wanted, now) != wanted

@@ -20,6 +20,7 @@ from kuntur.scheduler.likeness import alike
 from kuntur.scheduler.matching.classes import IdleJobs
 from kuntur.scheduler.notification import letter_for
 from kuntur.scheduler.policies import policy
+from kuntur.scheduler.policies.rulings import Ruling
 from kuntur.scheduler.policies.site_policy import SitePolicy
 from kuntur.scheduler.records import Records, StoredRecords
 from kuntur.scheduler.workflow_index import DAG_ID, WorkflowIndex
@@ -58,7 +59,7 @@ class Queue:
         """To be called once for each kind."""
         return Records(kind, shape, self._stored_records.pop(kind, {}), lambda: self.changes)
 
-    def ruling(self, job: Job) -> policy.Ruling | None:
+    def ruling(self, job: Job) -> Ruling | None:
         """What periodic policy asks for now."""
         return policy.periodic(job, self.site, self.now)
 
@@ -66,7 +67,7 @@ class Queue:
         """To be asked right after `ruling`."""
         return self.site.has_read_clock() or (policy.is_set(job) and policy.reads_clock(job))
 
-    def site_objection(self, job: Job) -> policy.Ruling | None:
+    def site_objection(self, job: Job) -> Ruling | None:
         return policy.before_start(job, self.site, self.now)
 
     def watch(self, job: Job) -> None:
@@ -260,9 +261,6 @@ class Queue:
                 brief = patient and self.ruling(job) is not None
                 return Phase.HELD_BRIEFLY if brief else Phase.HELD
             case Status.COMPLETED:
-                wanted = job.integer("JobSuccessExitCode", 0, self.now)
-                by_signal = job.ad.get("ExitBySignal") is True
-                failed = by_signal or job.integer("ExitCode", wanted, self.now) != wanted
-                return Phase.FAILED if failed else Phase.SUCCEEDED
+                return Phase.FAILED if job.has_failed(self.now) else Phase.SUCCEEDED
             case Status.REMOVED:
                 return Phase.REMOVED

@@ -11,8 +11,8 @@ from kuntur.files.broker import Broker
 from kuntur.files.convoy import Convoy
 from kuntur.files.lanes import Lanes
 from kuntur.files.spool import Spool
+from kuntur.formats.own_account import own_name
 from kuntur.model.accounts import FileOwner
-from kuntur.server.web import owner_name
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -32,14 +32,14 @@ class UserFiles:
         self._broker = broker
         self._lanes = Lanes(_THREADS_EACH)
         self._convoys: dict[Executor, Convoy] = {}
-        self._own_name = owner_name() if is_shared and broker is None else None
+        self._own_name = own_name() if is_shared and broker is None else None
 
     def reaches(self, name: str) -> bool:
         return self._own_name in (None, name)
 
     def of(self, owner: FileOwner) -> Access:
         if isinstance(owner, int):
-            return self.spool.access(owner)
+            return self.spool.mirror(owner)
         if self._broker is not None:
             return self._broker.access(owner)
         return OWN if self.reaches(owner) else cast(Access, _OutOfReach(owner))

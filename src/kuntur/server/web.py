@@ -1,8 +1,6 @@
 """What every route shares: how bodies are read, and how refusals are worded."""
 
 import asyncio
-import os
-import pwd
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
@@ -27,14 +25,6 @@ _SMALL_BODY_BYTES = 2**18
 _EXPRESSION_BYTES = 2**16
 
 _large_bodies: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()  # by user
-
-
-def owner_name() -> str:
-    """A personal pool has one user."""
-    try:
-        return pwd.getpwuid(os.geteuid()).pw_name
-    except KeyError:  # as in a container that was given a bare uid
-        return os.environ.get("USER") or f"uid{os.geteuid()}"
 
 
 @web.middleware

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 
 from kuntur.errors import ConfigError, KunturError
 from kuntur.formats.config import Config, knobs
+from kuntur.formats.own_account import own_name
 from kuntur.host.reloading import LiveConfig
 from kuntur.machine.identities import Candidates, Identities, NoAccountYet, Visitor, trusts
 from kuntur.model.accounts import Account
@@ -54,7 +55,7 @@ class AccountBook:
         self._domain = live.at_start[knobs.UID_DOMAIN]
         allow_owner = config[knobs.STARTER_ALLOW_RUNAS_OWNER]
         if os.geteuid() != 0:
-            name = _own_name()
+            name = own_name()
             self._admit_to_one_account(name, post)
             return Identities(self._domain, allow_owner, self.candidates, sole_name=name)
         self._guest_uids = _guest_uids(live.at_start)
@@ -176,12 +177,6 @@ def account_named(name: str) -> Account | None:
         return None
     groups = tuple(sorted(set(os.getgrouplist(name, entry.pw_gid)) - {0}))
     return Account(name, entry.pw_uid, entry.pw_gid, groups, entry.pw_dir)
-
-
-def _own_name() -> str:
-    with contextlib.suppress(KeyError):
-        return pwd.getpwuid(os.geteuid()).pw_name
-    return f"uid {os.geteuid()}"
 
 
 def _server_uids(config: Config) -> frozenset[int]:

@@ -9,10 +9,10 @@ from kuntur.cli.condor.flags import Arguments
 from kuntur.cli.condor.output import Printer, print_table
 from kuntur.cli.condor.tables import Column
 from kuntur.cli.condor.workflow_jobs import READS, key_of, runner_key_of
-from kuntur.client.pool import Run
+from kuntur.client.requests import Run
 from kuntur.model.ids import JobId
 from kuntur.model.jobs import Status
-from kuntur.model.workflows import is_runner
+from kuntur.model.kinds import is_runner
 
 _READS = [
     *("ClusterId", "ProcId", "Owner", "JobBatchName", "QDate", "JobStatus"),

@@ -15,7 +15,6 @@ from kuntur.formats.config import Config, knobs, load_config, templates
 from kuntur.formats.config.places import Place
 from kuntur.formats.config.sources import Sources
 from kuntur.formats.macros import Definition
-from kuntur.formats.macros.table import BUILT_IN
 from kuntur.formats.text import read_text
 from kuntur.formats.version import CONDOR_VERSION
 
@@ -155,11 +154,7 @@ def _summarize(config: Config, arguments: Arguments) -> None:
 
 
 def _dump(config: Config, patterns: list[str], arguments: Arguments) -> None:
-    defaults = [
-        Definition(knob.name, config.written(knob.name) or "", BUILT_IN)
-        for knob in knobs.declared()
-        if "<" not in knob.name
-    ]
+    defaults = config.of_each_knob()
     everything = {each.name.lower(): each for each in (*defaults, *config.settings())}
     try:
         searches = [re.compile(pattern, re.IGNORECASE) for pattern in patterns or [""]]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from kuntur.classad import ERROR, UNDEFINED, ClassAd, EvaluationLimit, Value, unparse
 from kuntur.cli.condor.selection import expression
 from kuntur.errors import KunturError
+from kuntur.formats.words import clock_parts
 from kuntur.patterns import on_demand
 
 MAX_WIDTH = 10_000
@@ -103,9 +104,7 @@ def printf_field(template: str, text: str) -> Field:
 
 def duration(seconds: float) -> str:
     """Such as `  1+03:46:40`."""
-    minutes, second = divmod(max(int(seconds), 0), 60)
-    hours, minute = divmod(minutes, 60)
-    days, hour = divmod(hours, 24)
+    days, hour, minute, second = clock_parts(max(int(seconds), 0))
     return f"{days:3d}+{hour:02d}:{minute:02d}:{second:02d}"
 
 

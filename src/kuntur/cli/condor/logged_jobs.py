@@ -7,8 +7,8 @@ from datetime import datetime
 
 from kuntur.classad import ClassAd
 from kuntur.cli.condor.job_columns import ON_A_MACHINE
-from kuntur.cli.condor.user import account_name
 from kuntur.formats.eventlog import LogEntry, LogReader
+from kuntur.formats.own_account import own_name
 from kuntur.model import events
 from kuntur.model.ids import JobId
 from kuntur.model.jobs import Status
@@ -45,7 +45,7 @@ _BLOCK = 2**20
 def jobs_in(log: str) -> list[ClassAd]:
     """In order of id. A log does not say whose they are, so they are taken to be the reader's."""
     shared = ClassAd({"MyType": "Job", "TargetType": "Machine", "Cmd": "???", "UserLog": log})
-    shared.update(Owner=account_name(), JobPrio=0, ImageSize=0, CompletionDate=0, NumJobStarts=0)
+    shared.update(Owner=own_name(), JobPrio=0, ImageSize=0, CompletionDate=0, NumJobStarts=0)
     shared.update(RemoteWallClockTime=0.0, RemoteUserCpu=0.0, RemoteSysCpu=0.0, TotalSuspensions=0)
     jobs: dict[JobId, ClassAd] = {}
     reader = LogReader()

@@ -17,7 +17,8 @@ from kuntur.cli.condor.selection import CONSTRAINT, Selection, condition_of, is_
 from kuntur.cli.condor.user import User
 from kuntur.client import job_totals
 from kuntur.client.job_totals import JobTotals
-from kuntur.client.pool import Pool, connect, runs_in
+from kuntur.client.pool import Pool, connect
+from kuntur.client.requests import runs_in
 from kuntur.model.jobs import Status
 
 SYNTAX = Syntax(

@@ -17,6 +17,7 @@ from kuntur.errors import KunturError, PoolError, SubmitError
 from kuntur.formats.config import Config, knobs, load_config
 from kuntur.formats.submit import ClusterPlan, Description, SubmitText, read_submit, write_dry_run
 from kuntur.model.jobs import Universe
+from kuntur.model.kinds import is_factory
 
 SYNTAX = Syntax(
     "condor_submit",
@@ -127,7 +128,7 @@ class _Jobs:
                 raise SubmitError(
                     "Number of submitted clusters would exceed 1 and -single-cluster was specified"
                 )
-            if "JobMaterializeLimit" in plan.ad or "JobMaterializeMaxIdle" in plan.ad:
+            if is_factory(plan.ad):
                 self._factories.add(plan.id)
             if plan.ad.get("JobUniverse") == Universe.PARALLEL:
                 self._parallel.add(plan.id)

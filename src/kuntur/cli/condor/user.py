@@ -1,10 +1,10 @@
 """Who is running the command."""
 
-import os
-import pwd
 from collections.abc import Iterable
 
-from kuntur.client.pool import Pool, caller_in
+from kuntur.client.pool import Pool
+from kuntur.client.requests import caller_in
+from kuntur.formats.own_account import own_name
 from kuntur.model.ids import Target
 
 
@@ -14,7 +14,7 @@ class User:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self.known = caller_in(pool)
-        self.name = self.known.name if self.known else account_name()
+        self.name = self.known.name if self.known else own_name()
         self.is_limited = self.known is not None and not self.known.is_administrator
 
     def foreign(self, targets: Iterable[Target]) -> dict[Target, str]:
@@ -33,10 +33,3 @@ class User:
             f"Only the owner ({', '.join(dict.fromkeys(owners))}) may do that, or someone with "
             f"the right ADMINISTRATOR. You are {self.known.user if self.known else self.name}."
         )
-
-
-def account_name() -> str:
-    try:
-        return pwd.getpwuid(os.geteuid()).pw_name
-    except KeyError:  # as in many containers
-        return str(os.geteuid())

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from kuntur.classad import ClassAd
 from kuntur.client.pool import Pool
 from kuntur.model.jobs import Universe
-from kuntur.model.workflows import RUNNER_ATTRIBUTES, is_runner
+from kuntur.model.kinds import RUNNER_ATTRIBUTES, is_runner
 
 READS = ["ClusterId", "Owner", "DAGManJobId", *RUNNER_ATTRIBUTES]
 DEPTH = "DAGDepth"  # set by `as_tree`

@@ -88,6 +88,11 @@ class Config:
         """All that the sources set, unexpanded."""
         return self._table.definitions()
 
+    def of_each_knob(self) -> list[Definition]:
+        """What is in force, unexpanded, as if it were the default."""
+        names = (knob.name for knob in knobs.declared() if "<" not in knob.name)
+        return [Definition(name, self.written(name) or "", BUILT_IN) for name in names]
+
     def members(self, family: Knob[Any]) -> list[str]:
         """What stands for the first placeholder in each name of the family that has a value."""
         found = {

@@ -2,12 +2,12 @@
 
 import math
 import os
-import pwd
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 
+from kuntur.formats.own_account import own_name
 from kuntur.formats.text import MIB
 
 _ARCHITECTURES = {"x86_64": "X86_64", "i386": "INTEL", "i686": "INTEL"}
@@ -89,13 +89,6 @@ class Host:
             return ""
 
 
-def _username() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:  # containers often run under an id that has no account
-        return str(os.getuid())
-
-
 def _open_mpi() -> str:
     """Distributions keep it off the PATH, or let another MPI have the name `mpirun`."""
     folders = [*os.get_exec_path(), "/usr/bin", "/usr/local/bin", "/usr/lib64/openmpi/bin"]
@@ -131,7 +124,7 @@ _PROCESS: dict[str, Callable[[], str | int]] = {
     "ppid": os.getppid,
     "real_gid": os.getgid,
     "real_uid": os.getuid,
-    "username": _username,
+    "username": own_name,
     "condorisadmin": lambda: str(os.getuid() == 0).lower(),
 }
 

@@ -1,7 +1,5 @@
 """Who submits, from where and when; and the macros that a description need not define."""
 
-import os
-import pwd
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,6 +8,7 @@ from kuntur.errors import SubmitError
 from kuntur.formats.config import Config
 from kuntur.formats.macros import MacroTable
 from kuntur.formats.macros.template import escaped
+from kuntur.formats.own_account import own_name
 from kuntur.formats.submit.file_checks import FileChecks
 
 # `$(Process)` and its like are defaults that lead to these, so a file may define its own `step`.
@@ -47,10 +46,7 @@ class Setting:
 
     @property
     def user(self) -> str:
-        try:
-            return pwd.getpwuid(os.getuid()).pw_name
-        except KeyError:
-            return self.environ.get("USER") or str(os.getuid())
+        return own_name()
 
     def new_table(self, cluster_id: int | None = None) -> MacroTable:
         def default(key: str) -> str | None:

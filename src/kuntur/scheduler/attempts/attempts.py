@@ -20,6 +20,7 @@ from kuntur.classad import EvaluationLimit
 from kuntur.errors import KunturError
 from kuntur.model.events import TransferStage
 from kuntur.model.ids import AttemptId
+from kuntur.model.kinds import is_parallel
 from kuntur.model.tickets import Blame, Cause, Moment, Ticket, Who
 from kuntur.model.transfers import Rename, TransferFailure
 from kuntur.protocol import link
@@ -31,7 +32,6 @@ from kuntur.scheduler.attempts.milestones import Milestones
 from kuntur.scheduler.attempts.offers import Offers
 from kuntur.scheduler.attempts.outcomes import Outcomes
 from kuntur.scheduler.gangs import checks
-from kuntur.scheduler.gangs.gang import is_parallel
 from kuntur.scheduler.gangs.nodes import Node
 from kuntur.scheduler.jobs import Attempt, Job
 from kuntur.scheduler.lifecycle import Lifecycle
@@ -295,7 +295,7 @@ class Attempts:
             return ticket
         if not owes_outputs(ticket.cause, ticket.exit, is_node=job.node is not None):
             return ticket
-        slot = attempt.dynamic_slot or attempt.slot
+        slot = attempt.slot_name
         return replace(ticket, cause=transfer_cause(link.Cargo.OUTPUTS, failure, slot, self._host))
 
     def _staged(self, worker: Worker, node: Node, message: link.Staged) -> None:
@@ -424,7 +424,7 @@ class Attempts:
             self._unless_failed(job, ticket, attempt.upload_failure),
             worker=attempt.worker,
             attempt=attempt.number,
-            slot=attempt.dynamic_slot or attempt.slot,
+            slot=attempt.slot_name,
             granted=attempt.granted,
             offered_at=attempt.offered_at,
             started_at=attempt.started_at,

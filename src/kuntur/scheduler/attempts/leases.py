@@ -159,7 +159,7 @@ class Leases:
             accounting.unset(job.ad, name)
 
     def _about(self, job: Job, attempt: Attempt) -> tuple[JobId, float, str]:
-        return job.id, self._queue.now, attempt.dynamic_slot or attempt.slot
+        return job.id, self._queue.now, attempt.slot_name
 
     def _log(self, job: Job, attempt: Attempt, event: events.JobEvent) -> None:
         if attempt.is_logged:

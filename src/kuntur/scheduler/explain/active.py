@@ -130,4 +130,4 @@ def _usage(attempt: Attempt) -> Finding:
     if "Cpus" not in granted:
         return Finding("It runs beside the server, outside any slot.", details)
     has = f"{amount('Cpus', granted['Cpus'])} and {amount('Memory', granted['Memory'])} of memory"
-    return Finding(f"Its slot, {attempt.dynamic_slot or attempt.slot}, has {has}.", details)
+    return Finding(f"Its slot, {attempt.slot_name}, has {has}.", details)

@@ -10,7 +10,6 @@ from kuntur.model.ids import AttemptId, JobId, Target
 from kuntur.model.slots import SlotKind
 from kuntur.model.tickets import Ticket, Who
 from kuntur.protocol.why import Happening, JobState, NodeReport
-from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.explain import active, endings, holds, waiting
 from kuntur.scheduler.explain.diagnosis import Diagnosis, Remedy
 from kuntur.scheduler.explain.gangs.story import GangStory
@@ -20,6 +19,7 @@ from kuntur.scheduler.explain.workflows import membership
 from kuntur.scheduler.jobs import Job, Phase
 from kuntur.scheduler.matching.classes import JobClass
 from kuntur.scheduler.scheduler import Scheduler
+from kuntur.scheduler.slices import Sliced
 
 
 class Records(Protocol):

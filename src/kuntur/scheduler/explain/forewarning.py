@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from kuntur.classad import ClassAd, EvaluationLimit
 from kuntur.formats import words
 from kuntur.protocol.why import Sample
-from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.explain import allowances, waiting
 from kuntur.scheduler.explain.diagnosis import GIVE_UP, Diagnosis, pattern
 from kuntur.scheduler.explain.standing import standing_of
 from kuntur.scheduler.fit import Demand, fit
 from kuntur.scheduler.matching.classes import kind_of
 from kuntur.scheduler.scheduler import Scheduler
+from kuntur.scheduler.slices import Sliced
 
 _MOST_WARNINGS = 3
 

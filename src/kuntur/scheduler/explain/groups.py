@@ -13,7 +13,7 @@ from typing import get_args
 from kuntur.errors import PoolError
 from kuntur.model.ids import JobId, Target
 from kuntur.model.jobs import HoldCode
-from kuntur.model.workflows import is_runner
+from kuntur.model.kinds import is_runner
 from kuntur.protocol.why import (
     DagReport,
     Explanation,
@@ -23,7 +23,6 @@ from kuntur.protocol.why import (
     NodeReport,
     Span,
 )
-from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.explain import endings, waiting
 from kuntur.scheduler.explain.choosing import Choice
 from kuntur.scheduler.explain.diagnosis import Diagnosis, Remedy, pattern
@@ -31,17 +30,14 @@ from kuntur.scheduler.explain.examining import Examiner, Records
 from kuntur.scheduler.explain.standing import is_refused
 from kuntur.scheduler.explain.tickets import stderr_findings
 from kuntur.scheduler.explain.workflows import DagStory, Sources
-from kuntur.scheduler.jobs import Cluster, Job, Phase
+from kuntur.scheduler.jobs import Cluster, Job, Phase, state_of
 from kuntur.scheduler.scheduler import Scheduler
+from kuntur.scheduler.slices import Sliced
 
 MOST_CAUSES = 100  # for each state; any more make one last group
 _STDERRS_READ = 100
 _STDERRS_SHOWN = 3
 _STATES: tuple[JobState, ...] = get_args(JobState)
-_STATE_OF: dict[Phase | None, JobState] = {
-    Phase.HELD_BRIEFLY: "held",
-    **{Phase(state): state for state in _STATES},
-}
 _IN_LINE = ("busy", "next", "reserved", "own_reservation", "other_server")
 _AFTER_AN_EXIT = (HoldCode.JobPolicy, HoldCode.TransferOutputError)
 
@@ -120,7 +116,7 @@ class _Sorter:
             unmade = range(cluster.admitted, cluster.size)
             if target.proc is None:
                 is_wanted = any(
-                    n and _STATE_OF[p] in self._states for p, n in cluster.phases.items()
+                    n and state_of(p) in self._states for p, n in cluster.phases.items()
                 )
                 queued = list(cluster.jobs.values()) if is_wanted or with_history else []
             else:
@@ -148,7 +144,7 @@ class _Sorter:
                 pass
             elif phase is Phase.SUCCEEDED and successes:
                 successes.add(target.cluster, proc, proc)
-            elif _STATE_OF[phase] in self._states:
+            elif state_of(phase) in self._states:
                 key = yield from self._add(load())
                 if key == ("succeeded", None):
                     successes = self._groups["succeeded", None]
@@ -201,7 +197,7 @@ class _Sorter:
             group.add(cluster.id, procs[0], procs[-1])
 
     def _add(self, job: Job) -> Sliced[Hashable]:
-        state = _STATE_OF[job.phase]
+        state = state_of(job.phase)
         if state not in self._states:
             return state
         cause, particulars = self._cause_of(job, state)

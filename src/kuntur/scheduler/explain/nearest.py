@@ -9,7 +9,6 @@ from typing import NamedTuple
 from kuntur.classad import UNDEFINED, ClassAd, Expr, ParseError, Value, nodes, parse, unparse
 from kuntur.classad.nodes import Node
 from kuntur.formats.submit.spelling import closest
-from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.culprits import Culprit, Leaf, text_of, tree_of
 from kuntur.scheduler.explain.diagnosis import (
     IN_PLACE,
@@ -21,6 +20,7 @@ from kuntur.scheduler.explain.diagnosis import (
 )
 from kuntur.scheduler.explain.survey import Obstacle, culprits_on
 from kuntur.scheduler.fit import Demand, fit
+from kuntur.scheduler.slices import Sliced
 from kuntur.scheduler.workers.roster import Slot
 
 _MOST_CHANGES = 6

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from kuntur.classad import ClassAd
-from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.culprits import Culprit, find_culprits
 from kuntur.scheduler.fit import Side, misfits
+from kuntur.scheduler.slices import Sliced
 from kuntur.scheduler.slot_ads import with_room
 from kuntur.scheduler.workers.roster import Slot
 

@@ -2,11 +2,11 @@
 
 import errno
 import posixpath
-import signal
 
 from kuntur.formats import words
 from kuntur.formats.transfer_lists import parse_remaps
 from kuntur.formats.transfer_plan import NO_FILE, is_shared
+from kuntur.model import signals
 from kuntur.model.jobs import NODE_PLACEHOLDER, OUT_OF_DISK, OUT_OF_MEMORY, HoldCode
 from kuntur.model.tickets import Cause, Exit, Ticket, Who
 from kuntur.protocol.why import Finding
@@ -29,11 +29,7 @@ _FAULTS = {
 def how_it_exited(exit_status: Exit) -> str:
     if exit_status.signal is None:
         return f"ended with exit code {exit_status.code or 0}"
-    try:
-        name = f" ({signal.Signals(exit_status.signal).name})"
-    except ValueError:
-        name = ""
-    return f"was killed by signal {exit_status.signal}{name}"
+    return f"was killed by {signals.described(exit_status.signal)}"
 
 
 def ending(ticket: Ticket) -> str:

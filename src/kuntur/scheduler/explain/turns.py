@@ -7,7 +7,6 @@ from kuntur.formats import words
 from kuntur.model.slots import SlotKind
 from kuntur.protocol.users import UserShare
 from kuntur.protocol.why import Finding
-from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.explain.allowances import weight
 from kuntur.scheduler.fit import Demand
 from kuntur.scheduler.matching.classes import JobClass
@@ -17,6 +16,7 @@ from kuntur.scheduler.scheduler import Scheduler
 from kuntur.scheduler.sharing.census import census
 from kuntur.scheduler.sharing.shares import Shares, Turn
 from kuntur.scheduler.sharing.submitters import Submitter
+from kuntur.scheduler.slices import Sliced
 from kuntur.scheduler.workers.roster import Slot
 
 _OTHERS_NAMED = 5

@@ -9,7 +9,6 @@ from kuntur.model.jobs import Universe, VacateCode
 from kuntur.model.slots import SlotKind
 from kuntur.model.tickets import Cause, Ticket, Who
 from kuntur.protocol.why import Finding
-from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.explain import allowances
 from kuntur.scheduler.explain import tickets as told
 from kuntur.scheduler.explain.diagnosis import (
@@ -39,6 +38,7 @@ from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.matching.classes import JobClass
 from kuntur.scheduler.matching.delays import QUEUE_IS_FULL
 from kuntur.scheduler.scheduler import Scheduler
+from kuntur.scheduler.slices import Sliced
 from kuntur.scheduler.workers.roster import Slot
 
 _SLOTS_NAMED = 5

@@ -13,12 +13,11 @@ from kuntur.errors import KunturError
 from kuntur.formats import words
 from kuntur.formats.dag_files import HAS_OPTIONS, dag_files, values_of
 from kuntur.model.ids import Target, parse_target
+from kuntur.model.kinds import is_runner
 from kuntur.model.tickets import Exit
-from kuntur.model.workflows import is_runner
 from kuntur.protocol.codec import Decoder, MalformedMessage
 from kuntur.protocol.dag_account import ATTRIBUTE, Account, NodeNote
 from kuntur.protocol.why import Advice, DagReport, Explanation, Finding, JobState, NodeCause
-from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.explain.diagnosis import (
     Diagnosis,
     Remedy,
@@ -28,8 +27,9 @@ from kuntur.scheduler.explain.diagnosis import (
     shortened,
 )
 from kuntur.scheduler.explain.tickets import how_it_exited
-from kuntur.scheduler.jobs import Job, Phase
+from kuntur.scheduler.jobs import ENDED, Job, Phase
 from kuntur.scheduler.scheduler import Scheduler
+from kuntur.scheduler.slices import Sliced
 
 _MOST_NAMES = 100  # of one cause
 _NAMES_SHOWN = 5
@@ -49,7 +49,6 @@ _THROTTLES = {
 _RANKS = ("failed", "held", "never", "suspended", "idle", "starting", "running", "waiting")
 _VERBS = {"failed": ("failed", "failed"), "waiting": ("waits", "wait")}
 _NEVER = ("unmatchable", "over_limit")
-_ENDED = (Phase.SUCCEEDED, Phase.FAILED, Phase.REMOVED)
 
 _decode_account = Decoder[Account](Account)
 
@@ -161,10 +160,10 @@ class DagStory:
         for note in account.failed[:_MOST_NOTES]:
             yield from self._add_failure(note, prefix, depth)
             yield
-        if runner.phase in _ENDED and runner.attempt is None:
+        if runner.phase in ENDED and runner.attempt is None:
             return False
         key = runner.cluster.user, runner.id.cluster
-        queued = [job for job in self._queue.workflows.nodes(key) if job.phase not in _ENDED]
+        queued = [job for job in self._queue.workflows.nodes(key) if job.phase not in ENDED]
         are_stuck = yield from self._add_queued(queued, prefix, depth)
         if runner.phase is not Phase.RUNNING:
             return self._sources.scheduler.tally.is_settled([Target(*runner.id)])
@@ -311,9 +310,9 @@ class DagStory:
     def _standing(self, state: JobState, report: DagReport) -> list[Finding]:
         findings = []
         if report.total and (state != "succeeded" or report.done != report.total):
-            waiting = "did not run" if self._runner.phase in _ENDED else "not yet run"
+            waiting = "did not run" if self._runner.phase in ENDED else "not yet run"
             busy = self._count("Queued") + self._count("Prerun") + self._count("Postrun")
-            busy *= self._runner.phase not in _ENDED
+            busy *= self._runner.phase not in ENDED
             numbers = {
                 "done": report.done,
                 "failed": report.failed,

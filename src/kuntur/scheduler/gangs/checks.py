@@ -3,8 +3,9 @@ or the API can still bring it about."""
 
 from kuntur.classad import UNDEFINED, unparse
 from kuntur.model.jobs import MAX_NODES
+from kuntur.model.kinds import is_parallel, node_count
 from kuntur.model.tickets import Blame, Cause, Who
-from kuntur.scheduler.gangs.gang import Gang, is_parallel, node_count
+from kuntur.scheduler.gangs.gang import Gang
 from kuntur.scheduler.jobs import Job
 
 _POLICY = "ParallelShutdownPolicy"

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
-from kuntur.classad import ClassAd
-from kuntur.model.jobs import MAX_NODES, Status, Universe
+from kuntur.model.jobs import Status
+from kuntur.model.kinds import node_count
 from kuntur.model.tickets import Moment
 from kuntur.protocol.link import Go
 
@@ -43,19 +43,6 @@ class GangState(Struct, omit_defaults=True):
     has_launched: bool = False  # the nodes were told to go, so any may be running
     order: Moment | None = None  # the first reason to end that was not a node's own
     last_withdrawal: Moment | None = None
-
-
-def is_parallel(ad: ClassAd) -> bool:
-    universe = ad.get("JobUniverse", 5)
-    return universe == Universe.PARALLEL or (
-        ad.get("WantParallelScheduling") is True and universe == Universe.VANILLA
-    )
-
-
-def node_count(ad: ClassAd) -> int:
-    """0 if the ad does not give a usable one."""
-    count = ad.get("MaxHosts", 1)
-    return count if type(count) is int and 0 < count <= MAX_NODES else 0
 
 
 class Gang:

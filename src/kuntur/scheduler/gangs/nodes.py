@@ -42,7 +42,7 @@ class Node(Job):
 
     @property
     def slot(self) -> str:
-        return self.last.dynamic_slot or self.last.slot
+        return self.last.slot_name
 
     def attempt_id(self) -> AttemptId:
         return AttemptId(self.id.cluster, self.id.proc, self.attempts, self.node)

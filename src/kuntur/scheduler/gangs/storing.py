@@ -8,11 +8,12 @@ import copy
 from msgspec import Struct
 
 from kuntur.classad import ClassAd, ParseError
+from kuntur.model.kinds import node_count
 from kuntur.model.slots import Activity
 from kuntur.model.tickets import Ticket
 from kuntur.protocol.api import WireAd
 from kuntur.protocol.link import Go
-from kuntur.scheduler.gangs.gang import Gang, GangState, Stage, node_count
+from kuntur.scheduler.gangs.gang import Gang, GangState, Stage
 from kuntur.scheduler.gangs.nodes import Node
 from kuntur.scheduler.jobs import Attempt, Job
 from kuntur.scheduler.queue import Queue

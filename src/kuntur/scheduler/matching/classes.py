@@ -15,8 +15,7 @@ from kuntur.model.slots import SlotKind
 from kuntur.scheduler.fit import MATCH_ATTRIBUTES, Demand, Misfit
 from kuntur.scheduler.gangs.gang import Gang
 from kuntur.scheduler.jobs import Cluster, Job
-from kuntur.scheduler.matching.line import Entry as Entry
-from kuntur.scheduler.matching.line import Line
+from kuntur.scheduler.matching.line import Entry, Line
 from kuntur.scheduler.matching.lineup import ClassEntry, Lineup
 from kuntur.scheduler.matching.shelves import Shelves
 from kuntur.scheduler.references import reads

@@ -6,13 +6,13 @@ that fires wins, and the reasons are in HTCondor's words. An undefined expressio
 
 from kuntur.classad import ClassAd, EvaluationLimit, Expr, is_true, unparse
 from kuntur.classad.shortcuts import has_any, keys
+from kuntur.formats.words import clock_parts
 from kuntur.model.jobs import HoldCode, Status, VacateCode
 from kuntur.model.tickets import Cause, Evidence, Who
 from kuntur.scheduler.damage import UNREADABLE
 from kuntur.scheduler.fit import values_read
 from kuntur.scheduler.jobs import Job
-from kuntur.scheduler.policies.rulings import Ruling as Ruling
-from kuntur.scheduler.policies.rulings import Step
+from kuntur.scheduler.policies.rulings import Ruling, Step
 from kuntur.scheduler.policies.site_policy import SitePolicy
 from kuntur.scheduler.references import reads
 
@@ -163,9 +163,7 @@ def _overdue(job: Job, now: float) -> Ruling | None:
 
 
 def _clock_time(seconds: int) -> str:
-    minutes, seconds = divmod(seconds, 60)
-    hours, minutes = divmod(minutes, 60)
-    days, hours = divmod(hours, 24)
+    days, hours, minutes, seconds = clock_parts(seconds)
     longer = f"{days}+{hours:02}:" if days else f"{hours}:" if hours else ""
     return f"{longer}{minutes:02}:{seconds:02}"
 

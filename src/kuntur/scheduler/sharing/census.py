@@ -11,7 +11,6 @@ from typing import TypeVar
 
 from kuntur.model.slots import SlotKind
 from kuntur.protocol.users import GroupShare, LimitUse, Shares, UserShare
-from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.fit import Demand
 from kuntur.scheduler.gangs.placing.roles import cast_of
 from kuntur.scheduler.matching.classes import JobClass
@@ -20,6 +19,7 @@ from kuntur.scheduler.scheduler import Scheduler
 from kuntur.scheduler.sharing.charges import Cap
 from kuntur.scheduler.sharing.quotas import Group
 from kuntur.scheduler.sharing.submitters import LAST_RESORT, LEAST_PRIORITY, Submitter
+from kuntur.scheduler.slices import Sliced
 
 K = TypeVar("K", bound=Hashable)
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from kuntur.classad import ClassAd
 from kuntur.formats import job_facts
 from kuntur.protocol import views
-from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.batch_index import NODE_COUNTS, SHOWN, Batch, BatchIndex
 from kuntur.scheduler.privacy import Viewer
+from kuntur.scheduler.slices import Sliced
 from kuntur.scheduler.views.literals import literals
 
 

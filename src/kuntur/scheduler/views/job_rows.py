@@ -8,10 +8,10 @@ from kuntur.formats import job_facts
 from kuntur.model.ids import JobId
 from kuntur.protocol.views import BrowseJobs, JobList, JobRow
 from kuntur.scheduler.accounting import mebibytes
-from kuntur.scheduler.actions import Sliced
-from kuntur.scheduler.batch_index import count_states, state_of
-from kuntur.scheduler.jobs import Cluster, Job
+from kuntur.scheduler.batch_index import count_states
+from kuntur.scheduler.jobs import Cluster, Job, state_of
 from kuntur.scheduler.privacy import Viewer
+from kuntur.scheduler.slices import Sliced
 from kuntur.scheduler.views.literals import literals
 
 _MOST_QUEUED, _MOST_ENDED = 20_000, 2_000  # that one request examines

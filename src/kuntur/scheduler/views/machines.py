@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from kuntur.classad import ClassAd
 from kuntur.model.slots import amounts
 from kuntur.protocol.views import Amount, Browse, Machine, MachineList, SlotRow
-from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.scheduler import Scheduler
+from kuntur.scheduler.slices import Sliced
 from kuntur.scheduler.workers.roster import Slot, Worker
 from kuntur.scheduler.workers.slot_listing import list_slot
 

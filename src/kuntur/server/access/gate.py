@@ -15,6 +15,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from kuntur.formats.config import knobs
+from kuntur.formats.own_account import own_name
 from kuntur.host.endpoints import peer_uid
 from kuntur.model.rights import Right
 from kuntur.protocol import api
@@ -28,7 +29,7 @@ from kuntur.server.access.tokens import Grant, Tokens
 from kuntur.server.coordinator import Coordinator
 from kuntur.server.part import Part
 from kuntur.server.startup.standby import RELAY_HEADER
-from kuntur.server.web import owner_name, refusal, word_refusals
+from kuntur.server.web import refusal, word_refusals
 
 _NAME_SECONDS = 5.0  # for which an account's name is trusted to stay
 _LOOKUP_THREADS = 4
@@ -112,7 +113,7 @@ class Gate(Part):
         if is_shared:
             self._connections.start()
             return self._connections.stop
-        self._owner = Caller(owner_name(), self._domain, frozenset(Right), is_local=True)
+        self._owner = Caller(own_name(), self._domain, frozenset(Right), is_local=True)
         site = web.SockSite(runner, self._listeners.local, backlog=1024)
         await site.start()
         return site.stop
@@ -220,7 +221,7 @@ class Gate(Part):
         if name := await asyncio.shield(lookup):
             return name
         if uid == self._listeners.started_by:
-            return owner_name()
+            return own_name()
         raise Refused(
             403,
             f"uid {uid} has no account on the server's machine",

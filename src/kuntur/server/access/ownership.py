@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from kuntur.formats.config import knobs
 from kuntur.model.ids import Target
-from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.privacy import Privacy, Viewer
+from kuntur.scheduler.slices import Sliced
 from kuntur.server.access.callers import Caller, Refused
 from kuntur.server.coordinator import Coordinator
 

@@ -10,11 +10,11 @@ from kuntur.model.slots import SlotKind
 from kuntur.protocol import pilots
 from kuntur.protocol.link import SlotAdvert
 from kuntur.protocol.pilots import Recipe
-from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.matching.classes import JobClass
 from kuntur.scheduler.matching.prospects import Prospect
 from kuntur.scheduler.matching.verdicts import least_price
 from kuntur.scheduler.scheduler import Scheduler
+from kuntur.scheduler.slices import Sliced
 
 _UNKNOWN = 2**50
 _START_SECONDS = 10  # of a pilot's time, before it can take a job

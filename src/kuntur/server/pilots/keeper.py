@@ -10,6 +10,7 @@ from aiohttp import web
 
 from kuntur.errors import PoolError
 from kuntur.formats.config import knobs
+from kuntur.formats.own_account import own_name
 from kuntur.host.home import Home
 from kuntur.model.rights import Right
 from kuntur.protocol import api, pilots
@@ -25,7 +26,7 @@ from kuntur.server.pilots import demand
 from kuntur.server.pilots.book import Book, Standing
 from kuntur.server.pilots.door import Door
 from kuntur.server.pilots.squadron import LANDMARK, SYSTEMS, Squadron
-from kuntur.server.web import answer, owner_name, read_body
+from kuntur.server.web import answer, read_body
 from kuntur.server.worker_links import WorkerLinks
 
 _MOST_RECIPES = 50
@@ -101,7 +102,7 @@ class Pilots(Part):
         self._squadrons[recipe.name] = self._squadron(recipe.name)
         await self._coordinator.committed()
         warning = (
-            f"every user's jobs will run in these pilots as the server's account, {owner_name()}, "
+            f"every user's jobs will run in these pilots as the server's account, {own_name()}, "
             "and can read whatever that can. Use them only among users who trust each other."
         )
         return answer(pilots.Added([warning] * self._coordinator.is_shared))

@@ -10,8 +10,8 @@ from kuntur.errors import KunturError, PoolError
 from kuntur.model.ids import JobId, Target, parse_target
 from kuntur.model.rights import Right
 from kuntur.protocol import api, views
-from kuntur.scheduler.batch_index import Batch, state_of
-from kuntur.scheduler.jobs import Cluster, Job
+from kuntur.scheduler.batch_index import Batch
+from kuntur.scheduler.jobs import Cluster, Job, state_of
 from kuntur.scheduler.pinning import pinned
 from kuntur.scheduler.views import batches, job_rows
 from kuntur.scheduler.views.lanes import lanes_of

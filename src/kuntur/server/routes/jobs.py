@@ -16,9 +16,9 @@ from kuntur.model.ids import JobId, Target, parse_target
 from kuntur.model.rights import Right
 from kuntur.protocol import api
 from kuntur.protocol.feed import EventPage
-from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.jobs import Cluster
 from kuntur.scheduler.protection import Protected
+from kuntur.scheduler.slices import Sliced
 from kuntur.server.access.callers import Caller, Refused, caller_of, needs
 from kuntur.server.access.ownership import Ownership
 from kuntur.server.coordinator import Coordinator

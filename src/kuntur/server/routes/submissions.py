@@ -11,12 +11,12 @@ from aiohttp import web
 from kuntur.classad import ClassAd
 from kuntur.errors import PoolError
 from kuntur.formats.config import knobs
+from kuntur.model.kinds import is_factory, is_runner
 from kuntur.model.rights import Right
-from kuntur.model.workflows import is_runner
 from kuntur.protocol import api
 from kuntur.protocol.codec import Decoder, MalformedMessage, encode
 from kuntur.protocol.spooling import Submitted
-from kuntur.scheduler.admission import JobLimits, NewCluster, is_factory
+from kuntur.scheduler.admission import JobLimits, NewCluster
 from kuntur.scheduler.changes import Batch
 from kuntur.server.access.callers import Caller, Refused, caller_of, needs
 from kuntur.server.coordinator import SLICE_SECONDS, Coordinator

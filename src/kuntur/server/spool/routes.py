@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from kuntur.classad import EvaluationLimit, Expr, is_true
 from kuntur.errors import KunturError, PoolError
 from kuntur.files import stream
+from kuntur.files.mirror import Mirror
 from kuntur.files.peeking import read_part
-from kuntur.files.spool import Mirror
 from kuntur.formats import node_files
 from kuntur.formats.declared import BASE_ATTRIBUTE, declared_by, streamed_by
 from kuntur.model.ids import JobId, Target
@@ -22,7 +22,7 @@ from kuntur.model.transfers import Source, TransferFailure
 from kuntur.protocol import api, spooling, tailing
 from kuntur.protocol.codec import encode
 from kuntur.protocol.spooling import Absent, ClusterEnd, JobsPage, ListingLine, SpooledJob
-from kuntur.scheduler.jobs import Job, Phase
+from kuntur.scheduler.jobs import ENDED, Job, Phase
 from kuntur.server.access.callers import Caller, Refused, caller_of, needs
 from kuntur.server.coordinator import SLICE_SECONDS, Coordinator
 from kuntur.server.part import Part
@@ -30,7 +30,6 @@ from kuntur.server.spool.keeper import Kept, SpoolKeeper
 from kuntur.server.web import answer, as_problem, constraint_of, read_body, targets_of
 
 _CLUSTER = rf"{api.PREFIX}/spool/{{cluster:\d{{1,18}}}}"
-_ENDED = (Phase.SUCCEEDED, Phase.FAILED, Phase.REMOVED)
 _JOBS_PER_PAGE = 200
 _MOST_PROCS = 10_000
 
@@ -233,7 +232,7 @@ def _by_cluster(targets: list[Target]) -> _Chosen:
 
 
 def _has_ended(job: Job) -> bool:
-    return job.phase in _ENDED and job.attempt is None
+    return job.phase in ENDED and job.attempt is None
 
 
 def _describe(job: Job, is_queued: bool) -> tuple[SpooledJob, list[str]]:

@@ -22,7 +22,7 @@ from kuntur.model.jobs import Status
 from kuntur.model.tickets import Ticket
 from kuntur.protocol.codec import Decoder
 from kuntur.scheduler.changes import Changes
-from kuntur.scheduler.jobs import Cluster, Job, Phase
+from kuntur.scheduler.jobs import ENDED, Cluster, Job, Phase
 from kuntur.server.store import salvage
 from kuntur.server.store.database import Database
 from kuntur.server.store.loading import IS_MISPLACED
@@ -37,7 +37,7 @@ _PAGE = 200
 _EVENT_PAGE = 1000
 _MAX_LISTED_CLUSTERS = 500
 _FOLLOWER_SECONDS = 120.0  # twice the longest that one waits for an answer
-_ENDED = {str(phase): phase for phase in (Phase.SUCCEEDED, Phase.FAILED, Phase.REMOVED)}
+_ENDED = {str(phase): phase for phase in ENDED}
 _EXPIRED_SUBMISSION = "expired"  # too short to be any submission's id
 
 

@@ -15,14 +15,12 @@ from kuntur.formats.config import knobs
 from kuntur.model.jobs import Status
 from kuntur.scheduler.attempts.leases import lease_seconds
 from kuntur.scheduler.damage import UNREADABLE, is_set_aside
-from kuntur.scheduler.jobs import Attempt, Cluster, Job, JobState, Phase
+from kuntur.scheduler.jobs import ENDED, Attempt, Cluster, Job, JobState, Phase
 from kuntur.server.store import salvage, schema
 from kuntur.server.store.salvage import LARGEST, Damage, Unreadable, as_bytes, is_count
 
 _MOST_JOBS = int(knobs.MAX_JOBS_PER_SUBMISSION.default)
-_QUEUED = [
-    each.value for each in Phase if each not in (Phase.SUCCEEDED, Phase.FAILED, Phase.REMOVED)
-]
+_QUEUED = [each.value for each in Phase if each not in ENDED]
 
 IS_MISPLACED = schema.jobs.c.phase.in_(_QUEUED) | (schema.jobs.c.departure > LARGEST)
 """Of a job with a place in the history: that place is damage, and the job is in the queue."""

@@ -10,6 +10,7 @@ from kuntur.formats.submit.draft import JobDraft
 from kuntur.formats.submit.topics.program import universe
 from kuntur.formats.words import shortened
 from kuntur.model.jobs import HoldCode, Status, Universe
+from kuntur.model.signals import signal_name, signal_number
 
 TOPIC = Topic("Job policy")
 add = TOPIC.add
@@ -115,9 +116,8 @@ def set_signals(job: JobDraft) -> None:
 def _signal_name(job: JobDraft, command: Command, text: str) -> str:
     if text in signal.Signals.__members__:
         return text
-    for member in signal.Signals:
-        if text in (str(member.value), member.name.removeprefix("SIG")):
-            return member.name
+    if name := signal_name(signal_number(text) or 0):
+        return name
     cause = f"there is no signal called `{shortened(text)}`"
     raise job.error(command, cause, "Write a name like `SIGTERM`, or its number.")
 

@@ -6,7 +6,6 @@ from kuntur.classad import ClassAd
 from kuntur.formats import words
 from kuntur.model.slots import Resources, SlotKind, amounts
 from kuntur.protocol.why import Finding
-from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.explain.diagnosis import (
     CHECKED_AGAIN,
     GIVE_UP,
@@ -21,6 +20,7 @@ from kuntur.scheduler.fit import Demand, fit
 from kuntur.scheduler.gangs.placing.outlook import AtBest, name_of, too_small
 from kuntur.scheduler.gangs.placing.roles import Cast, Role
 from kuntur.scheduler.rooms import less
+from kuntur.scheduler.slices import Sliced
 from kuntur.scheduler.workers.roster import Slot
 
 _ROLES_NAMED = 5

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from kuntur.formats import node_files, words
+from kuntur.model.kinds import node_count
 from kuntur.model.tickets import Exit, Ticket, Who
 from kuntur.protocol.why import Finding, NodeReport
 from kuntur.scheduler.explain import active, endings, holds
@@ -21,7 +22,7 @@ from kuntur.scheduler.explain.diagnosis import (
 )
 from kuntur.scheduler.explain.gangs import nodes
 from kuntur.scheduler.gangs.blame import Ending
-from kuntur.scheduler.gangs.gang import Stage, node_count
+from kuntur.scheduler.gangs.gang import Stage
 from kuntur.scheduler.gangs.nodes import Node
 from kuntur.scheduler.jobs import Job, Phase
 from kuntur.scheduler.workers.roster import Slot

@@ -6,7 +6,6 @@ from kuntur.formats import words
 from kuntur.model.jobs import VacateCode
 from kuntur.model.slots import SlotKind
 from kuntur.protocol.why import Finding
-from kuntur.scheduler.actions import Sliced
 from kuntur.scheduler.explain import allowances
 from kuntur.scheduler.explain.diagnosis import (
     END_DRAIN,
@@ -27,6 +26,7 @@ from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.matching.classes import JobClass
 from kuntur.scheduler.rooms import shortfalls
 from kuntur.scheduler.scheduler import Scheduler
+from kuntur.scheduler.slices import Sliced
 
 _MACHINES_NAMED = 8
 _ROLES_NAMED = 5
