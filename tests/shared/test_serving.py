@@ -37,6 +37,17 @@ def test_server_tells_how_to_add_a_machine(pool):
     assert "kuntur worker --join TOKEN" in said
 
 
+def test_a_new_spool_or_domain_that_hides_jobs_is_warned_of(new_shared_pool, only_sqlite):
+    pool = new_shared_pool("UID_DOMAIN=old.example")
+    pool.server.stop()
+    pool.server.configure("UID_DOMAIN=new.example", f"SPOOL={pool.home.path}/other")
+
+    pool.start_server()
+
+    spool, domain = pool.complaints()
+    assert f"still in {pool.home.path}/spool" in spool and "set UID_DOMAIN=old.example" in domain
+
+
 def test_token_is_kept_private_and_off_the_command_line(pool):
     (worker,) = pool.workers
     token = worker.arguments[-1]

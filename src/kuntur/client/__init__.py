@@ -1,7 +1,8 @@
 """The Python API, and all else that the commands ask of a pool.
 
 Start at `pool`, and `requests` for what is not public. Each request goes through `transport`, which
-asks `locating` which pool is meant, has `personal` start it if need be, and speaks HTTP by `exchange`.
+asks `locating` which pool is meant, has `personal` start it if need be, and speaks HTTP by
+`exchange`.
 
 - Submitting: `submitting` and `forewarning`; for a DAG, `workflows` and `workflow_checks`.
 - Spooled jobs: `spooling` sends their files, and `fetching` brings them home, with `receipts` and

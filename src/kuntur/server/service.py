@@ -53,6 +53,7 @@ from kuntur.server.routes.tailing import Tailing
 from kuntur.server.routes.why import WhyRoutes
 from kuntur.server.spool.routes import Spooling
 from kuntur.server.startup.opening import move_queue, open_store
+from kuntur.server.startup.precedent import compare_with_last_start
 from kuntur.server.startup.privileges import check_sources, give_up_root
 from kuntur.server.startup.revival import revive
 from kuntur.server.startup.standby import Stopped
@@ -88,6 +89,7 @@ def serve(daemon: Daemon, address: str | None = None, earlier: str = "") -> None
     minder = None if address is None else Minder(daemon.home)
     broker = None if address is None else give_up_root(daemon, config.at_start)
     apply_log_settings(daemon, config)
+    compare_with_last_start(daemon.home, config.at_start)
 
     async def run() -> None:
         with contextlib.suppress(Stopped):
