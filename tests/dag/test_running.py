@@ -38,6 +38,7 @@ def test_a_halted_dag_lets_its_jobs_end_and_leaves_a_rescue_file(dags):
     Path("my.dag.halt").touch()
     dags.let_end("A")
     assert (dags.exit_code(dag), dags.pool.ad(dag)["DAG_Status"]) == (1, 6)
+    assert "It was halted, because someone made the file" in dags.pool.api.why(dag)[0].cause
     assert dags.exit_code(dags.submit()) == 0
     assert dags.ran() == ["A", "B"]
 

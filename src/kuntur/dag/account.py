@@ -5,7 +5,7 @@ from itertools import chain, islice
 
 from msgspec.structs import replace
 
-from kuntur.dag.nodes import JOB_REMOVED, NodeRun, Phase
+from kuntur.dag.nodes import JOB_REMOVED, DagStatus, NodeRun, Phase
 from kuntur.dag.workflow import Workflow
 from kuntur.protocol.dag_account import MOST_FAILED, MOST_NODES, Account, NodeNote, Obstacle, Stage
 
@@ -48,6 +48,7 @@ def account_of(workflow: Workflow, halt_file: str) -> Account:
         active=[_note(run) for run in active],
         waiting=waiting,
         aborted_by=workflow.aborted_by,
+        halted_by=halt_file * (workflow.status is DagStatus.HALTED),
         rescue_file=workflow.rescue_file,
     )
 

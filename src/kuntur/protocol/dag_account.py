@@ -38,5 +38,6 @@ class Account(Struct, frozen=True, omit_defaults=True):
     waiting: list[NodeNote] = []  # those that are throttled, then children of the active ones
     error: str = ""  # why the workflow could not start or go on, with file and line
     aborted_by: str = ""  # the node that met its ABORT-DAG-ON
+    halted_by: str = ""  # the halt file, if that ended it
     rescue_file: str = ""  # once one is written
     resumed_from: str = ""  # the rescue file that it read

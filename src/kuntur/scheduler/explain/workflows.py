@@ -280,6 +280,8 @@ class DagStory:
         remedies = _remedies(advice for each in shown for advice in each.advice)
         if state in ("running", "failed") and account.error:
             cause = sentence(f"The DAG cannot be run: {account.error}")
+        elif state == "failed" and account.halted_by:
+            cause = f"It was halted, because someone made the file {account.halted_by}."
         elif state in ("running", "failed") and groups:
             cause, evidence = evidence[0].text, evidence[1:]
         elif state == "running":
@@ -340,6 +342,8 @@ class DagStory:
             "failed": "Fix the cause, then submit the DAG again",
             "removed": "Submit the DAG again to go on",
         }.get(state, "Fix what failed, and submit the DAG again when it has ended")
+        if self._account.halted_by and not report.failed:
+            text = "Submit the DAG again to go on"
         if report.rescue_file:
             name = posixpath.basename(report.rescue_file)
             text += f". The rescue file {name} makes it skip the nodes that are done"
