@@ -23,6 +23,12 @@ def load(home, text, **options):
     return load_config(home, environ={}, **options)
 
 
+def test_an_emptied_knob_has_its_default_for_those_that_follow_it_too(tmp_path):
+    usual, emptied = load(tmp_path, ""), load(tmp_path, "MAX_DEFAULT_LOG =\nFULL_HOSTNAME =\n")
+    emptied.check()
+    assert usual.changed(emptied) == []
+
+
 def test_an_empty_home_has_usable_defaults(tmp_path):
     home = tmp_path / "odd $(name)"
     config = load_config(home, environ={})

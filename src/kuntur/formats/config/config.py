@@ -25,13 +25,20 @@ ATTRIBUTE_LISTS = ("STARTD_ATTRS", "SUBMIT_ATTRS")
 
 
 def typed_value(table: MacroTable, knob: Knob[T]) -> T:
-    text = (table.get(knob.name) or "").strip()
-    if not text and not knob.may_be_empty:
-        text = table.expand(knob.default, BUILT_IN)
+    text = _text_of(table, knob)
     try:
         return knob.parse(text)
     except KunturError as problem:
         raise _unusable(table, knob.name, text, problem) from None
+
+
+def _text_of(table: MacroTable, knob: Knob[Any]) -> str:
+    """An emptied knob has its default, and so has one whose default is just that knob."""
+    text = (table.get(knob.name) or "").strip()
+    if text or knob.may_be_empty:
+        return text
+    parent = REGISTRY.get(knob.default.lower()[2:-1]) if knob.default.startswith("$(") else None
+    return _text_of(table, parent) if parent else table.expand(knob.default, BUILT_IN)
 
 
 def _unusable(table: MacroTable, name: str, text: str, problem: KunturError) -> ConfigError:

@@ -121,6 +121,11 @@ def text(name: str, default: str, summary: str, *, restart: bool = False) -> Kno
     return Knob(name, default, summary, kind="text", parse=str, restart=restart, may_be_empty=True)
 
 
+def label(name: str, default: str, summary: str, *, restart: bool = False) -> Knob[str]:
+    """Text that cannot be empty."""
+    return Knob(name, default, summary, kind="name", parse=str, restart=restart)
+
+
 def path(name: str, default: str, summary: str, *, restart: bool = False) -> Knob[Path]:
     return Knob(name, default, summary, kind="path", parse=_path, restart=restart)
 

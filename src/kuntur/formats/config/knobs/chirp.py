@@ -23,7 +23,10 @@ CHIRP_DELAYED_UPDATE_PREFIX = words(
     "The attributes that `set_job_attr_delayed` may set. `*` stands for any text.",
 )
 CHIRP_DELAYED_UPDATE_MAX_ATTRS = integer(
-    "CHIRP_DELAYED_UPDATE_MAX_ATTRS", 100, "The most such attributes in one job.", minimum=0
+    "CHIRP_DELAYED_UPDATE_MAX_ATTRS",
+    100,
+    "The most attributes that one job may set with `set_job_attr_delayed`.",
+    minimum=0,
 )
 MAX_REMOTE_SPOOL_MB = integer(
     "MAX_REMOTE_SPOOL_MB",

@@ -1,6 +1,6 @@
 """Knobs that describe this machine, and where Kuntur keeps its files on it."""
 
-from kuntur.formats.config.knob import boolean, integer, path, text, words
+from kuntur.formats.config.knob import boolean, integer, label, path, text, words
 
 LOCAL_DIR = path("LOCAL_DIR", "$(KUNTUR_HOME)", "The root of the pool's folders.", restart=True)
 LOG = path("LOG", "$(LOCAL_DIR)/log", "The folder for the pool's own logs.", restart=True)
@@ -22,16 +22,16 @@ LOCAL_CONFIG_DIR_EXCLUDE_REGEXP = text(
     "Names to skip in a folder of configuration.",
 )
 
-FULL_HOSTNAME = text(
+FULL_HOSTNAME = label(
     "FULL_HOSTNAME", "$(DETECTED_FULL_HOSTNAME)", "This machine's name in the pool.", restart=True
 )
-HOSTNAME = text(
+HOSTNAME = label(
     "HOSTNAME", "$(DETECTED_HOSTNAME)", "This machine's name without its domain.", restart=True
 )
-UID_DOMAIN = text(
+UID_DOMAIN = label(
     "UID_DOMAIN", "$(FULL_HOSTNAME)", "Machines that agree on it share accounts.", restart=True
 )
-FILESYSTEM_DOMAIN = text(
+FILESYSTEM_DOMAIN = label(
     "FILESYSTEM_DOMAIN", "$(FULL_HOSTNAME)", "Machines that agree on it share users' files."
 )
 

@@ -18,7 +18,9 @@ SLOT_USER = text(
     "SLOT<N>_USER", "", "The account for a slot's jobs that do not run as their owner."
 )
 NOBODY_SLOT_USER = text(
-    "NOBODY_SLOT_USER", "", "The same, for any other slot. Empty: each user gets a guest uid."
+    "NOBODY_SLOT_USER",
+    "",
+    "The account for slots that have no `SLOT<N>_USER`. Empty: each user gets a guest uid.",
 )
 FIRST_GUEST_UID = integer(
     "FIRST_GUEST_UID",
@@ -31,7 +33,7 @@ FIRST_GUEST_UID = integer(
 NUM_GUEST_UIDS = integer(
     "NUM_GUEST_UIDS",
     1_000_000,
-    "How many of them there are.",
+    "How many uids there are for guests, from `FIRST_GUEST_UID` on.",
     minimum=1,
     maximum=2**24,
     restart=True,

@@ -62,7 +62,9 @@ SLOT_TYPE_PARTITIONABLE = optional(
 SLOT_TYPE_OVERRIDE = text(
     "SLOT_TYPE_<N>_<name>", "", "A policy knob, `STARTD_ATTRS` or an attribute, for type N alone."
 )
-SLOT_OVERRIDE = text("SLOT<N>_<name>", "", "The same, for slot N alone.")
+SLOT_OVERRIDE = text(
+    "SLOT<N>_<name>", "", "A policy knob, `STARTD_ATTRS` or an attribute, for slot N alone."
+)
 
 MACHINE_RESOURCE_NAMES = words(
     "MACHINE_RESOURCE_NAMES", "", "If set, the only resources to offer beyond the standard three."
