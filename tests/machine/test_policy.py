@@ -163,7 +163,7 @@ def test_a_stock_template_holds_a_job_that_runs_too_long(machine):
     ad = pool.finish(submit_script(pool, Gate().script))
 
     assert (ad["HoldReasonCode"], ad["HoldReasonSubCode"]) == (21, 103)
-    assert "limit of 1 seconds" in ad["HoldReason"]
+    assert "limit of 1 s" in ad["HoldReason"]
 
 
 def test_the_owner_takes_a_machine_back_through_an_attribute(machine):

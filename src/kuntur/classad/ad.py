@@ -277,6 +277,8 @@ class _Values(ValuesView[Stored]):
 
 def unparse(value: Value | Expr, *, old: bool = False) -> str:
     """A value or an expression as HTCondor prints it, always on one line."""
+    if value is None or isinstance(value, dict | tuple):
+        value = to_stored(value)
     if old:
         return _old(value)
     if type(value) is int or type(value) is Expr:

@@ -8,6 +8,7 @@ import click
 
 from kuntur.cli import output
 from kuntur.client import serving
+from kuntur.client.locating import service_home
 from kuntur.host.home import Home, Role
 
 _settings = click.argument("settings", metavar="[KNOB=VALUE]...", nargs=-1)
@@ -39,7 +40,7 @@ def server(address: str | None, units: Path | None, settings: tuple[str, ...]) -
       kuntur server --listen :9618
       kuntur server --listen :9618 --units /etc/systemd/system
     """
-    home = serving.service_home("server")
+    home = service_home("server")
     address = serving.server_address(home, address)
     if units is None:
         earlier = home.saved_address() or ""
@@ -73,7 +74,7 @@ def worker(tokens: tuple[str, ...], units: Path | None, settings: tuple[str, ...
       kuntur worker --join TOKEN --join OTHER NUM_CPUS=8    serve two pools with 8 cores
       kuntur worker --join TOKEN --units /etc/systemd/system
     """
-    home = serving.service_home("worker")
+    home = service_home("worker")
     if units is None:
         serving.check_vacant(home, "worker")
     given = [token for token in tokens if token != "-"]
@@ -88,7 +89,7 @@ def worker(tokens: tuple[str, ...], units: Path | None, settings: tuple[str, ...
 @click.command("starter", hidden=True)
 def starter() -> None:
     """Run a worker's starter in the foreground, for a service manager."""
-    serving.become(serving.service_home("starter"), "starter")
+    serving.become(service_home("starter"), "starter")
 
 
 def _install(home: Home, role: Role, units: Path) -> None:

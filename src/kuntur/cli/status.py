@@ -10,6 +10,7 @@ from msgspec import structs
 from kuntur.classad import ClassAd, is_true, parse
 from kuntur.cli import listing, options, output, progress, words
 from kuntur.cli.tables import Column, print_table
+from kuntur.client.locating import service_home
 from kuntur.client.machines import absent_machines
 from kuntur.client.pool import connect
 from kuntur.protocol.absence import Absence
@@ -72,6 +73,8 @@ def command(
     unfinished = structs.replace(jobs, succeeded=0, failed=0, removed=0)
     output.say(f"\nPool: {transport.home.path if transport.is_personal else transport.name}")
     output.say(f"Jobs: {progress.counts(unfinished) or 'none'}")
+    if transport.is_personal and service_home("worker").is_joined():
+        output.say("This is your own pool, not the worker's. `kuntur login` leads to that one.")
     for line in _abilities(chosen):
         output.say(output.wrapped(sys.stdout, output.printable(line), ""))
 

@@ -79,7 +79,7 @@ def ways_on(ids: Sequence[str], *, spooled: bool = False) -> str:
 
 
 def way_to_fetch(ids: Sequence[str]) -> str:
-    return f"Their files stay on the server until you fetch them:  kuntur fetch {' '.join(ids)}"
+    return f"The files stay on the server until you fetch them:  kuntur fetch {' '.join(ids)}"
 
 
 def _wait(pool: Pool, ids: Sequence[str], timeout: float, fetch: bool) -> Summary:

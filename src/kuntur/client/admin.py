@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from kuntur.client import personal
+from kuntur.client.locating import service_home
 from kuntur.client.reconfiguring import reconfigure_server
-from kuntur.client.serving import service_home
 from kuntur.client.transport import Transport
 from kuntur.errors import PoolError
 from kuntur.host.home import Home, Role

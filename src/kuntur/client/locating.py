@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from kuntur.errors import KunturError, PoolError
-from kuntur.host.home import SYSTEM_HOME, Home
+from kuntur.host.home import SYSTEM_HOME, Home, Role
 
 if TYPE_CHECKING:
     from kuntur.host.remote import RemoteEndpoint
@@ -67,3 +67,13 @@ def _by_token(home: Home, token: str, origin: str) -> Place:
     except KunturError as error:
         error.where = origin
         raise
+
+
+def service_home(role: Role) -> Home:
+    """Of `kuntur server` or `kuntur worker`."""
+    if os.environ.get("KUNTUR_HOME"):
+        return Home()
+    if os.geteuid() == 0:
+        return Home(SYSTEM_HOME)
+    # The user's commands find a server in the usual home. A worker leaves that to a personal pool.
+    return Home() if role == "server" else Home(Home().path / "worker")

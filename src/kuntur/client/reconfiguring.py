@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from kuntur.client import personal
-from kuntur.client.serving import service_home
+from kuntur.client.locating import service_home
 from kuntur.client.transport import Transport
 from kuntur.errors import PoolError
 from kuntur.host.home import Home

@@ -14,20 +14,11 @@ from kuntur.errors import PoolError
 from kuntur.formats.config import knobs, load_config
 from kuntur.host import systemd
 from kuntur.host.endpoints import LocalEndpoint
-from kuntur.host.home import SYSTEM_HOME, Home, Role, replace_file
+from kuntur.host.home import Home, Role, replace_file
 from kuntur.host.remote import endpoint_of
 from kuntur.host.spawning import daemon_command, daemon_environment, spawn, start_lock
 from kuntur.protocol import api
 from kuntur.protocol.codec import Decoder, MalformedMessage
-
-
-def service_home(role: Role) -> Home:
-    if os.environ.get("KUNTUR_HOME"):
-        return Home()
-    if os.geteuid() == 0:
-        return Home(SYSTEM_HOME)
-    # The user's commands find a server in the usual home. A worker leaves that to a personal pool.
-    return Home() if role == "server" else Home(Home().path / "worker")
 
 
 def server_address(home: Home, given: str | None) -> str:

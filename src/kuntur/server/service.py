@@ -227,10 +227,14 @@ class _Server:
 
     async def _reload_for_signal(self) -> None:
         try:
-            problems = (await self._reload()).problems
+            done = await self._reload()
         except KunturError as error:
-            problems = [str(error)]
-        for problem in problems:
+            done = api.Reconfigured([], [], [str(error)])
+        if done.applied:
+            logging.info("took up the new %s", ", ".join(done.applied))
+        if done.need_restart:
+            logging.warning("a restart is needed for the new %s", ", ".join(done.need_restart))
+        for problem in done.problems:
             logging.warning("cannot take up the new configuration: %s", problem)
 
     async def _reload(self) -> api.Reconfigured:

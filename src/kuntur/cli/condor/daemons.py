@@ -99,7 +99,7 @@ def _machines() -> set[str]:
 
 def _is_lone_worker() -> bool:
     """Such a machine reaches none but itself."""
-    from kuntur.client.serving import service_home
+    from kuntur.client.locating import service_home
     from kuntur.client.transport import Transport
 
     return service_home("worker").is_joined() and not Transport.find().home.is_shared()

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from kuntur.cli import words
 from kuntur.cli.doctor.checks import Check, fault
 from kuntur.client import personal, tokens, views
-from kuntur.client.serving import service_home
+from kuntur.client.locating import service_home
 from kuntur.client.transport import Denied, Transport
 from kuntur.errors import KunturError
 from kuntur.host.home import Home

@@ -185,7 +185,7 @@ def _excess_policy(excess: str, *, hold: bool) -> str:
     complaint = f"the job used more {excess.partition('_')[0]} than it was given"
     if excess == "runtime_exceeds":
         lines.append("MAX_JOB_RUNTIME = $(1:24 * $(HOUR))")
-        complaint = "the job ran for longer than this machine's limit of $(MAX_JOB_RUNTIME) seconds"
+        complaint = "the job ran for longer than this machine's limit of $(MAX_JOB_RUNTIME) s"
     if hold:
         code, reason = f"$(HOLD_SUBCODE_{macro}:{subcode})", f"HOLD_REASON_{macro}"
         lines.append(f"{reason} = {complaint}")

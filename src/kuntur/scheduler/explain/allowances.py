@@ -148,7 +148,7 @@ def affiliation_notes(shares: Shares, user: str, claim: str, ad: ClassAd) -> lis
         if shares.rules.groups or found.is_renamed:
             return [f"This pool has no group {asked}, so it counts as <none>, and {charged}."]
     if found.is_renamed:
-        return [f"Only ACCOUNTING_DELEGATES may set `accounting_group_user`, so {charged}."]
+        return [f"Only ACCOUNTING_DELEGATES may have a job charged to another user, so {charged}."]
     return []
 
 

@@ -24,8 +24,8 @@ _OUT_OF_MEMORY = "That often means that the machine ran out of memory. Set `requ
 _HINTS = {
     Exit(code=126): Remedy("Exit code 126 often means that a command was not executable."),
     Exit(code=127): Remedy(
-        "Exit code 127 often means that a command was not found. A job has no PATH but this gives "
-        "it yours:",
+        "Exit code 127 often means that a command was not found. A job does not get your PATH "
+        "without this line, and a login shell (`bash -l`) resets it:",
         submit_lines=["getenv = PATH"],
     ),
     Exit(code=137): Remedy(f"Exit code 137 is how a shell reports SIGKILL. {_OUT_OF_MEMORY}"),

@@ -28,7 +28,7 @@ def adjust(scheduler: Scheduler, request: Adjustment) -> Adjusted:
         if request.forget and known and _is_active(scheduler, known):
             raise PoolError(
                 f"{name} cannot be forgotten while it has jobs in the queue",
-                remedy="Use --reset-usage, or wait until they have left.",
+                remedy="Reset its usage instead, or wait until they have left.",
             )
     for name in names:
         if request.forget:

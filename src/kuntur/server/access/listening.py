@@ -68,9 +68,8 @@ def open_listeners(home: Home, config: Config, address: str | None) -> Listeners
     network = bind(wanted)
     bound = Address(wanted.host, network[0].getsockname()[1])
     public = _public_address(config, bound)
-    certificate = load_certificate(
-        home, config, [public.host, config[knobs.FULL_HOSTNAME], network[0].getsockname()[0]]
-    )
+    own = [] if bound.is_wildcard() else [network[0].getsockname()[0]]
+    certificate = load_certificate(home, config, [public.host, config[knobs.FULL_HOSTNAME], *own])
     local = home.listen("server")
     with home.socket_path("server") as path:
         os.chmod(path, 0o666)  # the server asks who each peer is

@@ -50,7 +50,10 @@ class Door:
         if wanted == self._bound:
             return
         if earlier not in (0, wanted.port) and not may_move:
-            raise PoolError(f"pilots are under way to port {earlier}", remedy="Give that one.")
+            raise PoolError(
+                f"pilots are under way to port {earlier}",
+                remedy="Give that one, or wait until they have ended.",
+            )
         self.close()
         try:
             self._listen(wanted)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Connection, func, select
 
 from kuntur.errors import PoolError
+from kuntur.formats import words
 from kuntur.formats.config import Config, knobs
 from kuntur.host.daemon import Daemon
 from kuntur.server.access.listening import Listeners
@@ -78,7 +79,8 @@ def move_queue(config: Config) -> str:
     with contextlib.closing(_open(election, spool)) as database:
         counts = select(func.count(), func.count(schema.jobs.c.departure)).select_from(schema.jobs)
         ((jobs, ended),) = database.rows(counts)
-    return f"Moved {jobs - ended:,} queued jobs and {ended:,} of the history to {database.name}."
+    queued = words.count(jobs - ended, "queued job")
+    return f"Moved {queued} and {ended:,} of the history to {database.name}."
 
 
 def _election(config: Config) -> "Election":

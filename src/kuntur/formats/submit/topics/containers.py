@@ -13,7 +13,7 @@ from kuntur.model.jobs import Universe
 TOPIC = Topic("Containers")
 add = TOPIC.add
 
-_NEEDS = "in the vanilla, local, container and docker universes"
+_NEEDS = "outside the scheduler universe"
 CONTAINER_IMAGE = add(
     "container_image",
     "A `.sif` file or its URL, a folder, or a `docker://` or `oras://` name.",
@@ -25,7 +25,7 @@ SERVICE_NAMES = add(
     "container_service_names",
     "Services to expose. Each needs a `NAME_container_port`.",
     "ContainerServiceNames",
-    needs="to a job in a container",
+    needs="in a container",
     limitation=NO_EFFECT,
 )
 add(
