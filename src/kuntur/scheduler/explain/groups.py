@@ -10,6 +10,7 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import get_args
 
+from kuntur.classad import Expr
 from kuntur.errors import PoolError
 from kuntur.model.ids import JobId, Target
 from kuntur.model.jobs import HoldCode
@@ -37,6 +38,8 @@ from kuntur.scheduler.slices import Sliced
 MOST_CAUSES = 100  # for each state; any more make one last group
 _STDERRS_READ = 100
 _STDERRS_SHOWN = 3
+_LOOKALIKES_AT_ONCE = 200
+_OF_A_HOLD = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
 _STATES: tuple[JobState, ...] = get_args(JobState)
 _IN_LINE = ("busy", "next", "reserved", "own_reservation", "other_server")
 _AFTER_AN_EXIT = (HoldCode.JobPolicy, HoldCode.TransferOutputError)
@@ -128,16 +131,11 @@ class _Sorter:
         queued += (job for job in fresh if job.departure is not None and _is_in(job.id, target))
         if unmade and cluster:
             self._add_unmade(cluster, unmade)
-        groups = self._queued.setdefault(target.cluster, set())
-        seen = set()
-        for job in queued:
-            groups.add((yield from self._add(job)))
-            seen.add(job.id.proc)
-            yield
+        yield from self._add_all(queued, self._queued.setdefault(target.cluster, set()))
         may_have_left = (
             with_history and not are_all_here and not (exists and target.proc is not None)
         )
-        successes = None
+        seen, successes = {job.id.proc for job in queued} if may_have_left else set(), None
         for proc, phase, load in self._records.jobs_of(target) if may_have_left else ():
             exists = True
             if proc in seen or (horizon is not None and proc >= horizon):
@@ -196,10 +194,24 @@ class _Sorter:
             group.varies |= group.found.cause != found.cause
             group.add(cluster.id, procs[0], procs[-1])
 
-    def _add(self, job: Job) -> Sliced[Hashable]:
+    def _add_all(self, jobs: list[Job], keys: set[Hashable]) -> Sliced[None]:
+        """Of one cluster. A job that looks like the one before it joins that one's group."""
+        last, group = None, None
+        for place, job in enumerate(jobs):
+            look = _look_of(job)
+            if look is not None and look == last and group and group.count >= _STDERRS_READ:
+                group.add(job.cluster.id, job.id.proc, job.id.proc)
+                if place % _LOOKALIKES_AT_ONCE:
+                    continue
+            else:
+                keys.add(key := (yield from self._add(job)))
+                last, group = look, self._groups.get(key)
+            yield
+
+    def _add(self, job: Job) -> Sliced[tuple[JobState, Hashable]]:
         state = state_of(job.phase)
         if state not in self._states:
-            return state
+            return state, None
         cause, particulars = self._cause_of(job, state)
         if (state, cause) not in self._groups and self._causes[state] >= MOST_CAUSES:
             cause = "others"
@@ -269,6 +281,16 @@ class _Sorter:
                 is_queued = self._queue.find(JobId(target.cluster, target.proc or 0)) is not None
                 yield from sorter.take(target, with_history=not is_queued)
         return sorter.explanations(set())
+
+
+def _look_of(job: Job) -> object:
+    """All that a waiting job's cause depends on, where that is quick to tell."""
+    if job.phase is Phase.IDLE and job.job_class is not None:
+        return None if job.cluster.gang else (job.job_class, job.refusals)
+    if job.phase is Phase.HELD and not job.attempts:
+        look = [job.ad.get(name) for name in _OF_A_HOLD]
+        return None if any(isinstance(each, Expr) for each in look) else look
+    return None
 
 
 def _is_in(job: JobId, target: Target) -> bool:
