@@ -26,7 +26,7 @@ from kuntur import KunturError
 
 SLOTS = 8
 # Kuntur alone. Each is a module with `measure(folder, scale)`, which returns findings.
-GROWTH = {"deep-growth": "deep_growth", "fleet": "fleet"}
+GROWTH = {"deep-growth": "deep_growth", "fleet": "fleet", "browsing": "browsing"}
 # HTCondor's chroot shares only /tmp, and all systems must write to the same disk.
 _SCRATCH = "/tmp"
 
