@@ -1,5 +1,6 @@
 """The OpenAPI document: the server's own routes, with schemas made from the message types."""
 
+import json
 import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from kuntur.server.web import answer
 
 _JSON, _LINES, _BYTES = "application/json", "application/x-ndjson", "application/octet-stream"
 _VARIABLE = re.compile(r"\{(\w+)(?::(?:[^{}]|\{[^{}]*\})+)?\}")
+_MODULE_PATH = re.compile(r"\bkuntur(?:\.[a-z_]+)*\.([a-z_]+)\.(?=[A-Z])")
 _NOTHING = dict[str, None]
 
 
@@ -95,11 +97,17 @@ def with_document(routes: list[web.RouteDef]) -> list[web.RouteDef]:
 
     @needs(Right.READ)
     async def send(request: web.Request) -> web.Response:
-        made.update(made or _document(everything))
+        made.update(made or _without_paths(_document(everything)))
         return answer(made)
 
     everything = [*routes, web.get(f"{api.PREFIX}/openapi.json", send)]
     return everything
+
+
+def _without_paths(document: dict[str, Any]) -> dict[str, Any]:
+    """msgspec tells types of one name apart by their modules, which a client should not know."""
+    text = _MODULE_PATH.sub(lambda found: found[1].title(), json.dumps(document))
+    return dict(json.loads(text))
 
 
 def _document(routes: Iterable[web.RouteDef]) -> dict[str, Any]:
