@@ -86,10 +86,12 @@ def serve(daemon: Daemon, address: str | None = None, earlier: str = "") -> None
     listeners = _listen(daemon.home, config.at_start, address, earlier)
     if address is not None:  # a personal pool's worker does it
         offer_tools(config.at_start[knobs.LIBEXEC])
+    warnings = compare_with_last_start(daemon.home, config.at_start)
     minder = None if address is None else Minder(daemon.home)
     broker = None if address is None else give_up_root(daemon, config.at_start)
     apply_log_settings(daemon, config)
-    compare_with_last_start(daemon.home, config.at_start)
+    for warning in warnings:
+        logging.warning("%s", warning)
 
     async def run() -> None:
         with contextlib.suppress(Stopped):
