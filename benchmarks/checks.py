@@ -1,6 +1,9 @@
 """A run counts only if its work was really done."""
 
+import signal
+import sys
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 from systems import BenchmarkError, System
@@ -8,6 +11,16 @@ from systems import BenchmarkError, System
 from kuntur.formats.eventlog import LogReader
 
 _EXECUTING, _TERMINATED = 1, 5
+
+
+def run_script(main: Callable[[], int | None]) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the pools are stopped
+    try:
+        sys.exit(main())
+    except (BenchmarkError, OSError) as error:
+        sys.exit(f"The benchmark failed: {error}")
+    except KeyboardInterrupt:
+        sys.exit("Interrupted.")
 
 
 def require(holds: object, otherwise: str) -> None:

@@ -3,11 +3,10 @@
 import argparse
 import itertools
 import os
-import sys
 import tempfile
 from pathlib import Path
 
-from checks import check_log
+from checks import check_log, run_script
 from systems import BenchmarkError, Kuntur
 
 FOLLOWERS = 20
@@ -58,9 +57,4 @@ def _run(folder: Path, files: int) -> list[list[str]]:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except BenchmarkError as error:
-        sys.exit(f"The benchmark failed: {error}")
-    except KeyboardInterrupt:
-        sys.exit("Interrupted.")
+    run_script(main)

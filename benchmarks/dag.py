@@ -1,12 +1,11 @@
 """Show how a DAG's time and memory grow with its nodes. See docs/performance.md."""
 
 import argparse
-import signal
-import sys
 import tempfile
 import time
 from pathlib import Path
 
+from checks import run_script
 from systems import BenchmarkError, Kuntur
 
 import kuntur
@@ -60,7 +59,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("nodes", nargs="*", type=int, default=[1000, 10_000, 100_000])
     sizes = parser.parse_args().nodes
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the pool is stopped
     print("| Nodes | Submit, s | Run, s | Run, ms a node | Runner's CPU, ms a node | Its MiB |")
     print("|---|---|---|---|---|---|")
     for nodes in sizes:
@@ -69,9 +67,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except BenchmarkError as error:
-        sys.exit(f"The benchmark failed: {error}")
-    except KeyboardInterrupt:
-        sys.exit("Interrupted.")
+    run_script(main)

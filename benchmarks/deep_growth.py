@@ -1,10 +1,7 @@
 """How do costs grow from a short queue to one of a million jobs? See docs/performance.md."""
 
-import argparse
 import contextlib
 import statistics
-import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -16,7 +13,7 @@ import deep_queues
 import psutil
 from checks import require
 from findings import Finding
-from systems import BenchmarkError, Kuntur
+from systems import Kuntur
 
 from kuntur.host.home import Home
 from kuntur.protocol.api import Progress
@@ -279,22 +276,3 @@ def _percentile_99(values: list[float]) -> float:
 
 def _server_bytes(pool: Kuntur) -> int:
     return int(psutil.Process(Home(pool.folder / "home").pid("server")).memory_info().rss)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1.0, help="a share of the million")
-    with tempfile.TemporaryDirectory(prefix="benchmark-", dir="/tmp") as scratch:
-        for finding in measure(Path(scratch), parser.parse_args().scale):
-            verdict = {True: "met", False: "MISSED", None: ""}[finding.met]
-            target = f" ({finding.target}: {verdict})" if finding.target else ""
-            print(f"{finding.what}: {finding.figure}{target}")
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except BenchmarkError as error:
-        sys.exit(f"The benchmark failed: {error}")
-    except KeyboardInterrupt:
-        sys.exit("Interrupted.")

@@ -1,11 +1,8 @@
 """One real server with 2,000 stand-in workers and 100,000 running jobs. See docs/performance.md."""
 
-import argparse
 import math
 import random
 import subprocess
-import sys
-import tempfile
 import threading
 import time
 from collections import Counter
@@ -17,7 +14,6 @@ from checks import require
 from findings import Finding
 from fleet_pool import KUNTUR, Fleet, real_slot_ad
 from fleet_workers import SYSTEMS
-from systems import BenchmarkError
 
 import kuntur
 from kuntur.classad import ClassAd
@@ -236,24 +232,3 @@ def _both(command: list[float], request: list[float]) -> str:
         f"{1000 * _percentile(command):,.0f} ms of {len(command)} runs; "
         f"its request alone {1000 * _percentile(request):,.0f} ms of {len(request)}"
     )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1.0, metavar="X", help="such as 0.1")
-    scale = parser.parse_args().scale
-    with tempfile.TemporaryDirectory(prefix="benchmark-", dir="/tmp") as scratch:
-        Path(scratch).chmod(0o755)
-        for finding in _findings(Path(scratch), scale):
-            verdict = {None: "", True: "met", False: "MISSED"}[finding.met]
-            target = finding.target and f" ({finding.target}: {verdict})"
-            print(f"{finding.what}: {finding.figure}{target}", flush=True)
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except (BenchmarkError, kuntur.KunturError) as error:
-        sys.exit(f"The benchmark failed: {error}")
-    except KeyboardInterrupt:
-        sys.exit("Interrupted.")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 import running_jobs
+from checks import run_script
 from systems import Kuntur
 
 from kuntur.host.home import ROLES, Home
@@ -55,4 +56,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_script(main)

@@ -7,7 +7,6 @@ import importlib.util
 import os
 import platform
 import shlex
-import signal
 import statistics
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
+from checks import run_script
 from results import Line, Results, rounded
 from running_jobs import warm_up
 from systems import BenchmarkError, Kuntur
@@ -33,7 +33,6 @@ _SCRATCH = "/tmp"
 
 def main() -> int:
     options = _options()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the pools are stopped
     options.out.mkdir(parents=True, exist_ok=True)
     results = Results(shlex.join(["benchmarks/run.py", *sys.argv[1:]]), _hardware(_SCRATCH))
     present = {Kuntur.name, *_present_peers(options.peers, results)}
@@ -187,9 +186,4 @@ def _hardware(scratch: str) -> str:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except OSError as error:
-        sys.exit(f"The benchmark failed: {error}")
-    except KeyboardInterrupt:
-        sys.exit("Interrupted.")
+    run_script(main)
