@@ -47,7 +47,7 @@ def test_run_returns_from_a_dag_that_is_stuck_and_ctrl_c_leaves_it_running(pool)
     assert f"Node A (job {job}) is held" in stuck.stderr
     assert f"kuntur release {job}" in stuck.stderr
     listing = pool.run("kuntur", "q").stdout
-    assert listing.count("flow.dag") == 1
+    assert listing.count("flow.dag") == 1 and f"\n{dag}  " in listing
     assert f"DAG {dag}: 0 of 2 nodes done, 1 under way, 1 waiting." in listing
 
     pool.api.act("release", job)

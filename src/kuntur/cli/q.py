@@ -150,7 +150,9 @@ def _batch_row(audience: jobs.Audience, batch: Batch) -> list[str]:
     total = states.total()
     if batch.runner not in (None, "running"):  # which its owner must get to see
         states[batch.runner] += 1
-    clusters, others = batch.clusters, batch.cluster_count - 1
+    clusters, others = (
+        ([batch.id], 0) if batch.runner else (batch.clusters, batch.cluster_count - 1)
+    )
     return [
         f"{clusters[0]} +{others:,} more" if others > 2 else ",".join(map(str, clusters)),
         *audience.owner(ClassAd({"User": batch.user})),

@@ -38,7 +38,7 @@ function facts(row, cluster, why) {
     User: shortName(row.user),
     Submitted: moment(row.submitted),
     "Run time": row.seconds > 0 && duration(row.seconds),
-    Machine: row.machine,
+    [["idle", "held"].includes(row.state) ? "Last machine" : "Machine"]: row.machine,
   };
   return el("dl", { class: "facts" }, Object.entries(known).filter(([, value]) => value)
     .map(([name, value]) => el("div", {}, el("dt", {}, name), el("dd", {}, value))));
