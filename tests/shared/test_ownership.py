@@ -1,5 +1,8 @@
 """One user's jobs, as another finds them."""
 
+import base64
+import json
+
 import pytest
 from support.pools import until
 from support.raw_requests import ask, issue
@@ -148,6 +151,22 @@ def test_no_route_tells_a_stranger_the_environment_or_the_output(scene):
     assert SECRET not in ask(scene.pool, scene.token, "GET", "slots")[1]
     tail = scene.run("kuntur", "tail", scene.failed)
     assert (tail.returncode, tail.stdout) == (1, "") and "permission denied" in tail.stderr
+
+
+def test_only_its_owners_page_reads_the_file_that_a_job_left_at_home(scene):
+    def page_token(user):
+        return scene.run("kuntur", "web", user=user).stdout.strip().partition("#token=")[2]
+
+    def read(token):
+        return ask(scene.pool, token, "GET", f"jobs/{scene.failed}.0/output")
+
+    roots = scene.pool.run("kuntur", "web", "--no-browser").stdout.strip().partition("#token=")[2]
+
+    assert base64.b64decode(json.loads(read(page_token(scene.owner))[1])["data"]).strip() == (
+        SECRET.encode()
+    )
+    for token in (page_token(scene.stranger), roots, issue(scene.pool, scene.owner.name)):
+        assert read(token)[0] == 403
 
 
 @pytest.mark.parametrize(

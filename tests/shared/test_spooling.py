@@ -1,5 +1,6 @@
 """Users with tokens submit from folders that the server never opens, and fetch their outputs."""
 
+import base64
 import contextlib
 import json
 import os
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 from support.mounts import small_disk
 from support.pools import program, until
+from support.raw_requests import ask
 from support.shared_pools import shared_pool
 
 import kuntur
@@ -216,6 +218,16 @@ def test_only_the_owner_or_an_administrator_fetches(shared, owner):
     shared.api.fetch(cluster, into="look")
     assert Path("look/out").read_text() == "secret\n"
     assert JobId(cluster, 0) in owner.fetch().jobs
+
+
+def test_a_token_reads_the_end_of_its_own_spooled_output(shared, owner):
+    cluster = submit(owner, "shell = echo result\noutput = out\nqueue")
+    owner.wait(cluster, timeout=60)
+    route = f"jobs/{cluster}.0/output"
+
+    own, others = (ask(shared, shared.tokens[name], "GET", route) for name in ("owner", "stranger"))
+
+    assert base64.b64decode(json.loads(own[1])["data"]) == b"result\n" and others[0] == 403
 
 
 def test_a_server_cannot_choose_where_files_go(owner, folder, monkeypatch):

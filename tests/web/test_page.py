@@ -38,7 +38,7 @@ def page(browser, pool):
 def test_a_held_job_is_found_understood_and_released(page, pool):
     assert "token" not in page.driver.current_url
     Path("input").touch()
-    program("job.sh", WAITER.replace("go", str(Path("go").absolute())))
+    program("job.sh", WAITER.replace("go", str(Path("go").absolute())) + "; echo last words")
     cluster = pool.submit(
         f"executable = job.sh\nbatch_name = {MARKUP}\noutput = out\nrequest_memory = 64\n"
         "should_transfer_files = YES\ntransfer_input_files = input\nhold = true\nqueue"
@@ -63,6 +63,7 @@ def test_a_held_job_is_found_understood_and_released(page, pool):
     assert all(each in page.text(".lanes") for each in ("held", "Attempt 2", "running"))
     page.see("of 128 MiB granted")
     page.see("All of it is in")
+    page.see("last words", ".output")
     assert "Remove" not in page.text("main")
 
 

@@ -9,13 +9,14 @@ from kuntur.classad import ClassAd
 from kuntur.cli import dags, jobs, listing, nodes, options, output, words
 from kuntur.cli.tables import Column, print_table
 from kuntur.client.pool import connect
+from kuntur.formats import node_files
 
 _SCREENFUL = 20
 _ATTRIBUTES = (
     *jobs.ENDING,
     *jobs.COMMAND,
     *jobs.RUN_TIME,
-    *nodes.ATTRIBUTES,
+    *node_files.ATTRIBUTES,
     *dags.NAME,
     *dags.COUNTS,
     "NumFailedNodes",

@@ -5,7 +5,6 @@ from kuntur.cli import words
 from kuntur.formats import node_files
 from kuntur.model.kinds import is_parallel, node_count
 
-ATTRIBUTES = ("JobUniverse", "WantParallelScheduling", "MaxHosts", "FirstNode", "TotalSubmitProcs")
 _MACHINES_SHOWN = 3
 
 

@@ -14,6 +14,7 @@ from kuntur.client import views
 from kuntur.client.machines import absent_machines
 from kuntur.client.pool import Jobs, Pool, connect
 from kuntur.client.requests import runs_in
+from kuntur.formats import node_files
 from kuntur.model.ids import JobId
 from kuntur.protocol.api import Progress
 from kuntur.protocol.views import Batch
@@ -22,7 +23,7 @@ _JOB_ATTRIBUTES = (
     *jobs.STATE,
     *jobs.COMMAND,
     *jobs.RUN_TIME,
-    *nodes.ATTRIBUTES,
+    *node_files.ATTRIBUTES,
     *dags.NAME,
     *("RequestCpus", "RequestMemory", "HoldReason", "User", "JobDisconnectedDate", "RemoteHosts"),
 )

@@ -5,11 +5,11 @@ import sys
 import click
 
 from kuntur.classad import ClassAd
-from kuntur.cli import interrupts, job_files, jobs, nodes, options, output, words
+from kuntur.cli import interrupts, jobs, nodes, options, output, words
 from kuntur.client.pool import Pool, connect
 from kuntur.client.tailing import Rewritten, Run, Tap
 from kuntur.errors import KunturError
-from kuntur.formats import node_files, transfer_plan
+from kuntur.formats import job_files, node_files, transfer_plan
 from kuntur.model.ids import JobId, Target, parse_target
 
 _ATTRIBUTES = (*jobs.ENDING, *job_files.ATTRIBUTES, "NumJobStarts", "HoldReason")
@@ -70,7 +70,7 @@ def _choose(pool: Pool, target: Target, node: int | None) -> tuple[JobId, int | 
     total = pool.wait(str(target), timeout=0).total
     if not total:
         raise KunturError(jobs.why_absent(pool, str(target)))
-    sample = next(jobs.anywhere(pool, [str(target)], nodes.ATTRIBUTES, limit=1), None)
+    sample = next(jobs.anywhere(pool, [str(target)], node_files.ATTRIBUTES, limit=1), None)
     if sample is not None and nodes.count(sample):
         return _choose_node(pool, target, node)
     if node is not None:

@@ -13,6 +13,7 @@ from kuntur.cli import jobs, nodes, options, output, words
 from kuntur.cli.tables import Column, print_table
 from kuntur.client.pool import connect
 from kuntur.errors import PoolError
+from kuntur.formats import node_files
 from kuntur.model.jobs import OUT_OF_DISK, OUT_OF_MEMORY, HoldCode
 from kuntur.protocol.codec import encode
 
@@ -20,7 +21,7 @@ _ATTRIBUTES = (
     *jobs.STATE,
     *("RequestCpus", "RequestMemory", "RequestDisk", "ResidentSetSize", "DiskUsage", "CpusUsage"),
     *("NumJobStarts", "HoldReasonCode", "HoldReasonSubCode"),
-    *nodes.ATTRIBUTES,
+    *node_files.ATTRIBUTES,
 )
 _HEADROOM, _LEAST_MEBIBYTES = 1.2, 32
 _CORE_SLACK = 0.1  # by which a job may pass a whole number of cores

@@ -12,9 +12,10 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct, structs
 
 from kuntur.classad import ClassAd
-from kuntur.cli import interrupts, job_files, jobs, nodes, output, problems, progress, words
+from kuntur.cli import interrupts, jobs, nodes, output, problems, progress, words
 from kuntur.client.pool import Pool
 from kuntur.errors import PoolError
+from kuntur.formats import job_files
 from kuntur.model.jobs import Status
 from kuntur.protocol.api import Progress
 from kuntur.protocol.why import Advice, Explanation

@@ -11,6 +11,9 @@ from kuntur.formats import transfer_plan as plan
 from kuntur.formats.transfer_lists import split_file_list
 from kuntur.model.jobs import NODE_PLACEHOLDER
 
+ATTRIBUTES = ("JobUniverse", "WantParallelScheduling", "MaxHosts", "FirstNode", "TotalSubmitProcs")
+"""Those that tell a parallel job, and its nodes."""
+
 _NAMING_FILES = (
     *("Iwd", "Cmd", "In", "Out", "Err", "TransferInput", "TransferOutput"),
     *("TransferOutputRemaps", "TransferPlugins", "OutputDestination", "ContainerImageFullPath"),

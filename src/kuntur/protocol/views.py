@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from kuntur.protocol.absence import Absence
+from kuntur.protocol.tailing import Stream
 from kuntur.protocol.why import JobState
 
 MOST_CLUSTERS = 1000  # that a batch lists
@@ -103,10 +104,15 @@ class JobDetail(Struct, frozen=True, kw_only=True):
     is_yours: bool = False
     lanes: list[Lane] = []
     lanes_left_out: int = 0
-    nodes: int = 0
+    nodes: list[int] = []  # the numbers of its first, if it is a parallel job
     output: str = ""
     error: str = ""
     stderr_tail: str = ""
+
+
+class ReadLastOutput(Struct, frozen=True, forbid_unknown_fields=True):
+    stream: Stream = "stdout"
+    node: int | None = None
 
 
 class SlotRow(Struct, frozen=True, kw_only=True):

@@ -42,6 +42,7 @@ from kuntur.server.part import Part
 from kuntur.server.pilots import Pilots
 from kuntur.server.routes.browsing import Browsing
 from kuntur.server.routes.jobs import JobRoutes
+from kuntur.server.routes.last_output import LastOutput
 from kuntur.server.routes.machines import MachineRoutes
 from kuntur.server.routes.monitoring import Monitoring
 from kuntur.server.routes.openapi import with_document
@@ -167,7 +168,10 @@ class _Server:
             self._gate,
             workers,
             self._bindings,
-            *(part(coordinator) for part in (*plain, Upkeep, Mail, Browsing, Monitoring)),
+            *(
+                part(coordinator)
+                for part in (*plain, Upkeep, Mail, Browsing, LastOutput, Monitoring)
+            ),
             Page(coordinator, self._gate, listeners),
             *(part(coordinator, workers) for part in (Tailing, Streaming, Transfers, Chirp)),
             Shells(coordinator, workers),

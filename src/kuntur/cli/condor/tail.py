@@ -109,7 +109,7 @@ def _copy(tap: Tap, run: int, start: int, end: int, *, patient: bool) -> int:
 
 def _finish(taps: list[Tap], run: int, offsets: list[int]) -> None:
     """A job's last words are in its own file by now, if that came back and is within reach."""
-    from kuntur.cli import job_files
+    from kuntur.formats import job_files
 
     tap, offset = taps[0], offsets[0]
     name = "Out" if tap.stream == "stdout" else "Err"

@@ -20,6 +20,7 @@ class Caller:
     is_local: bool  # known by the socket's peer, and so the account `name` of this machine
     token: str | None = None  # the id of the token that they showed
     denials: tuple[tuple[Right, str], ...] = ()  # rights that they lack because of a knob
+    is_for_page: bool = False  # the token is one that `kuntur web` made for a local user
 
     @property
     def user(self) -> str:

@@ -39,7 +39,7 @@ _OWNERS_PAGE = frozenset(Right) - {Right.DAEMON}
 # A page's token may be root's, so it must not submit, edit or open a shell.
 _FOR_PAGES = {
     "GET": "identity pool overview users jobs jobs/{job} jobs/{job}/tickets jobs/totals batches "
-    "machines machines/absent slots openapi.json /metrics",
+    "jobs/{job}/output machines machines/absent slots openapi.json /metrics",
     "POST": "jobs/search history/search jobs/why jobs/wait jobs/output jobs/act",
 }
 
@@ -170,7 +170,7 @@ class Gate(Part):
         route = request.match_info
         if route.http_exception is None and (right := needed_by(route.handler)):
             caller.require(right)
-        if route.route.resource and caller.token and self.tokens.all[caller.token].is_for_page:
+        if route.route.resource and caller.is_for_page:
             self._check_page(request.method, route.route.resource.canonical, connection)
         return await handler(request)
 
@@ -206,10 +206,12 @@ class Gate(Part):
         assert connection.address is not None
         grant = self.tokens.all[token_id]
         if grant.is_for_page and not self._coordinator.is_shared:
-            return replace(self._owner, is_local=False, token=token_id, rights=_OWNERS_PAGE)
-        return self._rights.of_token(
-            token_id, grant.name, grant.domain, grant.rights, connection.address
-        )
+            caller = replace(self._owner, is_local=False, token=token_id, rights=_OWNERS_PAGE)
+        else:
+            caller = self._rights.of_token(
+                token_id, grant.name, grant.domain, grant.rights, connection.address
+            )
+        return replace(caller, is_for_page=True) if grant.is_for_page else caller
 
     async def _name_of(self, uid: int) -> str:
         if uid == 0:

@@ -7,6 +7,7 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from kuntur.errors import KunturError, PoolError
+from kuntur.formats import node_files
 from kuntur.model.ids import JobId, Target, parse_target
 from kuntur.model.rights import Right
 from kuntur.protocol import api, views
@@ -18,8 +19,11 @@ from kuntur.scheduler.views.lanes import lanes_of
 from kuntur.scheduler.views.machines import list_machines
 from kuntur.server.access.callers import Refused, caller_of, needs
 from kuntur.server.access.ownership import viewer_of
+from kuntur.server.coordinator import Coordinator
 from kuntur.server.part import Part
 from kuntur.server.web import answer, constraint_of, read_query
+
+JOB = r"{job:\d{1,18}(?:\.\d{1,18})?}"
 
 _MOST_LANES = 200
 _LATEST_TICKETS = 50
@@ -30,7 +34,7 @@ class Browsing(Part):
     def routes(self) -> list[web.RouteDef]:
         return [
             web.get(f"{api.PREFIX}/jobs", self._jobs),
-            web.get(api.PREFIX + r"/jobs/{job:\d{1,18}(?:\.\d{1,18})?}", self._job),
+            web.get(f"{api.PREFIX}/jobs/{JOB}", self._job),
             web.get(f"{api.PREFIX}/batches", self._batches),
             web.get(f"{api.PREFIX}/machines", self._machines),
         ]
@@ -59,13 +63,13 @@ class Browsing(Part):
     @needs(Right.READ)
     async def _job(self, request: web.Request) -> web.Response:
         cluster, proc = parse_target(request.match_info["job"])
-        coordinator, job = self._coordinator, self._find(JobId(cluster, proc or 0))
+        coordinator, job = self._coordinator, find_job(self._coordinator, JobId(cluster, proc or 0))
         viewer, now = viewer_of(coordinator, caller_of(request)), coordinator.scheduler.queue.now
         row = job_rows.row_of(viewer.see(job.ad), state_of(job.phase), now)
         is_queued = coordinator.scheduler.queue.find(job.id) is not None
         if not viewer.sees_all_of(job.ad):
             return answer(views.JobDetail(job=row, is_queued=is_queued))
-        leader = self._find(JobId(cluster, 0)) if job.cluster.gang else job
+        leader = find_job(self._coordinator, JobId(cluster, 0)) if job.cluster.gang else job
         tickets = coordinator.store.archive.tickets_of(leader.id)
         queue_lane, *lanes = lanes_of(leader, tickets[-_LATEST_TICKETS:], now)
         detail = views.JobDetail(
@@ -74,9 +78,9 @@ class Browsing(Part):
             is_yours=True,
             lanes=[queue_lane] * (len(tickets) <= _LATEST_TICKETS) + lanes[-_MOST_LANES:],
             lanes_left_out=max(len(lanes) - _MOST_LANES, len(tickets) - _LATEST_TICKETS, 0),
-            nodes=len(job.cluster.gang.nodes) if job.cluster.gang else 0,
-            output=job.text("Out", now),
-            error=job.text("Err", now),
+            nodes=list(node_files.numbers(job.ad)[:_MOST_LANES]) if job.cluster.gang else [],
+            output=node_files.as_written(job.text("Out", now)),
+            error=node_files.as_written(job.text("Err", now)),
             stderr_tail=tickets[-1].stderr_tail if tickets else "",
         )
         return answer(detail)
@@ -102,21 +106,23 @@ class Browsing(Part):
             numbers = batches.clusters_from(queue.batches, browse, first, user)
         return filter(None, map(queue.clusters.get, numbers))
 
-    def _find(self, job_id: JobId) -> Job:
-        self._coordinator.try_commit()
-        queue = self._coordinator.scheduler.queue
-        if job := queue.find(job_id) or queue.changes.jobs.get(job_id):
-            return job
-        for _, _, load in self._coordinator.store.archive.jobs_of(Target(*job_id)):
-            return load()
-        cluster = queue.clusters.get(job_id.cluster)
-        if cluster and cluster.admitted <= job_id.proc < cluster.size:
-            raise Refused(404, f"job {job_id} is not in the queue yet", "It is waiting its turn.")
-        raise Refused(404, f"there is no job {job_id}", "Check its id in the list of jobs.")
-
     def _answer(self, body: object) -> web.Response:
         self._coordinator.try_commit()
         return answer(body)
+
+
+def find_job(coordinator: Coordinator, job_id: JobId) -> Job:
+    """In the queue or the history."""
+    coordinator.try_commit()
+    queue = coordinator.scheduler.queue
+    if job := queue.find(job_id) or queue.changes.jobs.get(job_id):
+        return job
+    for _, _, load in coordinator.store.archive.jobs_of(Target(*job_id)):
+        return load()
+    cluster = queue.clusters.get(job_id.cluster)
+    if cluster and cluster.admitted <= job_id.proc < cluster.size:
+        raise Refused(404, f"job {job_id} is not in the queue yet", "It is waiting its turn.")
+    raise Refused(404, f"there is no job {job_id}", "Check its id in the list of jobs.")
 
 
 def _latest(number: int, batch: Batch | None) -> list[Target]:

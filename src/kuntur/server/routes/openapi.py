@@ -51,6 +51,9 @@ OPERATIONS = {
     "GET jobs": Operation("A page of jobs", views.JobList, query=views.BrowseJobs),
     "GET jobs/{job}": Operation("One job and its attempts", views.JobDetail),
     "GET jobs/{job}/tickets": Operation("How each attempt ended", list[Ticket]),
+    "GET jobs/{job}/output": Operation(
+        "The end of its output file", tailing.Output, query=views.ReadLastOutput
+    ),
     "GET jobs/totals": Operation("Queued jobs by status", api.Totals),
     "GET batches": Operation("A page of batches", views.BatchList, query=views.BrowseBatches),
     "POST jobs/search": Operation("Ads of queued jobs", Lines(api.JobPage), api.Search),

@@ -99,7 +99,8 @@ function batchTable(batches) {
 
 export function jobTable(rows, areQueued) {
   const titles = ["Job", "State", "Command", "User", "#Time", "#Memory"];
-  const place = ({ state, machine }) => machine && (state === "idle" ? `last on ${machine}` : machine);
+  const place = ({ state, machine }) =>
+    machine && (state === "idle" ? `last on ${machine}` : machine);
   const beneath = (job) => job.hold_reason || [job.batch, place(job)].filter(Boolean).join(" · ");
   return table(areQueued ? [...titles, ""] : titles, rows.map((job) => ({
     key: job.id,

@@ -91,7 +91,8 @@ function users(shares) {
       number(running), number(idle), number(priority)],
   });
   return [
-    table(["User", "Cores", "#Running", "#Idle", "#Priority"], active.slice(0, MOST_USERS).map(row)),
+    table(["User", "Cores", "#Running", "#Idle", "#Priority"],
+      active.slice(0, MOST_USERS).map(row)),
     active.length > MOST_USERS && empty("`kuntur users` lists the others."),
   ];
 }

@@ -1,15 +1,15 @@
-"""Find the files that a finished job left on this machine."""
+"""Where a job leaves its files, by its ad."""
 
 import os
 
 from kuntur.classad import ClassAd
-from kuntur.cli import nodes
+from kuntur.formats import node_files
 from kuntur.formats.transfer_lists import parse_remaps, split_file_list
 
 _NAMES = ("Iwd", "Out", "Err", "TransferOutput", "TransferOutputRemaps")
 ATTRIBUTES = (
     *_NAMES,
-    *nodes.ATTRIBUTES,
+    *node_files.ATTRIBUTES,
     *(f"MATCH_EXP_{name}" for name in _NAMES),
     *("PreserveRelativePaths", "TransferOutFinished", "StreamOut", "StreamErr", "IsSpooled"),
 )
