@@ -25,6 +25,8 @@ def test_the_watch_has_a_bar_for_each_batch_and_keeps_those_that_end(pool):
     terminal.expect("0/3  3 held")
     Path("go").touch()
     terminal.expect("2/2  1 succeeded, 1 failed")
+    pool.submit("executable = /bin/false\nbatch_name = brief\nqueue")
+    terminal.expect("1/1  1 failed")
     terminal.process.send_signal(signal.SIGINT)
 
     assert terminal.finish() == 0 and "Traceback" not in terminal.text
@@ -43,6 +45,36 @@ def test_the_watch_follows_a_batch_beyond_the_cluster_that_was_named(pool):
     terminal.expect("2/2  1 succeeded, 1 removed")
     terminal.process.terminate()
     assert terminal.finish() == 0
+
+
+def test_the_watch_says_that_the_server_is_away_and_finds_its_batch_again(new_shared_pool):
+    shared = new_shared_pool()
+    text = "executable = /bin/true\nhold = true\nbatch_name = twins\nqueue"
+    first, second = shared.submit(text), shared.submit(text)
+    terminal = Terminal(["kuntur", "q", "--watch", first], shared.environ, 100)
+    terminal.expect("2 held")
+    shared.api.act("remove", first)
+    terminal.expect("1 removed, 1 held")
+
+    shared.server.stop()
+    terminal.expect("This is out of date")
+    shared.start_server()
+    shared.api.act("release", second)
+
+    terminal.expect("0/1  1 idle")
+    terminal.process.terminate()
+    assert terminal.finish() == 0
+
+
+def test_usage_of_a_dag_is_that_of_its_nodes(pool):
+    Path("node.sub").write_text("executable = /bin/true\nrequest_memory = 700\nqueue\n")
+    Path("a.dag").write_text("JOB A node.sub\nJOB B node.sub\n")
+    pool.run("kuntur", "run", "a.dag")
+    dag = next(pool.api.history(constraint='DAGNodeName == "A"'))["DAGManJobId"]
+
+    report = json.loads(pool.run("kuntur", "usage", dag, "--json").stdout)
+
+    assert (report["jobs"], report["resources"]["cpus"]["fits"]) == (2, 1)
 
 
 def test_usage_suggests_requests_with_which_the_jobs_run(pool):

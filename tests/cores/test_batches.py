@@ -51,6 +51,17 @@ def test_a_renamed_cluster_changes_its_batch(sim):
         "a": ([2], 2),
         "b": ([1, 3], 4),
     }
+    assert [each.ad["JobBatchName"] for each in batches(sim)] == ["a", "b"]
+
+
+def test_a_sub_dag_counts_as_one_node(sim):
+    (outer,) = sim.submit(**RUNNER)
+    (inner,) = sim.submit(DAGManJobId=outer.cluster, **RUNNER)
+    sim.submit(DAGManJobId=inner.cluster)
+
+    assert [(each.clusters.all, +each.counts) for each in batches(sim)] == [
+        ([1, 2, 3], {"held": 1})
+    ]
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -3,8 +3,10 @@
 `offered.txt` only grows. To add what is new, run this with KUNTUR_TEST_OFFER=1.
 """
 
+import contextlib
 import inspect
 import os
+import re
 from pathlib import Path
 
 import click
@@ -14,6 +16,7 @@ import kuntur
 import kuntur.classad
 from kuntur.cli import group
 from kuntur.cli.condor import COMMANDS
+from kuntur.host.endpoints import LocalEndpoint
 
 OFFERED = Path(__file__).with_name("offered.txt")
 NOT_PUBLIC = {"to_wire", "from_wire", "own_items", "own_names", "references", "own", "self", "cls"}
@@ -47,11 +50,21 @@ def of_http(document):
         yield from (f"{name}: {field}" for field in schema.get("properties", ()))
 
 
+def metrics(pool):
+    with contextlib.closing(LocalEndpoint(pool.home).connection()) as connection:
+        connection.request("GET", "/metrics")
+        return connection.getresponse().read().decode()
+
+
 def offered_now(pool):
     for module in (kuntur, kuntur.classad):
         for name in module.__all__:
             lines = of_python(f"{module.__name__}.{name}", getattr(module, name))
             yield from (line for line in lines if line.partition("(")[2][:-1] not in NOT_PUBLIC)
+    yield from (
+        f"kuntur.KunturError.{name}" for name in vars(kuntur.KunturError("")) if name[0] != "_"
+    )
+    yield from re.findall(r"# TYPE (kuntur_\w+)", metrics(pool))
     yield from of_command("kuntur", group._kuntur)
     yield from COMMANDS
     yield from of_http(request(pool, "GET", "/openapi.json")[1])

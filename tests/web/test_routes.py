@@ -128,6 +128,19 @@ def test_pages_cover_the_queue_once_and_a_search_goes_on_where_it_stopped(site, 
     assert (twins["clusters"], twins["counts"]) == (small, {"held": 5, "removed": 1})
 
 
+def test_a_batch_of_many_clusters_keeps_those_that_have_left(site, pool):
+    first = pool.submit(f"{HELD}batch_name = many\nqueue")
+    failed = pool.submit("executable = /bin/false\nbatch_name = many\nqueue")
+    pool.api.wait([failed, pool.submit("executable = /bin/false\nqueue")])
+    rest = [pool.submit("executable = /bin/true\nbatch_name = many\nqueue") for _ in range(12)]
+    pool.api.wait(rest)
+
+    found = site.get("jobs", batch=first, ended="true", state="failed")["jobs"]
+
+    assert [row["id"] for row in found] == [f"{failed}.0"]
+    assert site.get(f"jobs/{failed}.0")["batch"] == first
+
+
 def test_a_runaway_expression_spoils_no_listing(site, pool):
     cluster = pool.submit(f"{HELD}queue")
     doubling = {f"A{n}": parse(f"strcat(A{n + 1}, A{n + 1})") for n in range(40)} | {"A40": "x"}

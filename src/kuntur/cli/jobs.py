@@ -64,7 +64,7 @@ def fatal_signal(ad: ClassAd) -> str | None:
 
 def anywhere(
     pool: Pool,
-    ids: Sequence[str],
+    ids: Sequence[str] | None,
     attributes: Sequence[str],
     *,
     constraint: str | None = None,

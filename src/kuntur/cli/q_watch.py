@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 from kuntur.cli import jobs, output, progress, words
 from kuntur.client import views
 from kuntur.client.pool import Pool
-from kuntur.client.transport import Transport
+from kuntur.client.transport import Transport, Unreachable
 from kuntur.protocol.views import Batch
 
-_PAUSE_SECONDS = 1.0
+_PAUSE_SECONDS, _PATIENCE_SECONDS = 1.0, 3.0
+_USUALLY_ENDED = 20  # at most, between two looks
 _BAR_WIDTH, _NAME_WIDTH = 24, 28
 _ENDED = ("succeeded", "failed", "removed", "futile")
 _HINDERED = ("idle", "starting", "suspended", "held", "removed")  # of a DAG's runner
@@ -32,34 +33,60 @@ _MARKS: dict[str, tuple[str, output.Style | None]] = {
 
 
 def watch(pool: Pool, audience: jobs.Audience, ids: Sequence[str]) -> None:
-    transport, known = pool._transport.for_waiting(), dict[int, Batch]()
     output.warn(jobs.why_absent(pool, target) for target in jobs.absent(pool, ids))
     pool._transport.keep_pool_running()
-    wanted = [int(target.partition(".")[0]) for target in ids]
+    board = _Board([int(target.partition(".")[0]) for target in ids], audience.mine)
+    board.update(pool._transport)
     with contextlib.suppress(KeyboardInterrupt), _screen() as show:
         while True:
-            began, more = time.monotonic(), []
-            if ids:
-                known = _updated(transport, known, {}, wanted)
-            else:
-                page = views.batches(transport, mine=audience.mine)
-                known = _updated(transport, known, {each.id: each for each in page.batches}, [])
-                more = [f"Only the first {views.MOST_BATCHES:,} are watched."] * bool(page.next)
-            order = sorted(known.values(), key=lambda each: (not each.cluster_count, each.id))
-            show(
-                more + _lines(order, audience) or ["There are no jobs yet. Ctrl-C ends the watch."]
-            )
-            time.sleep(max(_PAUSE_SECONDS, 4 * (time.monotonic() - began)))
+            began = time.monotonic()
+            try:
+                notes = board.update(pool._waiting.until(began + _PATIENCE_SECONDS))
+            except Unreachable as error:
+                notes = [output.printable(f"This is out of date: {error.cause}")]
+            lines = notes + _lines(board.in_order(), audience)
+            show(lines or ["There are no jobs yet. Ctrl-C ends the watch."])
+            time.sleep(min(max(_PAUSE_SECONDS, 4 * (time.monotonic() - began)), _PATIENCE_SECONDS))
 
 
-def _updated(
-    transport: Transport, known: dict[int, Batch], listed: dict[int, Batch], wanted: list[int]
-) -> dict[int, Batch]:
-    """A batch that has left the queue stays, with its final counts."""
-    ended = {number: each for number, each in known.items() if not each.cluster_count}
-    missing = {*wanted, *known} - {*listed, *ended}
-    found = filter(None, (views.batch(transport, number) for number in missing))
-    return ended | {each.id: each for each in found} | listed
+class _Board:
+    """The batches in view. One that has left the queue stays, with its final counts."""
+
+    def __init__(self, wanted: list[int], mine: bool) -> None:
+        self._wanted, self._mine = wanted, mine
+        self._queued: dict[int, Batch] = {}
+        self._ended: dict[int, Batch] = {}
+        self._before: set[int] | None = None  # the last to end before the watch began
+
+    def in_order(self) -> list[Batch]:
+        return [some[number] for some in (self._queued, self._ended) for number in sorted(some)]
+
+    def update(self, transport: Transport) -> list[str]:
+        """Returns remarks."""
+        notes = []
+        if self._wanted:
+            # A server that starts again knows a batch only by the clusters that it still has.
+            ends = (n for each in self._queued.values() for n in (each.id, each.clusters[-1]))
+            numbers = {*self._wanted, *ends} - self._ended.keys()
+            found = list(filter(None, (views.batch(transport, number) for number in numbers)))
+        else:
+            page = views.batches(transport, mine=self._mine)
+            found = page.batches + self._newly_ended(transport)
+            notes += [f"Only the first {views.MOST_BATCHES:,} are watched."] * bool(page.next)
+        self._ended |= {each.id: each for each in found if not each.cluster_count}
+        self._queued = {each.id: each for each in found if each.id not in self._ended}
+        return notes
+
+    def _newly_ended(self, transport: Transport) -> list[Batch]:
+        for limit in (_USUALLY_ENDED, views.MOST_BATCHES):
+            latest = views.ended_batches(transport, mine=self._mine, limit=limit)
+            if self._before is None:
+                self._before = {each.id for each in latest}
+            seen = self._before | self._ended.keys()
+            new = latest[: next((n for n, each in enumerate(latest) if each.id in seen), limit)]
+            if len(new) < limit:
+                break
+        return new
 
 
 def _lines(batches: Sequence[Batch], audience: jobs.Audience) -> list[str]:

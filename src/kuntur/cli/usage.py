@@ -2,19 +2,19 @@
 
 import math
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import click
 from msgspec import Struct
 
 from kuntur.classad import ClassAd
-from kuntur.cli import jobs, nodes, options, output, words
+from kuntur.cli import dags, jobs, nodes, options, output, words
 from kuntur.cli.tables import Column, print_table
-from kuntur.client.pool import connect
+from kuntur.client.pool import Pool, connect
 from kuntur.errors import PoolError
 from kuntur.formats import node_files
-from kuntur.model.jobs import OUT_OF_DISK, OUT_OF_MEMORY, HoldCode
+from kuntur.model.jobs import OUT_OF_DISK, OUT_OF_MEMORY, HoldCode, Universe
 from kuntur.protocol.codec import encode
 
 _ATTRIBUTES = (
@@ -68,8 +68,8 @@ class _Reading(NamedTuple):
 def command(ids: list[str], as_json: bool) -> None:
     """Compare what jobs asked for with what they used, and say what would have fitted.
 
-    It reads each job's latest run, in the queue or the history. Asking for less lets more jobs
-    run at once.
+    It reads each job's latest run, in the queue or the history, and for a DAG its nodes'. Asking
+    for less lets more jobs run at once.
 
     \b
     Examples:
@@ -78,7 +78,7 @@ def command(ids: list[str], as_json: bool) -> None:
     """
     pool, total, running = connect(), 0, 0
     readings: dict[str, list[_Reading]] = {"cpus": [], "memory": [], "disk": []}
-    for ad in jobs.anywhere(pool, ids, _ATTRIBUTES):
+    for ad in _ads(pool, ids):
         total += 1
         if ad.integer("NumJobStarts", 0):
             running += (is_running := jobs.state(ad) in ("running", "suspended"))
@@ -96,6 +96,18 @@ def command(ids: list[str], as_json: bool) -> None:
         _show(report)
     else:
         output.say(f"Nothing has been measured of {words.count(total)} yet. See `kuntur why`.")
+
+
+def _ads(pool: Pool, ids: list[str]) -> Iterator[ClassAd]:
+    """A DAG stands for its nodes."""
+    workflows = dags.among(pool, ids)
+    yield from jobs.anywhere(pool, [each for each in ids if each not in workflows], _ATTRIBUTES)
+    if workflows:
+        clusters = ", ".join(each.partition(".")[0] for each in workflows)
+        is_node = (
+            f"member(DAGManJobId, {{{clusters}}}) && JobUniverse != {Universe.SCHEDULER.value}"
+        )
+        yield from jobs.anywhere(pool, None, _ATTRIBUTES, constraint=is_node)
 
 
 def _read(ad: ClassAd, *, is_running: bool) -> dict[str, _Reading]:

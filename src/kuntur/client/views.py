@@ -33,6 +33,11 @@ def batches(transport: Transport, *, mine: bool, limit: int | None = MOST_BATCHE
         after = page.next
 
 
+def ended_batches(transport: Transport, *, mine: bool, limit: int) -> list[Batch]:
+    """The latest first."""
+    return _batches(transport, f"ended=true&mine={mine}&limit={limit}").batches
+
+
 def batch(transport: Transport, number: int) -> Batch | None:
     """By one of its queued clusters, or by its id, which also finds one that ended lately."""
     return next(iter(_batches(transport, f"batch={number}").batches), None)

@@ -24,12 +24,12 @@ class Browse(Struct, frozen=True, forbid_unknown_fields=True):
 class BrowseBatches(Browse, frozen=True):
     batch: int | None = None  # its id, which also finds one that ended lately; or a queued cluster
     mine: bool = False
+    ended: bool = False  # the latest to leave the queue, in place of those in it; no `next` then
 
 
 class BrowseJobs(BrowseBatches, frozen=True):
     state: JobState | None = None
     constraint: Annotated[str, Meta(max_length=4096)] | None = None
-    ended: bool = False  # the latest of the history, in place of the queue
 
 
 class JobRow(Struct, frozen=True, kw_only=True):
@@ -97,10 +97,11 @@ class Lane(Struct, frozen=True, kw_only=True):
 
 
 class JobDetail(Struct, frozen=True, kw_only=True):
-    """All but `job` and `is_queued` are for its owner and administrators."""
+    """All but the first three are for its owner and administrators."""
 
     job: JobRow
     is_queued: bool
+    batch: int  # its id, or the job's cluster if the batch is forgotten
     is_yours: bool = False
     lanes: list[Lane] = []
     lanes_left_out: int = 0

@@ -18,9 +18,9 @@ from kuntur.scheduler.views.literals import literals
 
 NODE_COUNTS = tuple(f"DAG_Nodes{what}" for what in ("Total", "Done", "Failed", "Futile"))
 SHOWN = (*RUNNER_ATTRIBUTES, *NODE_COUNTS, "JobBatchName", "Args", "Arguments", "QDate", "User")
+FEW_CLUSTERS = 10
 _UNDER_WAY = ("held", "running", "starting", "suspended", "idle")  # the first names a DAG's node
 _ENDED_KEPT = 1000
-_LEFT_KEPT = 10
 
 
 class Ids:
@@ -59,9 +59,19 @@ class Batch:
     ad: ClassAd  # of a job of that cluster
     runner: str = ""  # the state of a DAG's own job
     clusters: Ids = field(default_factory=Ids)
-    left: tuple[int, ...] = ()  # the last clusters to leave the queue
+    last: int = 0  # its highest cluster so far
+    left: tuple[int, ...] | None = ()  # the clusters that have left the queue, unless they are many
     counts: Counter[str] = field(default_factory=Counter)  # of a DAG, only its nodes under way
     nodes: int = 0  # of its parallel jobs
+
+    def holds(self, job: ClassAd) -> bool:
+        """For a job whose cluster may have left the queue."""
+        cluster, name = job.get("ClusterId"), job.get("JobBatchName")
+        if job.get("User") != self.user or not isinstance(cluster, int):
+            return False
+        is_node = self.is_dag and job.get("DAGManJobId") == self.id
+        is_namesake = bool(name) and name == self.ad.get("JobBatchName")
+        return cluster == self.id or is_node or (is_namesake and self.id < cluster <= self.last)
 
 
 class _Ties(NamedTuple):
@@ -76,6 +86,7 @@ class _Member:
 
     batch: Batch
     ties: _Ties
+    ad: ClassAd
     counts: dict[str, int] = field(default_factory=dict)
     jobs: dict[str, int] = field(default_factory=dict)
     unadmitted: int = 0
@@ -101,9 +112,25 @@ class BatchIndex:
             return member.batch
         return self._batches.get(number) or self._ended.get(number)
 
+    def holding(self, job: Job) -> Batch | None:
+        """Also for a job in the history, if its batch is in the queue or ended lately."""
+        if batch := self.find(job.id.cluster):
+            return batch
+        ties = _ties(job.ad)
+        likely = self.find(ties.runner), self._named.get((job.cluster.user, ties.name))
+        return next(
+            (each for each in (*likely, *self.ended()) if each and each.holds(job.ad)), None
+        )
+
+    def ended(self) -> list[Batch]:
+        """The latest first."""
+        return list(reversed(self._ended.values()))
+
     def open(self, cluster: Cluster) -> None:
         ties = _ties(cluster.edits)
-        self._members[cluster.id] = _Member(self._join(cluster, cluster.edits, ties), ties)
+        self._members[cluster.id] = _Member(
+            self._join(cluster, cluster.edits, ties), ties, cluster.edits
+        )
         for share in self._shares(cluster.user):
             share.clusters.add(cluster.id)
         self.stale[cluster] = None
@@ -114,7 +141,8 @@ class BatchIndex:
         member = self._members.pop(cluster.id)
         batch, member.counts = member.batch, {}
         self._apply(member, -1)
-        batch.left = (*batch.left[1 - _LEFT_KEPT :], cluster.id)
+        if batch.left is not None:
+            batch.left = (*batch.left, cluster.id) if len(batch.left) < FEW_CLUSTERS else None
         self._leave(batch, cluster)
         for share in self._shares(cluster.user):
             share.clusters.remove(cluster.id)
@@ -138,6 +166,7 @@ class BatchIndex:
             return
         self._apply(member, -1)
         if job := next(iter(cluster.jobs.values()), changed):
+            member.ad = job.ad
             if (ties := _ties(job.ad)) != member.ties:  # as after an edit
                 self._move(member, cluster, job.ad, ties)
             if member.batch.id == cluster.id:
@@ -151,8 +180,9 @@ class BatchIndex:
             member.counts = dict(states)
         elif member.batch.id == cluster.id:
             member.counts, member.batch.runner = {}, next(iter(states), "")
-        else:
-            member.counts = dict.fromkeys([state for state in _UNDER_WAY if states[state]][:1], 1)
+        else:  # the nodes of a sub-DAG count as the one that runs it
+            busy = [state for state in _UNDER_WAY if states[state]]
+            member.counts = dict.fromkeys(busy[:1] * (member.ties.runner == member.batch.id), 1)
         if cluster.gang is not None:
             member.nodes = sum(node_count(job.ad) for job in cluster.jobs.values())
         self._apply(member, 1)
@@ -174,6 +204,7 @@ class BatchIndex:
         if old.clusters.all and old.id == cluster.id:
             self._unlist(old)
             old.id = old.clusters.all[0]
+            old.ad = self._members[old.id].ad
             self._list(old)
         member.batch = self._join(cluster, ad, ties)
 
@@ -187,6 +218,7 @@ class BatchIndex:
         else:
             self._list(batch := Batch(cluster.id, cluster.user, name, is_dag, ad))
         batch.clusters.add(cluster.id)
+        batch.last = max(batch.last, cluster.id)
         return batch
 
     def _leave(self, batch: Batch, cluster: Cluster) -> None:

@@ -1,10 +1,11 @@
 """Pages of batches, from the running totals of `batch_index`."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from kuntur.classad import ClassAd
 from kuntur.formats import job_facts
+from kuntur.formats.dag_files import dag_files
 from kuntur.protocol import views
 from kuntur.scheduler.batch_index import NODE_COUNTS, SHOWN, Batch, BatchIndex
 from kuntur.scheduler.privacy import Viewer
@@ -17,14 +18,20 @@ def list_batches(
 ) -> Sliced[views.BatchList]:
     yield from index.refresh()
     share = index.share(viewer.user if browse.mine else None)
-    numbers = share.batches.after(after) if browse.batch is None else iter([browse.batch])
+    chosen: Iterable[Batch | None] = map(index.find, share.batches.after(after))
+    if browse.batch is not None:
+        chosen = [index.find(browse.batch)]
+    elif browse.ended:
+        chosen = (each for each in index.ended() if each.user == viewer.user or not browse.mine)
     found: list[views.Batch] = []
-    for batch in filter(None, map(index.find, numbers)):
+    for batch in filter(None, chosen):
         ad = literals(viewer.see(batch.ad), SHOWN)
-        name = ad.string("JobBatchName", "") or job_facts.command_line(ad)
+        name = ad.string("JobBatchName", "") or " ".join(dag_files(ad) if batch.is_dag else [])
+        name = name or job_facts.command_line(ad)
         if browse.text.casefold() in f"{batch.id}\n{name}\n{batch.user}".casefold():
             if len(found) == browse.limit:
-                return views.BatchList(found, str(found[-1].id), dict(+share.jobs))
+                cursor = None if browse.ended else str(found[-1].id)
+                return views.BatchList(found, cursor, dict(+share.jobs))
             found.append(_described(batch, name, ad))
         yield
     return views.BatchList(found, None, dict(+share.jobs))

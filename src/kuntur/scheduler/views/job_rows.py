@@ -8,7 +8,7 @@ from kuntur.formats import job_facts
 from kuntur.model.ids import JobId
 from kuntur.protocol.views import BrowseJobs, JobList, JobRow
 from kuntur.scheduler.accounting import mebibytes
-from kuntur.scheduler.batch_index import count_states
+from kuntur.scheduler.batch_index import Batch, count_states
 from kuntur.scheduler.jobs import Cluster, Job, state_of
 from kuntur.scheduler.privacy import Viewer
 from kuntur.scheduler.slices import Sliced
@@ -53,11 +53,21 @@ def page_of_queue(
 
 
 def page_of_history(
-    ads: Iterable[ClassAd], browse: BrowseJobs, constraint: Expr | None, viewer: Viewer, now: float
+    ads: Iterable[ClassAd],
+    batch: Batch | None,
+    browse: BrowseJobs,
+    constraint: Expr | None,
+    viewer: Viewer,
+    now: float,
 ) -> Sliced[JobList]:
-    plain = ((ad, literals(ad, _STATE)) for ad in ads)
-    found = ((job_facts.job_id(facts), ad, job_facts.state(facts)) for ad, facts in plain)
-    return _page(found, _MOST_ENDED, browse, constraint, viewer, now)
+    """With a `batch`, other jobs are examined and left out."""
+
+    def found(ad: ClassAd) -> tuple[JobId, ClassAd | None, str]:
+        facts = literals(ad, _STATE)
+        is_wanted = batch is None or batch.holds(ad)
+        return job_facts.job_id(facts), ad if is_wanted else None, job_facts.state(facts)
+
+    return _page(map(found, ads), _MOST_ENDED, browse, constraint, viewer, now)
 
 
 def row_of(whole: ClassAd, state: str, now: float) -> JobRow:
@@ -82,7 +92,7 @@ def row_of(whole: ClassAd, state: str, now: float) -> JobRow:
 
 
 def _page(
-    jobs: Iterable[tuple[JobId, ClassAd, str] | None],
+    jobs: Iterable[tuple[JobId, ClassAd | None, str] | None],
     most: int,
     browse: BrowseJobs,
     constraint: Expr | None,
@@ -99,7 +109,9 @@ def _page(
         if len(rows) == browse.limit or examined == most:
             return JobList(rows, str(last), examined)
         examined, last = examined + 1, job
-        if browse.state in (None, state) and (viewer.owns(whole) or not browse.mine):
+        if whole is None or browse.state not in (None, state):
+            continue
+        if viewer.owns(whole) or not browse.mine:
             ad = viewer.see(whole)
             is_met = constraint is None or is_true(constraint.evaluate(ad, now=now))
             if is_met and (not text or text in _searched(job, ad)):

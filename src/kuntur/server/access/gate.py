@@ -198,7 +198,8 @@ class Gate(Part):
             raise Refused(
                 401,
                 "the request has no token, so the server does not know who is asking",
-                "Get one with `kuntur token create`, and send `Authorization: Bearer TOKEN`.",
+                f"Get one with `kuntur {'token create' if self._coordinator.is_shared else 'web'}`,"
+                " and send `Authorization: Bearer TOKEN`.",
             )
         return self._holder_of(self.tokens.check(text), connection)
 

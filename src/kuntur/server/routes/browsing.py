@@ -11,7 +11,7 @@ from kuntur.formats import node_files
 from kuntur.model.ids import JobId, Target, parse_target
 from kuntur.model.rights import Right
 from kuntur.protocol import api, views
-from kuntur.scheduler.batch_index import Batch
+from kuntur.scheduler.batch_index import FEW_CLUSTERS, Batch
 from kuntur.scheduler.jobs import Cluster, Job, state_of
 from kuntur.scheduler.pinning import pinned
 from kuntur.scheduler.views import batches, job_rows
@@ -27,7 +27,6 @@ JOB = r"{job:\d{1,18}(?:\.\d{1,18})?}"
 
 _MOST_LANES = 200
 _LATEST_TICKETS = 50
-_CLUSTERS_IN_HISTORY = 10  # of a batch, since each takes a query
 
 
 class Browsing(Part):
@@ -48,10 +47,11 @@ class Browsing(Part):
         if browse.batch is not None:
             await coordinator.drive(queue.batches.refresh())
         if browse.ended:
+            batch = None
             if browse.batch is not None:
-                named = _latest(browse.batch, queue.batches.find(browse.batch))
+                named, batch = _in_history(browse.batch, queue.batches.find(browse.batch))
             ads = (ad for _, ad in coordinator.store.archive.history(named))
-            steps = job_rows.page_of_history(ads, browse, constraint, viewer, queue.now)
+            steps = job_rows.page_of_history(ads, batch, browse, constraint, viewer, queue.now)
         else:
             clusters = self._clusters(browse, named, after.cluster, viewer.user)
             jobs = job_rows.queued_after(clusters, after, browse.state)
@@ -67,14 +67,16 @@ class Browsing(Part):
         viewer, now = viewer_of(coordinator, caller_of(request)), coordinator.scheduler.queue.now
         row = job_rows.row_of(viewer.see(job.ad), state_of(job.phase), now)
         is_queued = coordinator.scheduler.queue.find(job.id) is not None
+        batch = found.id if (found := coordinator.scheduler.queue.batches.holding(job)) else cluster
         if not viewer.sees_all_of(job.ad):
-            return answer(views.JobDetail(job=row, is_queued=is_queued))
+            return answer(views.JobDetail(job=row, is_queued=is_queued, batch=batch))
         leader = find_job(self._coordinator, JobId(cluster, 0)) if job.cluster.gang else job
         tickets = coordinator.store.archive.tickets_of(leader.id)
         queue_lane, *lanes = lanes_of(leader, tickets[-_LATEST_TICKETS:], now)
         detail = views.JobDetail(
             job=row,
             is_queued=is_queued,
+            batch=batch,
             is_yours=True,
             lanes=[queue_lane] * (len(tickets) <= _LATEST_TICKETS) + lanes[-_MOST_LANES:],
             lanes_left_out=max(len(lanes) - _MOST_LANES, len(tickets) - _LATEST_TICKETS, 0),
@@ -125,12 +127,13 @@ def find_job(coordinator: Coordinator, job_id: JobId) -> Job:
     raise Refused(404, f"there is no job {job_id}", "Check its id in the list of jobs.")
 
 
-def _latest(number: int, batch: Batch | None) -> list[Target]:
-    """The clusters in which a batch's last jobs to end are likely to be."""
-    numbers = (
-        {number, *batch.left, *batch.clusters.all[:_CLUSTERS_IN_HISTORY]} if batch else {number}
-    )
-    return [Target(min(max(each, 0), 2**62), None) for each in numbers]
+def _in_history(number: int, batch: Batch | None) -> tuple[list[Target], Batch | None]:
+    """Its clusters if they are few, since each takes a query. Or else the batch, as a filter."""
+    if batch is None:
+        return [Target(min(max(number, 0), 2**62), None)], None
+    if batch.left is None or len(batch.clusters.all) > FEW_CLUSTERS:
+        return [], batch
+    return [Target(each, None) for each in (*batch.left, *batch.clusters.all)], None
 
 
 def _cursor(text: str) -> JobId:

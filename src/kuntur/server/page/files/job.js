@@ -1,5 +1,5 @@
 import { actions } from "./actions.js";
-import { get, mayActFor, post } from "./api.js";
+import { get, mayActFor, post, Refusal } from "./api.js";
 import { gauge, progress, timeline } from "./charts.js";
 import { el } from "./dom.js";
 import { jobTable } from "./jobs.js";
@@ -7,8 +7,13 @@ import { output } from "./output.js";
 import { badge, dim, empty, heading, jobLink, link, prose, section, table } from "./parts.js";
 import { count, duration, moment, number, shortName, size } from "./words.js";
 
+const ENDED_NODES = 20;
+
 export async function job(id, query) {
-  const detail = await get(`jobs/${encodeURIComponent(id)}`);
+  if (!/^\d{1,18}(\.\d{1,18})?$/.test(id)) {
+    throw new Refusal(404, { cause: `${id} is not a job's id`, remedy: "One looks like 12.3." });
+  }
+  const detail = await get(`jobs/${id}`);
   const row = detail.job, cluster = row.id.split(".")[0];
   const [[why], written] = await Promise.all([
     post("jobs/why", { jobs: [row.id] }), detail.is_yours && output(detail, query),
@@ -17,7 +22,7 @@ export async function job(id, query) {
   return [
     heading([`${why.dag ? "DAG" : "Job"} ${row.id} `, badge(row.state)],
       detail.is_queued && mayActFor(row.user) && actions([row.id], [row.state], `job ${row.id}`)),
-    facts(row, cluster, why),
+    facts(row, detail.batch, why),
     section("Why", el("p", { class: "cause" }, prose(why.cause)),
       why.evidence.length > 0 && el("ul", {}, why.evidence.map(finding)),
       why.advice.length > 0 && [el("h3", {}, "What to do"), why.advice.map(advice)]),
@@ -30,9 +35,9 @@ export async function job(id, query) {
   ];
 }
 
-function facts(row, cluster, why) {
+function facts(row, batch, why) {
   const known = {
-    Batch: link(row.batch || `Cluster ${cluster}`, "jobs", { batch: cluster }),
+    Batch: link(row.batch || `Cluster ${batch}`, "jobs", { batch }),
     Node: row.node,
     Command: !why.dag && el("code", {}, row.command),
     User: shortName(row.user),
@@ -75,13 +80,14 @@ function memory(row, lanes) {
 }
 
 async function nodes(dag, batch) {
-  const [{ batches: [live] }, { jobs: queued }] = await Promise.all([
+  const [{ batches: [live] }, { jobs: queued }, { jobs: ended }] = await Promise.all([
     get("batches", { batch }), get("jobs", { batch }),
+    get("jobs", { batch, ended: true, limit: ENDED_NODES }),
   ]);
   const { done: succeeded, failed, futile, total } = dag;
   const counts = live?.id === Number(batch) ? live.counts
     : { succeeded, failed, futile, waiting: total - succeeded - failed - futile };
-  const nodeJobs = queued.filter((each) => each.node);
+  const nodeJobs = queued.filter((each) => each.node), over = ended.filter((each) => each.node);
   const row = ({ state, nodes: names, count: all, cause, job: id }, key) => ({
     key,
     cells: [badge(state),
@@ -92,5 +98,6 @@ async function nodes(dag, batch) {
     progress(counts),
     dag.causes.length > 0 && table(["State", "Nodes", "Cause", "Job"], dag.causes.map(row)),
     nodeJobs.length > 0 && [el("h3", {}, "Their jobs"), jobTable(nodeJobs, true)],
+    over.length > 0 && [el("h3", {}, "The last to end"), jobTable(over, false)],
   ];
 }

@@ -10,8 +10,9 @@ let last = {}; // it stays on the page if the file cannot be read
 
 const isKept = (path) => path && path !== "/dev/null";
 
-const decoded = (data) =>
-  new TextDecoder().decode(Uint8Array.from(atob(data), (letter) => letter.charCodeAt(0)));
+const COLOUR = /\x1b\[[\d;]*[mK]/g;
+const decoded = (data) => new TextDecoder()
+  .decode(Uint8Array.from(atob(data), (letter) => letter.charCodeAt(0))).replace(COLOUR, "");
 
 export async function output(detail, { stream, node = String(detail.nodes[0] ?? 0) }) {
   stream ??= !isKept(detail.output) && isKept(detail.error) ? "stderr" : "stdout";
