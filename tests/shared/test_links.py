@@ -24,6 +24,7 @@ from kuntur.protocol.codec import Decoder, encode
 from kuntur.scheduler.attempts.match_log import Entry
 from kuntur.server.match_log import MatchLog
 from kuntur.worker.connecting import open_link
+from kuntur.worker.dialling import dial_server
 
 JOB = "executable = /bin/sleep\narguments = {}\nshould_transfer_files = yes\nlog = {}\n"
 
@@ -252,3 +253,22 @@ def test_a_worker_that_is_slow_to_reconfigure_goes_on_running_jobs(pool, folder)
 
 def _answer_of(worker):
     return worker.home.reconfigured_file.exists() and worker.home.reconfigured_file.read_bytes()
+
+
+def test_a_server_that_is_only_busy_is_not_dialled_again_unless_leases_are_short(pool, monkeypatch):
+    monkeypatch.setattr(link, "SLOWEST_RENEWAL", 0.1)
+
+    async def start_dialling(patience):
+        calls = []
+        silent = await asyncio.start_server(lambda _, caller: calls.append(caller), "127.0.0.1", 0)
+        token = pool.join_token("--address", f"127.0.0.1:{silent.sockets[0].getsockname()[1]}")
+        return calls, asyncio.create_task(dial_server(endpoint_of(token), patience))
+
+    async def compare():
+        (hurried, second), (calm, first) = await start_dialling(0.05), await start_dialling(0.1)
+        while len(hurried) < 10:
+            await asyncio.sleep(0.01)
+        assert not (first.done() or second.done())
+        return len(calm)
+
+    assert asyncio.run(compare()) == 1

@@ -19,6 +19,7 @@ from kuntur.protocol.tokens import Token, parse_token, server_name_for
 if TYPE_CHECKING:
     from asyncio import StreamReader, StreamWriter
 
+_ESTABLISHED = 1  # the state, which is the first byte of struct tcp_info
 CONNECT_SECONDS = 10.0  # for each of the host's addresses, and again for the handshake
 _GLANCE_SECONDS = 1.5  # the same, while another server may be the active one
 _SILENCE_SECONDS = 300.0
@@ -119,6 +120,14 @@ async def dial_pinned(address: Address, pin: bytes) -> "tuple[StreamReader, Stre
         writer.transport.abort()
         raise ConnectionError(f"the server at {address} has another certificate")
     return reader, writer
+
+
+def is_established(connection: socket.socket) -> bool:
+    """Is it a TCP connection that neither end has closed?"""
+    try:
+        return connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0] == _ESTABLISHED
+    except OSError:
+        return False
 
 
 def notice_dead_peer(connection: socket.socket) -> None:

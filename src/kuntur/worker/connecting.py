@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import http.client
+import socket as sockets
 from collections.abc import AsyncIterator
 
 import aiohttp
@@ -24,10 +25,26 @@ class Unwelcome(PoolError):
 
 
 @contextlib.asynccontextmanager
-async def open_link(server: Endpoint) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
-    """Raises `Unwelcome`; or OSError or aiohttp.ClientError, if it cannot be reached."""
+async def open_link(
+    server: Endpoint, made: list[sockets.socket] | None = None
+) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
+    """Raises `Unwelcome`; or OSError or aiohttp.ClientError, if it cannot be reached.
+
+    `made` is given each TCP socket that is tried.
+    """
+
+    def new_socket(place: aiohttp.AddrInfoType) -> sockets.socket:
+        fresh = sockets.socket(*place[:3])
+        if made is not None:
+            made.append(fresh)
+        return fresh
+
     if isinstance(server, RemoteEndpoint):
-        async with aiohttp.ClientSession() as session, await _dial_any(session, server) as socket:
+        connector = aiohttp.TCPConnector(socket_factory=new_socket)
+        async with (
+            aiohttp.ClientSession(connector=connector) as session,
+            await _dial_any(session, server) as socket,
+        ):
             yield socket
         return
     assert isinstance(server, LocalEndpoint)

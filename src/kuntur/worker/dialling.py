@@ -4,12 +4,14 @@ import asyncio
 import contextlib
 import logging
 import random
+import socket
 import time
 
 import aiohttp
 
 from kuntur.host.endpoints import Endpoint
 from kuntur.host.home import Home
+from kuntur.host.remote import is_established
 from kuntur.host.spawning import spawn, start_lock
 from kuntur.protocol import link
 from kuntur.worker.connecting import open_link
@@ -38,8 +40,11 @@ async def dial_server(server: Endpoint, patience: float) -> Opened:
 
     The first try may take its time, as a busy server needs. Beside it a fresh one is made every
     `patience` seconds, since TCP's own back-off would be slow to notice that a partition is over.
+    But not once the first has got through, unless leases are short: the server is then only busy,
+    and a whole pool's fresh tries would keep it so.
     """
-    tries = [asyncio.create_task(_open(server))]
+    made: list[socket.socket] = []
+    tries = [asyncio.create_task(_open(server, made))]
     try:
         while True:
             done, _ = await asyncio.wait(
@@ -48,6 +53,8 @@ async def dial_server(server: Endpoint, patience: float) -> Opened:
             if done:
                 tries.remove(first := done.pop())
                 return first.result()
+            if patience >= link.SLOWEST_RENEWAL and any(map(is_established, made)):
+                continue
             await _abandon(tries[1:])
             tries[1:] = [asyncio.create_task(_open(server))]
     finally:
@@ -63,9 +70,9 @@ def remote_pause(lost_for: float, longest: float) -> float:
     return min(0.1 + lost_for / 4, longest) * random.uniform(0.5, 1)
 
 
-async def _open(server: Endpoint) -> Opened:
+async def _open(server: Endpoint, made: list[socket.socket] | None = None) -> Opened:
     closing = contextlib.AsyncExitStack()
-    return await closing.enter_async_context(open_link(server)), closing
+    return await closing.enter_async_context(open_link(server, made)), closing
 
 
 async def _abandon(tries: list[asyncio.Task[Opened]]) -> None:

@@ -24,7 +24,7 @@ from aiohttp import web
 from kuntur.formats.config import Config, knobs
 from kuntur.formats.config.access_lists import IpAddress
 from kuntur.host.endpoints import peer_uid
-from kuntur.host.remote import notice_dead_peer
+from kuntur.host.remote import is_established, notice_dead_peer
 from kuntur.model.rights import Right
 from kuntur.protocol import api
 from kuntur.protocol.codec import encode
@@ -234,7 +234,12 @@ class Connections:
                     asyncio.get_running_loop().remove_reader(listener)
                     self._resting.append(listener)
                 return
-            self._receive(accepted, peer, tls=self._tls.get(listener))
+            tls = self._tls.get(listener)
+            # If thousands dial at once, handshakes with those who gave up would take all the time.
+            if tls is not None and not is_established(accepted):
+                accepted.close()
+            else:
+                self._receive(accepted, peer, tls=tls)
 
     def receive_vouched(self, accepted: socket.socket, uid: int) -> None:
         self._receive(accepted, None, uid)
